@@ -8,14 +8,15 @@ from typing import Any, Self, TypeVar
 
 from msgspec.structs import asdict
 
+from tryll_capture.reading.source import Selection, Source, open_source
+from tryll_capture.reading.turns import RecordReader, iter_actions, iter_records, load_rules
 from tryll_capture.settings import load_settings
-from tryll_capture.source import Selection, Source, open_source
-from tryll_capture.turns import RecordReader, iter_actions, iter_records, load_rules
+from tryll_protocol.analysis.rules import Rule, Verdict, judge
 from tryll_protocol.errors import TryllError
-from tryll_protocol.traces import actions, execution_trace, readback, turn, turn_trace
-from tryll_protocol.traces.build import Record, build_turn
-from tryll_protocol.traces.redaction import Redactor
-from tryll_protocol.traces.rules import Rule, Verdict, judge
+from tryll_protocol.formats import actions, execution_trace, readback, turn_trace
+from tryll_protocol.redaction.redactor import Redactor
+from tryll_protocol.turns import turn
+from tryll_protocol.turns.build import Record, build_turn
 
 __all__ = ["Recording", "TryllError", "Turn", "load_rules", "open"]
 

@@ -19,8 +19,8 @@ from websockets.exceptions import ConnectionClosed, WebSocketException
 from websockets.http11 import Request, Response
 from websockets.typing import Subprotocol
 
-from tryll_capture.address import Endpoint, admits, bound, explain, listen_socket
-from tryll_capture.tasks import ungrouped
+from tryll_capture.system.address import Endpoint, admits, bound, explain, listen_socket
+from tryll_capture.system.tasks import ungrouped
 from tryll_protocol.errors import FormatError, TryllError
 from tryll_protocol.schema.core import CORE
 from tryll_protocol.schema.model import Direction, Schema

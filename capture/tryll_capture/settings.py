@@ -10,8 +10,8 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 import msgspec
 from msgspec import Meta, Struct
 
-from tryll_capture.address import Endpoint
-from tryll_capture.files import read_text, typed_path
+from tryll_capture.system.address import Endpoint
+from tryll_capture.system.files import read_text, typed_path
 from tryll_protocol.errors import FormatError, TryllError
 from tryll_protocol.schema.marks import Marks
 from tryll_protocol.schema.model import Direction, Merge

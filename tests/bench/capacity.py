@@ -13,7 +13,7 @@ from tests.bench.load import TOKEN, begin, cross, framed, play_turns
 from tests.bench.relays import ROOMY, Relay
 from tests.support.command import COMMAND, eventually
 from tests.support.journals import opened
-from tryll_capture.daemon import client
+from tryll_capture.control import client
 from tryll_capture.journal import store
 from tryll_capture.journal.locks import daemon_runs
 

@@ -10,7 +10,7 @@ import psutil
 from websockets.utils import accept_key
 
 from tests.support.command import COMMAND, eventually
-from tryll_capture.daemon import client, presence
+from tryll_capture.control import client, presence
 from tryll_capture.journal.records import Flush
 
 ROOMY = ("--max-turns", "1000000", "--max-observations", "100000000")

@@ -6,7 +6,7 @@ from tests.support.journals import opened, write_journal
 from tests.support.scenes import (
     shop,
 )
-from tryll_capture.turns import (
+from tryll_capture.reading.turns import (
     iter_turns,
     iter_with_findings,
 )

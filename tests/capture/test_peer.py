@@ -4,8 +4,8 @@ import pytest
 from websockets.asyncio.client import connect
 from websockets.exceptions import InvalidStatus
 
-from tryll_capture.address import Endpoint
 from tryll_capture.peer import dial, serve
+from tryll_capture.system.address import Endpoint
 from tryll_protocol.errors import FormatError
 
 pytestmark = pytest.mark.anyio

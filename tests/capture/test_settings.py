@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from tryll_capture.address import Endpoint
 from tryll_capture.settings import Settings, load_settings
+from tryll_capture.system.address import Endpoint
 from tryll_protocol.errors import TryllError
 
 CONFIG = Path(__file__).parents[2] / "config"

@@ -14,7 +14,7 @@ from tests.support.documents import as_unreal, saved, with_marker
 from tests.support.journals import document, exported, write_journal
 from tests.support.talk import ask, create, done, error, m, opening, session, token, turn
 from tryll_protocol.agent_log.check import check_log
-from tryll_protocol.traces.redaction import Redactor
+from tryll_protocol.redaction.redactor import Redactor
 
 ROOT = Path(__file__).parents[2]
 SCHEMA = json.loads((ROOT / "docs" / "agent-log.schema.json").read_text("utf-8"))

@@ -17,7 +17,7 @@ from tests.support.command import PATIENCE_S, cli, eventually
 from tests.support.interruptible import INTERRUPTIBLE, press_ctrl_c
 from tests.support.journals import document, exported
 from tests.support.packets import Wire, framed, pcap
-from tryll_capture.daemon import client, presence
+from tryll_capture.control import client, presence
 from tryll_capture.demo.daemon import scratch_daemon
 from tryll_capture.demo.game import play
 from tryll_capture.demo.server import simulated_server

@@ -16,13 +16,13 @@ from tests.support.flatc import build_verifier, find_flatc
 from tests.support.journals import exported, write_journal
 from tests.support.plugins import LATER_ROOT
 from tryll_capture import peer
-from tryll_capture.address import Endpoint
-from tryll_capture.daemon import presence
-from tryll_capture.daemon.client import Daemon
+from tryll_capture.control import presence
+from tryll_capture.control.client import Daemon
 from tryll_capture.demo.game import play
 from tryll_capture.demo.server import simulated_server
 from tryll_capture.journal.records import Clear, Stop
 from tryll_capture.project.schemas import read_schema
+from tryll_capture.system.address import Endpoint
 
 
 @contextmanager

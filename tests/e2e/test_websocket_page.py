@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from tests.support.command import COMMAND, PATIENCE_S, cli, eventually
-from tryll_capture.daemon import presence
+from tryll_capture.control import presence
 
 PAGE = Path(__file__).parents[2] / "docs" / "websocket.md"
 

@@ -17,7 +17,7 @@ from tests.support import talk
 from tests.support.command import PATIENCE_S, cli, eventually
 from tests.support.interruptible import INTERRUPTIBLE
 from tests.support.journals import document
-from tryll_capture.daemon import presence
+from tryll_capture.control import presence
 from tryll_protocol.wire.framing import frame
 
 TRANSPORTS = {

@@ -7,7 +7,7 @@ from typing import Annotated, TypeVar
 
 import typer
 
-from tryll_capture.files import read_chunks
+from tryll_capture.system.files import read_chunks
 from tryll_protocol.agent_log.check import Report, Sample, check_log, status_of
 from tryll_protocol.agent_log.compare import MAX_DIFFERENCES, compare_logs
 from tryll_protocol.agent_log.model import AgentRow, Event, TurnRow

@@ -9,8 +9,8 @@ from typing import Annotated
 import typer
 
 from tryll_capture.cli.options import AsJson, Config, Journal, Text, print_json, remark
-from tryll_capture.daemon import client
-from tryll_capture.daemon.status import Status, Unmet
+from tryll_capture.control import client
+from tryll_capture.control.status import Status, Unmet
 from tryll_capture.journal import records
 from tryll_capture.journal.locks import daemon_runs
 from tryll_capture.journal.store import UNCLEAN

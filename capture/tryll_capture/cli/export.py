@@ -8,15 +8,15 @@ from typing import Annotated
 
 from typer import Option
 
-from tryll_capture.children import yield_to_the_game
 from tryll_capture.cli import options
 from tryll_capture.cli.options import reading, remark
 from tryll_capture.cli.progress import showing_progress
 from tryll_capture.export.job import ExportJob
 from tryll_capture.export.request import AGENT_LOG, FORMATS, ExportRequest
-from tryll_capture.files import replacing, typed_path
 from tryll_capture.journal import store
 from tryll_capture.settings import Settings, load_settings
+from tryll_capture.system.children import yield_to_the_game
+from tryll_capture.system.files import replacing, typed_path
 from tryll_protocol.errors import TryllError
 from tryll_protocol.text import plural
 

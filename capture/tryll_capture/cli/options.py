@@ -75,8 +75,8 @@ def reading(
     file: Path | None, settings: Settings, *, missing_ok: bool = False
 ) -> Iterator["Source"]:
     """The source, after its warnings. If it lacks the newest traffic, the command ends with 2."""
-    from tryll_capture.daemon.status import Unmet
-    from tryll_capture.source import open_source
+    from tryll_capture.control.status import Unmet
+    from tryll_capture.reading.source import open_source
 
     with open_source(file, settings, missing_ok=missing_ok) as source:
         for warning in source.warnings():

@@ -11,22 +11,22 @@ from typer import Option
 from tryll_capture.cli import options
 from tryll_capture.cli.options import print_json, reading, remark, selection_of
 from tryll_capture.journal.reader import Source
+from tryll_capture.reading.turns import iter_with_findings, load_turn, load_with_findings
 from tryll_capture.settings import load_settings
 from tryll_capture.terminal import listing
 from tryll_capture.terminal.following import follow
 from tryll_capture.terminal.output import remark_on_eviction, show_json_array, show_lines
 from tryll_capture.terminal.story import prompt_changes, story
 from tryll_capture.terminal.tables import stats_lines
-from tryll_capture.turns import iter_with_findings, load_turn, load_with_findings
 from tryll_protocol.agent_log.model import Event
+from tryll_protocol.analysis.diff import diff_turns
+from tryll_protocol.analysis.findings import TITLES, Finding
+from tryll_protocol.analysis.search import Query
+from tryll_protocol.analysis.stats import summarise
 from tryll_protocol.errors import TryllError
+from tryll_protocol.formats.readback import readback
 from tryll_protocol.text import plural
-from tryll_protocol.traces.diff import diff_turns
-from tryll_protocol.traces.findings import TITLES, Finding
-from tryll_protocol.traces.readback import readback
-from tryll_protocol.traces.search import Query
-from tryll_protocol.traces.stats import summarise
-from tryll_protocol.traces.turn import STATUSES, Turn
+from tryll_protocol.turns.turn import STATUSES, Turn
 
 _NO_DIAGNOSTICS = "no prompts, hits or cache figures; `run --diagnostics` turns them on"
 _NO_TURNS = "No turns match."

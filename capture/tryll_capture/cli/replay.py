@@ -6,11 +6,11 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from tryll_capture.address import Endpoint, is_loopback
 from tryll_capture.cli import options
 from tryll_capture.cli.options import reading, remark
 from tryll_capture.cli.progress import showing_progress
 from tryll_capture.settings import Settings, load_settings
+from tryll_capture.system.address import Endpoint, is_loopback
 from tryll_protocol.errors import TryllError
 
 
@@ -44,9 +44,9 @@ def replay(
     """Stand in for the server, and answer a game from a recording."""
     import anyio
 
-    from tryll_capture.daemon.signals import on_interrupt
     from tryll_capture.replay.loading import load_recording
     from tryll_capture.replay.server import Replay
+    from tryll_capture.system.signals import on_interrupt
 
     if not speed >= 0:
         raise TryllError("--speed must be 0 (instant) or more; 1 is as recorded")

@@ -10,14 +10,14 @@ from typer import Argument, Exit, Option
 
 from tryll_capture.cli import options
 from tryll_capture.cli.options import print_json, reading, remark, selection_of
-from tryll_capture.daemon import client
-from tryll_capture.files import replacing
+from tryll_capture.control import client
 from tryll_capture.journal import records, store
+from tryll_capture.reading.turns import load_rules
 from tryll_capture.settings import load_settings
+from tryll_capture.system.files import replacing
 from tryll_capture.terminal.junit import JUnit
 from tryll_capture.terminal.output import remark_on_eviction, show_lines
 from tryll_capture.terminal.verifying import Verification
-from tryll_capture.turns import load_rules
 from tryll_protocol.errors import TryllError
 
 

@@ -9,7 +9,7 @@ from typer import Option
 
 from tryll_capture.cli import options
 from tryll_capture.cli.options import remark
-from tryll_capture.daemon.client import Daemon
+from tryll_capture.control.client import Daemon
 from tryll_capture.settings import load_settings
 
 _OPENING_S = 3.0
@@ -38,7 +38,7 @@ def view(
 
     import anyio
 
-    from tryll_capture.source import open_source
+    from tryll_capture.reading.source import open_source
     from tryll_capture.viewer.serve import serve
 
     if not file:  # A journal that cannot be read is told here, not in the page.

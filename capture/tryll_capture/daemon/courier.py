@@ -10,13 +10,13 @@ import structlog
 from anyio.abc import ByteReceiveStream, ByteSendStream, Process
 from anyio.streams.buffered import BufferedByteReceiveStream
 
-from tryll_capture.children import child
-from tryll_capture.daemon.backlog import Backlog
-from tryll_capture.daemon.status import RecorderStatus, Unmet
+from tryll_capture.control.status import RecorderStatus, Unmet
 from tryll_capture.journal.records import Command, Refusal
 from tryll_capture.journal.tables import Ledger
 from tryll_capture.journal.writer import Run
 from tryll_capture.recorder.pipe import LENGTH, RAISED, Orders, Receipt, packed
+from tryll_capture.relay.backlog import Backlog
+from tryll_capture.system.children import child
 
 PATIENCE_S = 5.0
 """How long a barrier waits with no sign of progress."""

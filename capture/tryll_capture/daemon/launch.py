@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager, suppress
 
 import anyio
 
-from tryll_capture.daemon.process_tree import ProcessTree
+from tryll_capture.system.process_tree import ProcessTree
 from tryll_protocol.errors import TryllError
 
 START_SECONDS = 120.0

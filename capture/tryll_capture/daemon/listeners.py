@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import NamedTuple
 
-from tryll_capture.address import Endpoint, leads_to, listen_socket
 from tryll_capture.settings import Settings, control_endpoint
+from tryll_capture.system.address import Endpoint, leads_to, listen_socket
 from tryll_protocol.errors import TryllError
 
 _USUAL_CONTROL = Endpoint("http", "127.0.0.1", 9110)

@@ -11,29 +11,30 @@ from pathlib import Path
 import anyio
 import structlog
 
-from tryll_capture.address import is_loopback
-from tryll_capture.daemon import presence, way_in
-from tryll_capture.daemon.backlog import Backlog
-from tryll_capture.daemon.clock import Clock
-from tryll_capture.daemon.control import control_routes, serving
+from tryll_capture.control import presence
+from tryll_capture.control.server import control_routes, serving
+from tryll_capture.control.status import Unmet
+from tryll_capture.daemon import way_in
 from tryll_capture.daemon.controller import Controller
 from tryll_capture.daemon.courier import PATIENCE_S, Courier
-from tryll_capture.daemon.downloads import export_route
-from tryll_capture.daemon.intake import Intake
 from tryll_capture.daemon.listeners import Listeners, listening
-from tryll_capture.daemon.signals import on_interrupt
-from tryll_capture.daemon.status import Unmet
+from tryll_capture.export.downloads import export_route
 from tryll_capture.journal import store
 from tryll_capture.journal.locks import writer_lock
 from tryll_capture.journal.records import Flush, Stop
 from tryll_capture.journal.retention import Limits
 from tryll_capture.journal.tables import Ledger
 from tryll_capture.journal.writer import Run
-from tryll_capture.logs import logging_to_stderr
 from tryll_capture.project import Setup
+from tryll_capture.reading.source import load_setup
+from tryll_capture.relay.backlog import Backlog
+from tryll_capture.relay.intake import Intake
 from tryll_capture.settings import Settings
-from tryll_capture.source import load_setup
-from tryll_capture.tasks import ungrouped
+from tryll_capture.system.address import is_loopback
+from tryll_capture.system.clock import Clock
+from tryll_capture.system.logs import logging_to_stderr
+from tryll_capture.system.signals import on_interrupt
+from tryll_capture.system.tasks import ungrouped
 from tryll_capture.viewer.routes import viewer_routes
 
 _FAREWELL_S = 1.0

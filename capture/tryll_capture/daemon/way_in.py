@@ -7,14 +7,14 @@ from functools import partial
 import anyio
 from anyio.abc import TaskStatus
 
-from tryll_capture.address import Endpoint, bound
 from tryll_capture.daemon.controller import Controller
 from tryll_capture.daemon.launch import launched
 from tryll_capture.journal.tables import Ledger
+from tryll_capture.relay.taps.feed import follow_feed
+from tryll_capture.relay.taps.relay import Relay
+from tryll_capture.relay.taps.rewrite import DiagnosticsRewriter
 from tryll_capture.settings import Settings
-from tryll_capture.taps.feed import follow_feed
-from tryll_capture.taps.relay import Relay
-from tryll_capture.taps.rewrite import DiagnosticsRewriter
+from tryll_capture.system.address import Endpoint, bound
 from tryll_protocol.errors import TryllError
 from tryll_protocol.schema.model import Schema
 
@@ -52,7 +52,7 @@ async def tap(
         task_status.started()
         await follow_feed(feed, controller.intake)
     else:
-        from tryll_capture.taps.packets import SNIFF_LAG_S, record_packets
+        from tryll_capture.relay.taps.packets import SNIFF_LAG_S, record_packets
 
         controller.lag_s = SNIFF_LAG_S if settings.sniff else 0.0
         controller.facts["packets"] = settings.pcap or settings.sniff

@@ -9,9 +9,9 @@ from typing import Any
 import anyio
 from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStream
 
-from tryll_capture.address import Endpoint
 from tryll_capture.peer import Peer, dial
-from tryll_capture.tasks import ungrouped
+from tryll_capture.system.address import Endpoint
+from tryll_capture.system.tasks import ungrouped
 from tryll_protocol.errors import TryllError
 from tryll_protocol.wire.message import Message, Payload
 

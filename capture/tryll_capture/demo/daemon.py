@@ -15,13 +15,13 @@ import anyio.to_thread
 from anyio.abc import Process
 from anyio.streams.buffered import BufferedByteReceiveStream
 
-from tryll_capture.address import Endpoint
-from tryll_capture.children import child, take_stdin
-from tryll_capture.daemon import presence
-from tryll_capture.daemon.client import Daemon
-from tryll_capture.daemon.status import Status
+from tryll_capture.control import presence
+from tryll_capture.control.client import Daemon
+from tryll_capture.control.status import Status
 from tryll_capture.journal.records import Label
 from tryll_capture.settings import ENVIRONMENT_PREFIX, Settings
+from tryll_capture.system.address import Endpoint
+from tryll_capture.system.children import child, take_stdin
 from tryll_protocol.errors import TryllError
 
 _STARTING_S, _STOPPING_S, _POLL_S = 60, 10, 0.02

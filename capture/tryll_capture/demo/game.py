@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import anyio
 
-from tryll_capture.address import Endpoint
 from tryll_capture.demo.client import Client, connect
 from tryll_capture.demo.story import CAST, GAME, MODEL, TOOLS, Line, Npc
+from tryll_capture.system.address import Endpoint
 from tryll_protocol.agent_log.tracker import INFERENCE_FAILED
 from tryll_protocol.wire.message import Payload
 

@@ -7,10 +7,10 @@ from itertools import count
 import anyio
 from anyio.abc import TaskGroup
 
-from tryll_capture.address import Endpoint
 from tryll_capture.demo.story import CAST, Line, Npc
 from tryll_capture.demo.turn import Agent, Turn
 from tryll_capture.peer import Peer, serve
+from tryll_capture.system.address import Endpoint
 from tryll_protocol.errors import DecodeError
 from tryll_protocol.schema.core import CORE
 from tryll_protocol.wire.message import Message, Payload

@@ -7,15 +7,15 @@ from typing import NamedTuple
 
 import anyio
 
-from tryll_capture.daemon.signals import on_interrupt
 from tryll_capture.demo.daemon import ScratchDaemon, scratch_daemon
 from tryll_capture.demo.game import play
 from tryll_capture.demo.server import simulated_server
 from tryll_capture.demo.story import PUZZLE
 from tryll_capture.export.job import ExportJob
-from tryll_capture.files import replacing
+from tryll_capture.reading.source import open_source
 from tryll_capture.settings import Settings
-from tryll_capture.source import open_source
+from tryll_capture.system.files import replacing
+from tryll_capture.system.signals import on_interrupt
 
 _HUMAN_SPEED, _HUMAN_THINK_S = 0.12, 3.0
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from tryll_capture.address import Endpoint
 from tryll_capture.doctor.finding import OR_SNIFF, Finding, fault
 from tryll_capture.doctor.ports import same_place
 from tryll_capture.project import Setup
 from tryll_capture.project.editors import Project
+from tryll_capture.system.address import Endpoint
 from tryll_protocol.errors import FormatError
 
 _MENUS = {

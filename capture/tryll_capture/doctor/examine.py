@@ -5,15 +5,15 @@ from itertools import groupby
 
 from msgspec.structs import replace
 
-from tryll_capture.address import Endpoint
-from tryll_capture.daemon.client import Daemon
-from tryll_capture.daemon.status import Status
+from tryll_capture.control.client import Daemon
+from tryll_capture.control.status import Status
 from tryll_capture.doctor.editor import check_client, check_project
 from tryll_capture.doctor.finding import OR_SNIFF, Finding, fault
 from tryll_capture.doctor.ports import check_feed, check_listen, check_upstream, same_place
 from tryll_capture.project import Setup
+from tryll_capture.reading.source import Source, load_setup, open_source
 from tryll_capture.settings import Settings
-from tryll_capture.source import Source, load_setup, open_source
+from tryll_capture.system.address import Endpoint
 from tryll_protocol.errors import TryllError
 
 _MAX_NAMED = 5

@@ -4,10 +4,10 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from tryll_capture.address import Endpoint, is_loopback, listen_socket
 from tryll_capture.doctor.finding import OR_SNIFF, Finding, fault
 from tryll_capture.doctor.probe import PATIENCE_S, knock
 from tryll_capture.project import Setup
+from tryll_capture.system.address import Endpoint, is_loopback, listen_socket
 from tryll_protocol.errors import TryllError
 from tryll_protocol.wire.message import Message
 

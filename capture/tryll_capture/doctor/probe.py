@@ -9,7 +9,7 @@ from urllib.parse import quote
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 from websockets.sync.client import connect
 
-from tryll_capture.address import Endpoint, explain
+from tryll_capture.system.address import Endpoint, explain
 from tryll_protocol.wire.codec import read_hello
 from tryll_protocol.wire.framing import FrameSplitter
 from tryll_protocol.wire.message import Message

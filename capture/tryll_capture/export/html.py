@@ -6,17 +6,17 @@ from collections.abc import Iterable, Iterator
 import msgspec
 
 from tryll_capture.export.job import ExportJob
-from tryll_capture.turns import RecordReader, examine
-from tryll_capture.viewer import present
-from tryll_capture.viewer.assets import standalone_page
-from tryll_capture.viewer.entries import head_of
-from tryll_capture.viewer.overview import outline
-from tryll_capture.viewer.shapes import Agent, Entry, Item, Overview
+from tryll_capture.page import present
+from tryll_capture.page.assets import standalone_page
+from tryll_capture.page.entries import head_of
+from tryll_capture.page.overview import outline
+from tryll_capture.page.shapes import Agent, Entry, Item, Overview
+from tryll_capture.reading.turns import RecordReader, examine
 from tryll_protocol.agent_log.coalesce import coalesce, coalesce_in_order
 from tryll_protocol.agent_log.model import Event, TurnRow
+from tryll_protocol.analysis.findings import Lookout
 from tryll_protocol.errors import TryllError
-from tryll_protocol.traces.build import build_turn
-from tryll_protocol.traces.findings import Lookout
+from tryll_protocol.turns.build import build_turn
 
 _PROGRESS_EVERY = 100
 

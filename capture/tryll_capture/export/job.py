@@ -11,9 +11,9 @@ from typing import Self
 from tryll_capture.export.request import AGENT_LOG, FORMATS, ExportRequest
 from tryll_capture.journal.reader import Source
 from tryll_capture.journal.selection import EVERYTHING, Selection
+from tryll_capture.reading.turns import read_ahead
 from tryll_capture.settings import Settings
-from tryll_capture.turns import read_ahead
-from tryll_protocol.traces.redaction import Redactor
+from tryll_protocol.redaction.redactor import Redactor
 
 Progress = Callable[[int, int], None]
 """Told how much is done, and of how much, in any unit."""

@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterable, Iterator
 import msgspec
 
 from tryll_capture.export.job import ExportJob
-from tryll_capture.turns import iter_actions, iter_records, load_rules
+from tryll_capture.reading.turns import iter_actions, iter_records, load_rules
+from tryll_protocol.analysis.rules import Verdict, judge
 from tryll_protocol.errors import TryllError
-from tryll_protocol.traces.build import Record, build_turn
-from tryll_protocol.traces.execution_trace import execution_trace, format_for_reflection
-from tryll_protocol.traces.readback import readback
-from tryll_protocol.traces.rules import Verdict, judge
-from tryll_protocol.traces.turn import Turn
-from tryll_protocol.traces.turn_trace import turn_trace
+from tryll_protocol.formats.execution_trace import execution_trace, format_for_reflection
+from tryll_protocol.formats.readback import readback
+from tryll_protocol.formats.turn_trace import turn_trace
+from tryll_protocol.turns.build import Record, build_turn
+from tryll_protocol.turns.turn import Turn
 
 _PROGRESS_EVERY = 200
 _JUDGED = ("turn-trace", "execution-trace", "reflection")

@@ -10,8 +10,8 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from tryll_capture.files import create_private, restrict
 from tryll_capture.journal.tables import APPLICATION_ID, DEFINITION, VERSION, Ledger
+from tryll_capture.system.files import create_private, restrict
 from tryll_protocol.errors import FormatError, TryllError
 
 FAULTS = (OSError, sqlite3.DatabaseError)

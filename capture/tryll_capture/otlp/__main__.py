@@ -13,9 +13,9 @@ from typing import BinaryIO
 
 import msgspec
 
-from tryll_capture.children import take_stdin, yield_to_the_game
 from tryll_capture.otlp.target import load_target
 from tryll_capture.settings import Settings
+from tryll_capture.system.children import take_stdin, yield_to_the_game
 from tryll_protocol.errors import TryllError
 
 

@@ -19,7 +19,7 @@ from tryll_capture.otlp.encoding import Batch
 from tryll_capture.otlp.target import Target
 from tryll_capture.version import VERSION
 from tryll_protocol.errors import TryllError
-from tryll_protocol.traces.redaction_secrets import REDACTED
+from tryll_protocol.redaction.secrets import REDACTED
 
 MAX_ATTEMPTS = 5
 """For a sender that someone is waiting for."""

@@ -10,14 +10,14 @@ from opentelemetry.proto.common.v1.common_pb2 import AnyValue, ArrayValue, KeyVa
 from opentelemetry.proto.trace.v1 import trace_pb2 as otlp
 
 from tryll_capture.journal.reader import Source
-from tryll_capture.turns import RecordReader
+from tryll_capture.reading.turns import RecordReader
 from tryll_capture.version import VERSION
 from tryll_protocol.agent_log.model import TurnRow
+from tryll_protocol.formats.span_ids import identify
+from tryll_protocol.formats.spans import Span, error_type, spans_of
+from tryll_protocol.redaction.redactor import Redactor
 from tryll_protocol.text import tidy
-from tryll_protocol.traces.build import build_turn
-from tryll_protocol.traces.redaction import Redactor
-from tryll_protocol.traces.span_ids import identify
-from tryll_protocol.traces.spans import Span, error_type, spans_of
+from tryll_protocol.turns.build import build_turn
 
 MAX_TURNS = 64
 MAX_BYTES = 1024 * 1024

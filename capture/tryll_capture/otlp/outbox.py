@@ -9,11 +9,11 @@ import structlog
 from anyio.abc import ByteReceiveStream, ByteSendStream
 from anyio.streams.buffered import BufferedByteReceiveStream
 
-from tryll_capture.children import child
-from tryll_capture.files import create_private
-from tryll_capture.otlp.progress import cursor_path
+from tryll_capture.journal.otlp_progress import cursor_path
 from tryll_capture.otlp.target import load_target
 from tryll_capture.settings import Settings
+from tryll_capture.system.children import child
+from tryll_capture.system.files import create_private
 from tryll_protocol.errors import TryllError
 
 _RESTART_S = 1.0

@@ -11,8 +11,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import SplitResult, unquote_to_bytes, urlsplit
 
-from tryll_capture.address import is_loopback
-from tryll_capture.files import read_text
+from tryll_capture.system.address import is_loopback
+from tryll_capture.system.files import read_text
 from tryll_protocol.errors import TryllError
 
 _EXTRA = ("httpx", "google.protobuf", "opentelemetry.proto")

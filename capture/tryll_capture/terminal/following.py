@@ -9,11 +9,11 @@ from tryll_capture.journal.reader import Source
 from tryll_capture.journal.records import Refusal
 from tryll_capture.journal.selection import Selection
 from tryll_capture.journal.snapshot import Erased
-from tryll_capture.turns import RecordReader, examine, iter_turns
+from tryll_capture.reading.turns import RecordReader, examine, iter_turns
 from tryll_protocol.agent_log.model import Event, TurnRow
-from tryll_protocol.traces.build import build_turn
-from tryll_protocol.traces.findings import Finding, Lookout, findings
-from tryll_protocol.traces.turn import Turn
+from tryll_protocol.analysis.findings import Finding, Lookout, findings
+from tryll_protocol.turns.build import build_turn
+from tryll_protocol.turns.turn import Turn
 
 POLL_S = 0.2
 PATIENCE_S = 3.0

@@ -8,9 +8,9 @@ from rich.text import Text
 
 from tryll_capture.terminal.output import amount, line, status
 from tryll_protocol.agent_log.model import Event, format_utc
-from tryll_protocol.traces.findings import Finding
-from tryll_protocol.traces.turn import Turn
-from tryll_protocol.traces.values import text
+from tryll_protocol.analysis.findings import Finding
+from tryll_protocol.turns.turn import Turn
+from tryll_protocol.turns.values import text
 
 _EXCERPT = 72
 _SUMMARY = """id agent label status model input answer route duration_ms ttft_ms prompt_tokens

@@ -7,9 +7,9 @@ from rich.text import Text
 
 from tryll_capture.terminal.output import amount, compact, line, passage, status
 from tryll_protocol.agent_log.model import format_utc
-from tryll_protocol.traces.diff import MessageDiff, PromptDiff, spell
-from tryll_protocol.traces.findings import Finding
-from tryll_protocol.traces.turn import Intent, Node, Retrieval, ToolCall, Turn
+from tryll_protocol.analysis.diff import MessageDiff, PromptDiff, spell
+from tryll_protocol.analysis.findings import Finding
+from tryll_protocol.turns.turn import Intent, Node, Retrieval, ToolCall, Turn
 
 _SIGNS = {"same": (" ", "dim"), "removed": ("-", "red"), "added": ("+", "green")}
 

@@ -6,9 +6,9 @@ from rich.cells import cell_len
 from rich.text import Text
 
 from tryll_capture.terminal.output import amount, line
+from tryll_protocol.analysis.findings import TITLES
+from tryll_protocol.analysis.stats import Row, Stats
 from tryll_protocol.text import one_line
-from tryll_protocol.traces.findings import TITLES
-from tryll_protocol.traces.stats import Row, Stats
 
 _FIGURES = ("Turns", "Errors", "TTFT p50", "TTFT p95", "Tokens/s", "Cache")
 

@@ -7,13 +7,13 @@ from rich.text import Text
 
 from tryll_capture.journal.reader import Source
 from tryll_capture.journal.selection import END, EVERYTHING, Selection
+from tryll_capture.reading.turns import iter_turns
 from tryll_capture.terminal.junit import JUnit
 from tryll_capture.terminal.output import line
-from tryll_capture.turns import iter_turns
+from tryll_protocol.analysis.rules import Rule, Verdict, judge
 from tryll_protocol.text import plural
-from tryll_protocol.traces.rules import Rule, Verdict, judge
-from tryll_protocol.traces.turn import Turn
-from tryll_protocol.traces.values import text
+from tryll_protocol.turns.turn import Turn
+from tryll_protocol.turns.values import text
 
 
 class Verification:

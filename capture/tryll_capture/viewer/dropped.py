@@ -11,8 +11,8 @@ import anyio
 from anyio.abc import TaskGroup
 from starlette.exceptions import HTTPException
 
-from tryll_capture.files import create_private
 from tryll_capture.settings import Settings
+from tryll_capture.system.files import create_private
 from tryll_capture.viewer.reader import Assignment, Reader
 from tryll_protocol.errors import TryllError
 

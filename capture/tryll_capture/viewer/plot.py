@@ -3,11 +3,11 @@
 import time
 
 from tryll_capture.journal.reader import Source
-from tryll_capture.viewer.present import tokens_per_s
-from tryll_capture.viewer.shapes import Filter, Plot, Point
+from tryll_capture.page.present import tokens_per_s
+from tryll_capture.page.shapes import Filter, Plot, Point
 from tryll_capture.viewer.timeline import SLICE_S, TURN_TIME, turn_condition
 from tryll_protocol.agent_log.model import AgentRow
-from tryll_protocol.traces.build import Record, build_turn
+from tryll_protocol.turns.build import Record, build_turn
 
 MAX_POINTS = 400
 

@@ -14,9 +14,9 @@ from anyio.abc import Process
 from anyio.streams.buffered import BufferedByteReceiveStream
 from msgspec import Struct
 
-from tryll_capture.children import child
-from tryll_capture.daemon.status import Unmet
+from tryll_capture.control.status import Unmet
 from tryll_capture.settings import Settings
+from tryll_capture.system.children import child
 from tryll_protocol.errors import TryllError
 
 HEAD = struct.Struct("<HI")

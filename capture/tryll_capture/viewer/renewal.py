@@ -12,8 +12,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from tryll_capture.files import replacing
 from tryll_capture.journal import store
+from tryll_capture.system.files import replacing
 
 _KEY_BYTES = 32
 

@@ -14,12 +14,13 @@ from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
 from starlette.types import Receive, Scope, Send
 
-from tryll_capture.daemon.control import json_response, read_body
-from tryll_capture.daemon.downloads import Download
-from tryll_capture.daemon.status import Status
+from tryll_capture.control.server import json_response, read_body
+from tryll_capture.control.status import Status
+from tryll_capture.export.downloads import Download
 from tryll_capture.journal.records import Command, Refusal
+from tryll_capture.page import assets
 from tryll_capture.settings import Settings
-from tryll_capture.viewer import assets, renewal
+from tryll_capture.viewer import renewal
 from tryll_capture.viewer.dropped import DroppedFiles
 from tryll_capture.viewer.reader import Assignment, Reader
 

@@ -7,15 +7,15 @@ from pathlib import Path
 import anyio
 from anyio.to_thread import run_sync
 
-from tryll_capture.address import Endpoint, bound, listen_socket
-from tryll_capture.daemon import client
-from tryll_capture.daemon.control import Controls, control_routes, serving
-from tryll_capture.daemon.downloads import export_route
-from tryll_capture.daemon.signals import on_interrupt
-from tryll_capture.daemon.status import Status
+from tryll_capture.control import client
+from tryll_capture.control.server import Controls, control_routes, serving
+from tryll_capture.control.status import Status
+from tryll_capture.export.downloads import export_route
 from tryll_capture.journal.records import Command
 from tryll_capture.settings import Settings
-from tryll_capture.tasks import ungrouped
+from tryll_capture.system.address import Endpoint, bound, listen_socket
+from tryll_capture.system.signals import on_interrupt
+from tryll_capture.system.tasks import ungrouped
 from tryll_capture.viewer.routes import FileControls, viewer_routes
 
 _ANY_PORT = Endpoint("http", "127.0.0.1", 0)

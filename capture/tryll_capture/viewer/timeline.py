@@ -7,8 +7,8 @@ import msgspec
 
 from tryll_capture.journal.reader import Source
 from tryll_capture.journal.tables import Form, Pool
-from tryll_capture.viewer.entries import HEADS, Entries, Head
-from tryll_capture.viewer.shapes import AskNews, AskPage, Entry, Filter, News, Page
+from tryll_capture.page.entries import HEADS, Entries, Head
+from tryll_capture.page.shapes import AskNews, AskPage, Entry, Filter, News, Page
 
 SLICE_S = 0.1
 """After this a query answers with what it has, so that others get their turn."""

@@ -13,9 +13,9 @@ from tests.support.talk import START_MS, ask, done, m, token
 from tests.support.trace_schemas import VALIDATORS, valid
 from tryll_capture.export.job import ExportJob
 from tryll_capture.journal import records
-from tryll_capture.turns import iter_with_findings
-from tryll_protocol.traces.redaction import Redactor
-from tryll_protocol.traces.stats import summarise
+from tryll_capture.reading.turns import iter_with_findings
+from tryll_protocol.analysis.stats import summarise
+from tryll_protocol.redaction.redactor import Redactor
 
 FORMATS = [*VALIDATORS, "reflection"]
 KEY = "sk-proj-a1B2c3D4e5F6g7H8i9J0k1L2"

@@ -2,7 +2,7 @@ import pytest
 
 from tests.support.journals import document, opened, write_journal
 from tests.support.talk import START_MS, ask, create, done, opening, token, turn
-from tryll_capture.daemon import client
+from tryll_capture.control import client
 from tryll_capture.journal.records import (
     Clear,
     Discard,

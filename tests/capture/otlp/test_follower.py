@@ -9,11 +9,11 @@ from tests.support.command import PATIENCE_S, eventually
 from tests.support.journals import write_journal
 from tests.support.receiver import Reply, partly
 from tests.support.talk import ask, done, opening, turn
-from tryll_capture.daemon import client as daemon
+from tryll_capture.control import client as daemon
 from tryll_capture.journal import records
+from tryll_capture.journal.otlp_progress import cursor_path
 from tryll_capture.journal.snapshot import Erased
 from tryll_capture.otlp import client, encoding, follower
-from tryll_capture.otlp.progress import cursor_path
 from tryll_capture.otlp.target import load_target
 from tryll_capture.settings import Settings
 

@@ -16,16 +16,16 @@ from tests.support.command import cli, eventually
 from tests.support.journals import exported, opened, write_journal
 from tests.support.receiver import Receiver, Reply, partly
 from tests.support.talk import ask, done, opening, turn
-from tryll_capture.daemon.client import send as command
+from tryll_capture.control.client import send as command
 from tryll_capture.export.job import ExportJob
 from tryll_capture.journal import records
 from tryll_capture.journal.snapshot import Erased
 from tryll_capture.otlp import client
 from tryll_capture.otlp.once import send_once
+from tryll_capture.reading.source import Selection
 from tryll_capture.settings import Settings
-from tryll_capture.source import Selection
 from tryll_protocol.errors import TryllError
-from tryll_protocol.traces.redaction import Redactor
+from tryll_protocol.redaction.redactor import Redactor
 
 KEY = "sk-proj-4fT9xQ2mB7vL1cR8nW3zK6dY"
 

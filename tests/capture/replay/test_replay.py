@@ -18,12 +18,12 @@ from tests.support.talk import (
     session,
     token,
 )
-from tryll_capture.address import Endpoint
 from tryll_capture.peer import dial
 from tryll_capture.replay import playback
 from tryll_capture.replay.playback import NOT_RECORDED
 from tryll_capture.replay.recording import Recording
 from tryll_capture.replay.server import Replay
+from tryll_capture.system.address import Endpoint
 from tryll_protocol.agent_log.model import AgentRow, Event, Header
 from tryll_protocol.agent_log.parse import read_log
 from tryll_protocol.schema.core import CORE

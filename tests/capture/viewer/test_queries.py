@@ -9,9 +9,10 @@ from tests.support import scenes
 from tests.support.journals import exported, opened, write_journal
 from tests.support.talk import ask, create, done, m, opening, token, turn
 from tryll_capture.journal.records import Clear, Mark
+from tryll_capture.page import entries
+from tryll_capture.reading.turns import iter_with_findings
 from tryll_capture.settings import Settings
-from tryll_capture.turns import iter_with_findings
-from tryll_capture.viewer import entries, plot, timeline
+from tryll_capture.viewer import plot, timeline
 from tryll_capture.viewer.reader import Assignment
 from tryll_capture.viewer.worker import Desk
 

@@ -15,7 +15,7 @@ from tryll_protocol.agent_log.compare import compare_logs
 from tryll_protocol.agent_log.model import AgentRow, Event, Header, TurnRow
 from tryll_protocol.agent_log.parse import read_log
 from tryll_protocol.errors import FormatError
-from tryll_protocol.traces.redaction import Redactor
+from tryll_protocol.redaction.redactor import Redactor
 
 BIG = 2**64 - 1
 LOG = document([*opening(BIG), *turn(3, BIG, "Ahoy, ", "Zoë 😀")])

@@ -1,0 +1,1 @@
+"""How a command reaches a journal: through its daemon, or directly if none runs."""

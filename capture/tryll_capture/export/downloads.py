@@ -1,0 +1,77 @@
+"""`GET /v1/export`. The work is a child's, so that it never takes the relay's time."""
+
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from pathlib import Path
+
+import anyio
+import msgspec
+from anyio.streams.buffered import BufferedByteReceiveStream
+from starlette.requests import Request
+from starlette.responses import StreamingResponse
+from starlette.routing import Route
+from starlette.types import Receive, Scope, Send
+
+from tryll_capture.control.server import Controls
+from tryll_capture.control.status import Unmet
+from tryll_capture.export.request import FORMATS, ExportRequest, Order
+from tryll_capture.journal.records import Flush
+from tryll_capture.settings import Settings
+from tryll_capture.system.children import child
+from tryll_protocol.errors import TryllError
+
+_AT_ONCE = 4
+_STALLED_S = 60.0
+
+
+def export_route(controls: Controls, settings: Settings, file: Path | None = None) -> Route:
+    return Route("/v1/export", Download(controls, settings, file), methods=["GET"])
+
+
+class Download:
+    """An ASGI app that exports the journal, or `file`, as its query string asks."""
+
+    def __init__(self, controls: Controls, settings: Settings, file: Path | None = None) -> None:
+        self._controls = controls
+        self._settings = settings
+        self._file = file
+        self._slots = anyio.Semaphore(_AT_ONCE)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request = ExportRequest.from_query(Request(scope).query_params)
+        if self._file is None and request.wait:
+            await self._controls.command(Flush())
+        order = Order(request, self._settings, str(self._file or ""))
+        async with self._slots, child("tryll_capture.export.worker") as process:
+            assert process.stdin
+            assert process.stdout
+            assert process.stderr
+            await process.stdin.send(msgspec.json.encode(order) + b"\n")
+            output = BufferedByteReceiveStream(process.stdout)
+            try:
+                name = await output.receive_until(b"\n", 1024)
+            except anyio.IncompleteRead:
+                problem = b"".join([chunk async for chunk in process.stderr])
+                last_line = problem.decode(errors="replace").strip().rpartition("\n")[2]
+                raise (TryllError if await process.wait() == 2 else Unmet)(last_line) from None
+            with anyio.CancelScope() as stalled:
+
+                async def body() -> AsyncIterator[bytes]:
+                    async for chunk in output:
+                        stalled.deadline = anyio.current_time() + _STALLED_S
+                        yield chunk
+                        stalled.deadline = float("inf")
+                    if await process.wait():
+                        stalled.cancel()  # cutting the connection shows that it is not whole
+                        await anyio.sleep_forever()
+
+                headers = {
+                    "Content-Disposition": f"attachment; filename*=UTF-8''{name.decode()}",
+                    "Cache-Control": "no-store",
+                    "X-Content-Type-Options": "nosniff",
+                }
+                response = StreamingResponse(
+                    body(), 200, headers, FORMATS[request.format].media_type
+                )
+                with suppress(OSError):
+                    await response(scope, receive, send)

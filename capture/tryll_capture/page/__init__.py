@@ -1,0 +1,1 @@
+"""The viewer's page: its files, and the data that it draws, live or exported."""

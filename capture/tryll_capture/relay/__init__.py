@@ -1,0 +1,1 @@
+"""All that runs beside the game's bytes: the taps, and the queue of what they hear."""

@@ -1,0 +1,1 @@
+"""What any program needs of its machine: addresses, files, processes, clocks and logs."""

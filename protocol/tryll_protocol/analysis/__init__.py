@@ -1,0 +1,1 @@
+"""Questions about turns: findings, rules, statistics, differences and search."""

@@ -1,0 +1,1 @@
+"""Turns in other tools' formats: the four trace formats, and OpenTelemetry spans."""

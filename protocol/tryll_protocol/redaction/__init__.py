@@ -1,0 +1,1 @@
+"""Taking secrets, or all text, out of events."""

@@ -1,1 +1,0 @@
-"""The typed Turn, and the pure views of it: formats, findings, rules, statistics."""

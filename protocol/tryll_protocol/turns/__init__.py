@@ -1,0 +1,1 @@
+"""The typed Turn, and how it is built from events."""

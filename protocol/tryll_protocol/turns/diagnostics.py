@@ -1,0 +1,200 @@
+"""What a turn's `debug_info` says of its nodes and tool calls, whatever its version."""
+
+import re
+from typing import Any
+
+from tryll_protocol.text import parse_json
+from tryll_protocol.turns.turn import (
+    Fold,
+    Hit,
+    Intent,
+    Node,
+    PromptMessage,
+    Retrieval,
+    Tool,
+    ToolCall,
+)
+from tryll_protocol.turns.values import at, count, items, number, span, table, tables, text
+
+Json = dict[str, Any]
+
+_SIGNATURE = re.compile(r"([^\s(]+)\(.*?\)(?: - (.*))?", re.DOTALL)
+
+
+def read_nodes(debug: Json) -> list[Node]:
+    """In the order they ran, with no start times yet."""
+    slots = {text(slot, "producer"): text(slot, "text") for slot in _parts(debug, "SlotComponent")}
+    return [_node(entry, slots) for entry in tables(debug, "nodes")]
+
+
+def read_calls(debug: Json, nodes: list[Node]) -> list[list[ToolCall]]:
+    """Three accounts of the same calls, each of which may be missing or know more."""
+    made = [
+        ToolCall(
+            name=text(call, "name"),
+            arguments=parse_arguments(at(call, "arguments_json")),
+            node=node.name,
+            step=step,
+            disposition=text(node.parameters, "disposition"),
+            start_ms=node.end_ms,
+        )
+        for step, node in enumerate(nodes)
+        for call in tables(node.output, "tool_calls")
+    ]
+    listed = [
+        ToolCall(name=text(call, "name"), arguments=at(call, "params"))
+        for call in tables(debug, "tool_calls")
+    ]
+    return [made, _recorded_calls(debug), listed]
+
+
+def offered_tools(nodes: list[Node]) -> list[Tool]:
+    """Read from prose, for when the agent's creation was not recorded."""
+    found = {
+        match[1]: Tool(match[1], match[2] or "", node=node.name)
+        for node in nodes
+        for line in items(node.parameters, "tools")
+        if isinstance(line, str) and (match := _SIGNATURE.fullmatch(line))
+    }
+    return list(found.values())
+
+
+def parse_arguments(written: Any) -> Any:
+    if not isinstance(written, str):
+        return written
+    try:
+        return parse_json(written) if written else None
+    except ValueError:
+        return written
+
+
+def _node(entry: Json, slots: dict[str, str]) -> Node:
+    name, kind = text(entry, "name"), text(entry, "_type").removesuffix("Node")
+    found = table(entry, "diagnostics")
+    parameters, output = table(found, "parameters"), table(found, "output")
+    prefill = table(found, "engine", "scheduler", "last_sync", "prefill")
+    decoded, reused = count(prefill, "tokens_decoded"), count(prefill, "tokens_reused")
+    prefill_us = number(prefill, "backend_us")
+    node = Node(
+        name=name,
+        type=kind,
+        exit=text(entry, "exit_route"),
+        duration_ms=span((number(entry, "duration_s") or 0) * 1000),
+        model=text(parameters, "model_name"),
+        parameters=parameters,
+        prompt=[_message(message) for message in tables(found, "input", "prompt")],
+        text=text(output, "text") or (slots.get(name, "") if name else ""),
+        reasoning=text(output, "reasoning_content"),
+        output=output,
+        prompt_tokens=None if decoded is None else decoded + (reused or 0),
+        cached_tokens=None if decoded is None else reused,
+        prefill_ms=None if prefill_us is None else span(prefill_us / 1000),
+        first_audio_ms=number(table(found, "tts") or parameters, "time_to_first_audio_ms"),
+        parse_failure=_parse_failure(output),
+        replacements=tables(entry, "variable_replacements"),
+        removals=tables(entry, "output_filter_removals"),
+    )
+    query = text(found, "input", "query")
+    if kind == "Retrieve":
+        node.retrieval = _retrieval(node, query)
+    if "classification" in output or kind in ("ClassifyIntent", "ClassifyIntentLLM"):
+        node.intent = _intent(table(output, "classification"), parameters, query)
+    if kind == "Summarize":
+        _read_fold(node, table(found, "last_fold"))
+    return node
+
+
+def _message(message: Json) -> PromptMessage:
+    calls = tables(message, "tool_calls")
+    return PromptMessage(text(message, "role"), text(message, "content"), calls)
+
+
+def _parse_failure(output: Json) -> str:
+    """`no_call` is a model that answered in prose, which is no failure."""
+    kind, error = text(output, "parse_failure").strip(), text(output, "parse_error")
+    flagged = any(output.get(key) is True for key in ("parse_failure", "parse_fallback"))
+    if kind == "no_call" or not (kind or error or flagged):
+        return ""
+    return ": ".join(filter(None, (kind or "unclassified", error)))
+
+
+def _retrieval(node: Node, query: str) -> Retrieval:
+    given = node.parameters
+    hits = [
+        Hit(
+            str(hit.get("id", "")),
+            text(hit, "text"),
+            number(hit, "distance"),
+            number(hit, "bm25_score"),
+        )
+        for hit in tables(node.output, "results")
+    ]
+    return Retrieval(
+        source=text(given, "embedded_string_storage") or text(given, "source") or node.name,
+        query=query,
+        hits=hits,
+        top_k=count(given, "top_k"),
+        threshold=number(given, "threshold"),
+        candidates=count(given, "raw_result_count"),
+        removed=count(given, "filtered_count"),
+    )
+
+
+def _intent(verdict: Json, parameters: Json, query: str) -> Intent:
+    odds = zip(items(parameters, "intents_ids"), items(verdict, "probs"), strict=False)
+    distance = number(verdict, "winner", "distance")
+    return Intent(
+        query=query,
+        label=text(verdict, "intent")
+        or text(verdict, "winner", "intent")
+        or text(verdict, "winner"),
+        rejected=text(verdict, "rejected_intent"),
+        reason=text(verdict, "not_found_reason"),
+        distance=number(verdict, "rejected_distance") if distance is None else distance,
+        runner_up=text(verdict, "runner_up", "intent"),
+        margin=number(verdict, "runner_up", "margin"),
+        probabilities={str(label): p for label, odd in odds if (p := number(odd)) is not None},
+    )
+
+
+def _read_fold(node: Node, fold: Json) -> None:
+    if not fold:
+        # The engine's counters are then those of an earlier fold.
+        node.prompt_tokens = node.cached_tokens = node.prefill_ms = None
+        return
+    prompt_tokens = count(fold, "summarizer_prompt_tokens")
+    node.output_tokens = count(fold, "summary_tokens")
+    if node.prompt_tokens is None:
+        node.prompt_tokens = prompt_tokens
+    node.fold = Fold(
+        summary=node.text,
+        covered_through=count(fold, "covered_through"),
+        folded_turns=count(fold, "folded_turns"),
+        tokens_before=count(fold, "folded_input_tokens") or prompt_tokens,
+        tokens_after=node.output_tokens,
+    )
+
+
+def _recorded_calls(debug: Json) -> list[ToolCall]:
+    calls = [
+        ToolCall(
+            id=text(record, "call_id"),
+            name=text(record, "tool_name"),
+            arguments={key[4:]: value for key, value in record.items() if key.startswith("arg.")},
+            disposition=text(record, "disposition"),
+        )
+        for record in _parts(debug, "ToolCallRecord")
+    ]
+    # Ids start again in each node, so a result goes to the first such call that has none.
+    for result in _parts(debug, "ToolResultComponent"):
+        id, name = text(result, "call_id"), text(result, "tool_name")
+        for call in calls:
+            if call.id == id and name in ("", call.name) and call.result is None:
+                call.result = text(result, "text")
+                break
+    return calls
+
+
+def _parts(debug: Json, kind: str) -> list[Json]:
+    components = tables(debug, "interaction", "components")
+    return [component for component in components if component.get("_type") == kind]

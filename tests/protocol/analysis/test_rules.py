@@ -1,0 +1,119 @@
+import pytest
+
+from tryll_protocol.analysis.rules import judge, parse_rules
+from tryll_protocol.errors import FormatError
+from tryll_protocol.turns.turn import Node, ToolCall, Turn
+
+
+def turn(**fields):
+    usual = {
+        "id": "2:7:3", "epoch": 2, "agent_id": 7, "label": "Barnaby", "first_seq": 1, "last_seq": 9,
+        "started_at": 0, "status": "success", "complete": True, "has_diagnostics": True,
+        "input": "How much?", "answer": "Five gold.", "duration_ms": 500, "ttft_ms": 120,
+        "prompt_tokens": 200, "output_tokens": 12,
+        "nodes": [Node(name="talk")], "tool_calls": [ToolCall(name="price")],
+    }  # fmt: skip
+    return Turn(**usual | fields)
+
+
+def verdicts(body, **fields):
+    return judge(turn(**fields), parse_rules(f"[[rule]]\n{body}", "rules.toml"))
+
+
+@pytest.mark.parametrize(
+    ("kept", "broken", "fault"),
+    [
+        (
+            'status = "Success"',
+            'status = "pause_timed_out"',
+            "the status is success, not pause_timed_out",
+        ),
+        (
+            "max_ttft_ms = 120",
+            "max_ttft_ms = 119.5",
+            "the first token took 120 ms, over the budget of 119.5",
+        ),
+        (
+            "max_duration_ms = 500",
+            "max_duration_ms = 0",
+            "the turn took 500 ms, over the budget of 0",
+        ),
+        (
+            "max_prompt_tokens = 200",
+            "max_prompt_tokens = 9",
+            "the prompts held 200 tokens, over the budget of 9",
+        ),
+        (
+            "max_output_tokens = 12",
+            "max_output_tokens = 9",
+            "12 tokens were generated, over the budget of 9",
+        ),
+        ('must_contain = "FIVE"', 'must_contain = ["five", "six"]', 'the answer lacks "six"'),
+        ("must_not_contain = 5", 'must_not_contain = "Gold"', 'the answer contains "Gold"'),
+        ("must_match = '^F'", "must_match = '^f'", "the answer does not match '^f'"),
+        (r"must_not_match = '\d'", "must_not_match = 'g.ld'", "the answer matches 'g.ld'"),
+        ('must_call = "price"', 'must_call = "sell"', "the tool sell was not called"),
+        ('must_not_call = "sell"', 'must_not_call = "price"', "the tool price was called"),
+        ('must_run = "talk"', 'must_run = "lore"', "the node lore did not run"),
+        ('must_not_run = "lore"', 'must_not_run = "talk"', "the node talk ran"),
+    ],
+)
+def test_each_check_passes_and_fails(kept, broken, fault):
+    assert [verdict.failures for verdict in verdicts(kept) + verdicts(broken)] == [[], [fault]]
+
+
+def test_a_rule_can_demand_a_whole_recording():
+    rule = "no_gaps = true\ndiagnostics = true"
+    assert verdicts(rule)[0].passed
+    (verdict,) = verdicts(rule, gaps=["overflow"], has_diagnostics=False)
+    assert verdict.failures == ["a capture gap touched it (overflow)", "it has no diagnostics"]
+
+
+def test_what_was_not_recorded_is_named_as_unchecked():
+    rule = 'max_prompt_tokens = 1\nmust_not_run = "lore"'
+    (verdict,) = verdicts(rule, prompt_tokens=None, has_diagnostics=False)
+    assert (verdict.passed, verdict.unchecked) == (True, ["max_prompt_tokens", "must_not_run"])
+
+
+@pytest.mark.parametrize(
+    ("scope", "applies"),
+    [
+        ("agent = 7", True),
+        ('agent = ["Maren", "barnaby"]', True),
+        ('agent = "2:7"', True),
+        ('agent = "1:7"', False),
+        ('input_contains = ["price", "how much"]', True),
+        ('input_contains = "price"', False),
+    ],
+)
+def test_a_rule_applies_to_the_turns_that_it_names(scope, applies):
+    assert len(verdicts(f"{scope}\nno_gaps = true")) == applies
+
+
+@pytest.mark.parametrize(
+    ("toml", "complaint"),
+    [
+        ("", "it has no rules"),
+        ("[[rule]", "is not TOML"),
+        ("max_ttft_ms = 5", "`max_ttft_ms` is outside any rule"),
+        ("[[rules]]\nno_gaps = true", "`rules` is outside any rule"),
+        ("[[rule]]\nname = 'x'", "rule 1: it checks nothing"),
+        ("[[rule]]\nmax_ttft = 5", "did you mean max_ttft_ms?"),
+        ("[[rule]]\nmax_ttft_ms = '5'", "`max_ttft_ms` takes a number"),
+        ("[[rule]]\nmax_ttft_ms = nan", "max_ttft_ms"),
+        ("[[rule]]\nmax_ttft_ms = true", "`max_ttft_ms` takes a number"),
+        ("[[rule]]\nmax_ttft_ms = -1", "from 0 up"),
+        ("[[rule]]\nno_gaps = 'yes'", "`no_gaps` takes true or false"),
+        ('[[rule]]\nmust_match = "\\d"', "in 'single quotes'"),
+        ('[[rule]]\nmust_not_match = "\\bAI\\b"', "in 'single quotes'"),
+        ("[[rule]]\nmust_contain = ''", "must_contain"),
+        ("[[rule]]\nstatus = 'ok'", '"ok" is not a status'),
+        ("[[rule]]\nmust_match = '('", "is not a regular expression"),
+        ("[[rule]]\nname = 'a'\nno_gaps = true\n" * 2, "rule 2: an earlier rule is also named"),
+    ],
+)
+def test_a_faulty_file_is_refused_by_name(toml, complaint):
+    with pytest.raises(FormatError) as refusal:
+        parse_rules(toml, "rules.toml")
+    assert str(refusal.value).startswith("rules.toml")
+    assert complaint in str(refusal.value)
