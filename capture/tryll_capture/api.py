@@ -8,7 +8,7 @@ from typing import Any, Self, TypeVar
 
 from msgspec.structs import asdict
 
-from tryll_capture.reading.source import Selection, Source, open_source
+from tryll_capture.reading.opening import Selection, Source, open_source
 from tryll_capture.reading.turns import RecordReader, iter_actions, iter_records, load_rules
 from tryll_capture.settings import load_settings
 from tryll_protocol.analysis.rules import Rule, Verdict, judge

@@ -9,7 +9,7 @@ from tryll_capture.export.job import ExportJob
 from tryll_capture.journal import records, store
 from tryll_capture.journal.retention import Limits
 from tryll_capture.journal.writer import Run, Writer
-from tryll_capture.reading.source import Selection, open_source
+from tryll_capture.reading.opening import Selection, open_source
 from tryll_capture.settings import Settings
 from tryll_protocol.schema.core import CORE
 from tryll_protocol.wire.message import Message

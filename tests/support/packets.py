@@ -8,7 +8,7 @@ from typing import NamedTuple
 from tests.support import talk
 from tryll_capture.journal import records
 from tryll_capture.relay.intake import Intake
-from tryll_capture.relay.taps.packets.recording import Recording
+from tryll_capture.relay.taps.packets.decoder import Recording
 from tryll_capture.system.clock import Clock
 from tryll_protocol.errors import FormatError
 from tryll_protocol.wire.framing import frame

@@ -14,8 +14,8 @@ from tryll_capture.settings import Settings
 from tryll_protocol.text import one_line
 
 if TYPE_CHECKING:
-    from tryll_capture.journal.reader import Source
     from tryll_capture.journal.selection import Selection
+    from tryll_capture.journal.source import Source
 
 _FILTERS = "Filters"
 
@@ -76,7 +76,7 @@ def reading(
 ) -> Iterator["Source"]:
     """The source, after its warnings. If it lacks the newest traffic, the command ends with 2."""
     from tryll_capture.control.status import Unmet
-    from tryll_capture.reading.source import open_source
+    from tryll_capture.reading.opening import open_source
 
     with open_source(file, settings, missing_ok=missing_ok) as source:
         for warning in source.warnings():

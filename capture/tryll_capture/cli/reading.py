@@ -10,7 +10,7 @@ from typer import Option
 
 from tryll_capture.cli import options
 from tryll_capture.cli.options import print_json, reading, remark, selection_of
-from tryll_capture.journal.reader import Source
+from tryll_capture.journal.source import Source
 from tryll_capture.reading.turns import iter_with_findings, load_turn, load_with_findings
 from tryll_capture.settings import load_settings
 from tryll_capture.terminal import listing

@@ -16,7 +16,7 @@ from tryll_capture.cli.options import (
     remark,
 )
 from tryll_capture.doctor import examine
-from tryll_capture.reading.source import load_setup
+from tryll_capture.reading.opening import load_setup
 from tryll_capture.settings import load_settings
 from tryll_protocol.errors import FormatError
 from tryll_protocol.schema.describe import changes_from_core, counts, listing

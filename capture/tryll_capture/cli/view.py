@@ -38,7 +38,7 @@ def view(
 
     import anyio
 
-    from tryll_capture.reading.source import open_source
+    from tryll_capture.reading.opening import open_source
     from tryll_capture.viewer.serve import serve
 
     if not file:  # A journal that cannot be read is told here, not in the page.

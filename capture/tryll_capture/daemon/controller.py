@@ -10,7 +10,7 @@ from anyio.to_thread import run_sync
 from msgspec.structs import replace
 
 from tryll_capture.control.status import STILL_READ, Status, Unmet, status_of
-from tryll_capture.daemon.courier import PATIENCE_S, Courier
+from tryll_capture.daemon.supervisor import PATIENCE_S, Courier
 from tryll_capture.journal.records import Clear, Command, Discard, Flush, Stop, mode_after
 from tryll_capture.relay.intake import Intake
 from tryll_protocol.agent_log.model import State

@@ -14,10 +14,10 @@ import structlog
 from tryll_capture.control import presence
 from tryll_capture.control.server import control_routes, serving
 from tryll_capture.control.status import Unmet
-from tryll_capture.daemon import way_in
+from tryll_capture.daemon import taps
 from tryll_capture.daemon.controller import Controller
-from tryll_capture.daemon.courier import PATIENCE_S, Courier
 from tryll_capture.daemon.listeners import Listeners, listening
+from tryll_capture.daemon.supervisor import PATIENCE_S, Courier
 from tryll_capture.export.downloads import export_route
 from tryll_capture.journal import store
 from tryll_capture.journal.locks import writer_lock
@@ -26,7 +26,7 @@ from tryll_capture.journal.retention import Limits
 from tryll_capture.journal.tables import Ledger
 from tryll_capture.journal.writer import Run
 from tryll_capture.project import Setup
-from tryll_capture.reading.source import load_setup
+from tryll_capture.reading.opening import load_setup
 from tryll_capture.relay.backlog import Backlog
 from tryll_capture.relay.intake import Intake
 from tryll_capture.settings import Settings
@@ -45,7 +45,7 @@ log = structlog.get_logger()
 
 def run_daemon(settings: Settings) -> None:
     """Returns when the daemon is told to stop, or at the end of a packet capture file."""
-    way_in.check_flags(settings)
+    taps.check_flags(settings)
     with (
         logging_to_stderr(settings.log_format, settings.log_level),
         presence.claim(settings.journal_path),
@@ -53,7 +53,7 @@ def run_daemon(settings: Settings) -> None:
         ungrouped(),
     ):
         ledger = _prepare(settings.journal_path)
-        way_in.check_journal(settings, ledger)
+        taps.check_journal(settings, ledger)
         anyio.run(_live, settings, load_setup(settings), ledger, listeners)
 
 
@@ -151,7 +151,7 @@ async def _serve(
     with suppress(Unmet):  # traffic must flow even if the recorder cannot start
         await controller.courier.deliver(Flush())
     async with anyio.create_task_group() as tasks:
-        await tasks.start(way_in.tap, settings, setup.schema, listeners.game, controller)
+        await tasks.start(taps.tap, settings, setup.schema, listeners.game, controller)
         async with (
             viewer_routes(settings, token) as pages,
             serving([*routes, *pages], listeners.control, token),

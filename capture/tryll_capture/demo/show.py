@@ -12,7 +12,7 @@ from tryll_capture.demo.game import play
 from tryll_capture.demo.server import simulated_server
 from tryll_capture.demo.story import PUZZLE
 from tryll_capture.export.job import ExportJob
-from tryll_capture.reading.source import open_source
+from tryll_capture.reading.opening import open_source
 from tryll_capture.settings import Settings
 from tryll_capture.system.files import replacing
 from tryll_capture.system.signals import on_interrupt

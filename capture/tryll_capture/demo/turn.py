@@ -7,8 +7,8 @@ from collections.abc import Awaitable, Callable
 
 import anyio
 
-from tryll_capture.demo import diagnostics
-from tryll_capture.demo.diagnostics import SAMPLING, Context, tokens_of
+from tryll_capture.demo import node_reports
+from tryll_capture.demo.node_reports import SAMPLING, Context, tokens_of
 from tryll_capture.demo.story import TOOLS, Line, NodeType, Npc
 from tryll_capture.peer import Peer
 from tryll_protocol.agent_log.tracker import INFERENCE_FAILED
@@ -45,7 +45,7 @@ class Turn:
         self._status, self._result = "Success", ""
         self._hints: list[Payload] = []
         self._dialogue: list[Payload] = [{"role": "user", "content": line.says}]
-        self._components = [diagnostics.slot_component("user_message", line.says)]
+        self._components = [node_reports.slot_component("user_message", line.says)]
         self._start = self._due = time.perf_counter()
         self._tokens = 0
         self._report: Payload = {
@@ -86,15 +86,15 @@ class Turn:
 
     async def _retrieve(self, node: str) -> _Outcome:
         await self._spend(SEARCH_S)
-        found = diagnostics.retrieval(self._line.says, self._line.nearest)
+        found = node_reports.retrieval(self._line.says, self._line.nearest)
         if results := found["output"]["results"]:
             self._hint("Use what you know:" + "".join(f"\n- {hit['text']}" for hit in results))
-            self._components.append(diagnostics.knowledge_component(results))
+            self._components.append(node_reports.knowledge_component(results))
         return "found" if results else "not_found", found
 
     async def _classify(self, node: str) -> _Outcome:
         await self._spend(SEARCH_S)
-        found = diagnostics.classification(self._line.says, self._line.nearest)
+        found = node_reports.classification(self._line.says, self._line.nearest)
         if winner := found["output"]["classification"].get("winner"):
             intent, record = winner["intent"], {"record_id": winner["id"]}
             record |= {"record_index": winner["index"], "distance": winner["distance"]}
@@ -107,11 +107,11 @@ class Turn:
         calls = []
         if call := self._line.call:
             self._agent.calls += 1
-            calls.append(diagnostics.model_call(call, f"c{self._agent.calls:08x}"))
+            calls.append(node_reports.model_call(call, f"c{self._agent.calls:08x}"))
             self._report["tool_calls"].append({"name": call.tool, "params": call.arguments})
         written = f"{call.tool} {calls[0]['arguments_json']}" if call else "none"
         found, _ = await self._infer(node, written, tools=len(TOOLS))
-        found |= {"output": {"tool_calls": calls}, "parameters": diagnostics.tool_parameters()}
+        found |= {"output": {"tool_calls": calls}, "parameters": node_reports.tool_parameters()}
         return "tool_called" if call and self._status == "Success" else "no_tool_called", found
 
     async def _await_result(self, node: str, call: Payload) -> None:
@@ -126,7 +126,7 @@ class Turn:
         await self._woken.wait()
         self._due = time.perf_counter()
         self._report |= {"paused_duration_s": _since(began), "pause_count": 1}
-        self._components += diagnostics.tool_components(self._line.call, call["id"], self._result)
+        self._components += node_reports.tool_components(self._line.call, call["id"], self._result)
         self._dialogue.append({"role": "assistant", "content": "", "tool_calls": [call]})
         self._dialogue.append({"role": "tool", "content": self._result})
 
@@ -139,7 +139,7 @@ class Turn:
         else:
             await self._send("AnswerText", text="", is_delta=True, is_final=True, node_name=node)
         self._dialogue.append({"role": "assistant", "content": text})
-        self._components.append(diagnostics.slot_component(node, text))
+        self._components.append(node_reports.slot_component(node, text))
         return "default", found | {"output": {"text": text}, "parameters": SAMPLING | {"seed": 42}}
 
     async def _generate_and_speak(self, node: str) -> _Outcome:

@@ -11,7 +11,7 @@ from tryll_capture.doctor.editor import check_client, check_project
 from tryll_capture.doctor.finding import OR_SNIFF, Finding, fault
 from tryll_capture.doctor.ports import check_feed, check_listen, check_upstream, same_place
 from tryll_capture.project import Setup
-from tryll_capture.reading.source import Source, load_setup, open_source
+from tryll_capture.reading.opening import Source, load_setup, open_source
 from tryll_capture.settings import Settings
 from tryll_capture.system.address import Endpoint
 from tryll_protocol.errors import TryllError

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Self
 
 from tryll_capture.export.request import AGENT_LOG, FORMATS, ExportRequest
-from tryll_capture.journal.reader import Source
 from tryll_capture.journal.selection import EVERYTHING, Selection
+from tryll_capture.journal.source import Source
 from tryll_capture.reading.turns import read_ahead
 from tryll_capture.settings import Settings
 from tryll_protocol.redaction.redactor import Redactor

@@ -9,7 +9,7 @@ import msgspec
 
 from tryll_capture.export.job import ExportJob
 from tryll_capture.export.request import Order
-from tryll_capture.reading.source import open_source
+from tryll_capture.reading.opening import open_source
 from tryll_capture.system.children import yield_to_the_game
 from tryll_protocol.errors import TryllError
 

@@ -4,7 +4,7 @@ from itertools import count
 
 from msgspec import Struct
 
-from tryll_capture.journal.names import find_agent, no_such_turn
+from tryll_capture.journal.lookup import find_agent, no_such_turn
 from tryll_capture.journal.records import Refusal
 from tryll_capture.journal.snapshot import Snapshot
 from tryll_capture.journal.tables import UNOWNED, Pool, seqs_of_turns

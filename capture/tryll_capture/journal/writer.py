@@ -7,11 +7,11 @@ from msgspec import Struct
 
 from tryll_capture.journal import records, store
 from tryll_capture.journal.epochs import Epochs
-from tryll_capture.journal.names import find_agent, no_such_turn
+from tryll_capture.journal.ingest import Scribe
+from tryll_capture.journal.lookup import find_agent, no_such_turn
 from tryll_capture.journal.records import Batch, Command, Refusal
 from tryll_capture.journal.retention import Limits, Retention
 from tryll_capture.journal.rows import Rows
-from tryll_capture.journal.scribe import Scribe
 from tryll_capture.journal.tables import Local
 from tryll_protocol.agent_log.model import Evicted, Exporter, RetentionInfo
 from tryll_protocol.schema.core import CORE

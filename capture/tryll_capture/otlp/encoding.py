@@ -9,7 +9,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, ArrayValue, KeyValue
 from opentelemetry.proto.trace.v1 import trace_pb2 as otlp
 
-from tryll_capture.journal.reader import Source
+from tryll_capture.journal.source import Source
 from tryll_capture.reading.turns import RecordReader
 from tryll_capture.version import VERSION
 from tryll_protocol.agent_log.model import TurnRow

@@ -16,12 +16,12 @@ from msgspec.structs import replace
 from tryll_capture.export.job import redactor_for
 from tryll_capture.journal import store
 from tryll_capture.journal.otlp_progress import Cursor
-from tryll_capture.journal.reader import Source
 from tryll_capture.journal.snapshot import Erased, Snapshot
+from tryll_capture.journal.source import Source
 from tryll_capture.otlp.client import Answer, Client
 from tryll_capture.otlp.encoding import MAX_TURNS, Batch, TurnEncoder, batched
 from tryll_capture.otlp.target import Target
-from tryll_capture.reading.source import lens_of, load_setup
+from tryll_capture.reading.opening import lens_of, load_setup
 from tryll_capture.settings import Settings
 from tryll_protocol.agent_log.model import TurnRow
 from tryll_protocol.errors import TryllError

@@ -5,7 +5,7 @@ from functools import cache
 from itertools import islice
 from typing import NamedTuple
 
-from tryll_capture.journal.reader import Source
+from tryll_capture.journal.source import Source
 from tryll_capture.page import present
 from tryll_capture.page.search import find
 from tryll_capture.page.shapes import Detail, Entry, Filter, Match

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from tryll_capture.export.request import FORMATS
-from tryll_capture.journal.reader import Source
+from tryll_capture.journal.source import Source
 from tryll_capture.page import present
 from tryll_capture.page.shapes import Agent, Connection, Overview
 from tryll_protocol.agent_log.model import Header, default_label

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from tryll_capture.journal.names import no_such_turn
-from tryll_capture.journal.reader import Source
+from tryll_capture.journal.lookup import no_such_turn
 from tryll_capture.journal.records import Refusal
 from tryll_capture.journal.selection import END, EVERYTHING, Selection
+from tryll_capture.journal.source import Source
 from tryll_capture.system.files import read_text
 from tryll_protocol.agent_log.envelope import capture_gap
 from tryll_protocol.agent_log.model import AgentRow, Event, TurnRow

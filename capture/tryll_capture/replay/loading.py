@@ -4,8 +4,8 @@ import sqlite3
 from collections.abc import Callable, Iterator
 
 from tryll_capture.journal.tables import Form
-from tryll_capture.reading.source import Selection, Source
-from tryll_capture.replay.recording import Recording
+from tryll_capture.reading.opening import Selection, Source
+from tryll_capture.replay.recorded_epoch import Recording
 from tryll_protocol.agent_log.model import Event
 from tryll_protocol.errors import TryllError
 

@@ -8,7 +8,7 @@ import anyio
 
 from tryll_capture.peer import Peer, serve
 from tryll_capture.replay.playback import GRACE_S, Stage
-from tryll_capture.replay.recording import Recording
+from tryll_capture.replay.recorded_epoch import Recording
 from tryll_capture.replay.session import attend
 from tryll_capture.system.address import Endpoint
 from tryll_protocol.errors import FormatError

@@ -6,7 +6,7 @@ import anyio
 from anyio.abc import TaskGroup
 
 from tryll_capture.replay.playback import GIVE_LAYOUTS, NOT_RECORDED, Playback, Stage
-from tryll_capture.replay.recording import Key, Recording
+from tryll_capture.replay.recorded_epoch import Key, Recording
 from tryll_protocol.agent_log.envelope import METADATA
 from tryll_protocol.agent_log.model import Event
 from tryll_protocol.errors import DecodeError, FormatError

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from heapq import merge
 
-from tryll_capture.journal.reader import Source
 from tryll_capture.journal.records import Refusal
 from tryll_capture.journal.selection import Selection
 from tryll_capture.journal.snapshot import Erased
+from tryll_capture.journal.source import Source
 from tryll_capture.reading.turns import RecordReader, examine, iter_turns
 from tryll_protocol.agent_log.model import Event, TurnRow
 from tryll_protocol.analysis.findings import Finding, Lookout, findings

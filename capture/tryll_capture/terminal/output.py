@@ -9,7 +9,7 @@ import msgspec
 from rich.console import Console
 from rich.text import Text
 
-from tryll_capture.journal.reader import Source
+from tryll_capture.journal.source import Source
 from tryll_protocol.text import one_line, plural, printable
 
 _STATUS_STYLES = {"success": "green", "error": "red"}

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
-from tryll_capture.journal.reader import Source
 from tryll_capture.journal.selection import END, EVERYTHING, Selection
+from tryll_capture.journal.source import Source
 from tryll_capture.reading.turns import iter_turns
 from tryll_capture.terminal.junit import JUnit
 from tryll_capture.terminal.output import line

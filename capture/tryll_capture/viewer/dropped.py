@@ -13,7 +13,7 @@ from starlette.exceptions import HTTPException
 
 from tryll_capture.settings import Settings
 from tryll_capture.system.files import create_private
-from tryll_capture.viewer.reader import Assignment, Reader
+from tryll_capture.viewer.query_process import Assignment, Reader
 from tryll_protocol.errors import TryllError
 
 MAX_BYTES = 1024**3

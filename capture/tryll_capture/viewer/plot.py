@@ -2,7 +2,7 @@
 
 import time
 
-from tryll_capture.journal.reader import Source
+from tryll_capture.journal.source import Source
 from tryll_capture.page.present import tokens_per_s
 from tryll_capture.page.shapes import Filter, Plot, Point
 from tryll_capture.viewer.timeline import SLICE_S, TURN_TIME, turn_condition

@@ -22,7 +22,7 @@ from tryll_capture.page import assets
 from tryll_capture.settings import Settings
 from tryll_capture.viewer import renewal
 from tryll_capture.viewer.dropped import DroppedFiles
-from tryll_capture.viewer.reader import Assignment, Reader
+from tryll_capture.viewer.query_process import Assignment, Reader
 
 IDLE_S = 30.0
 """A tab that is in sight asks several times a second, and one that is hidden not at all."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import msgspec
 
-from tryll_capture.journal.reader import Source
+from tryll_capture.journal.source import Source
 from tryll_capture.journal.tables import Form, Pool
 from tryll_capture.page.entries import HEADS, Entries, Head
 from tryll_capture.page.shapes import AskNews, AskPage, Entry, Filter, News, Page

@@ -8,18 +8,18 @@ from pathlib import Path
 
 import msgspec
 
-from tryll_capture.journal.reader import Source
 from tryll_capture.journal.records import Refusal
 from tryll_capture.journal.snapshot import Erased
+from tryll_capture.journal.source import Source
 from tryll_capture.page.entries import Entries
 from tryll_capture.page.overview import overview
 from tryll_capture.page.shapes import AskNews, AskPage, AskPlot, AskTurn, Filter, News, Query
-from tryll_capture.reading.source import open_source
+from tryll_capture.reading.opening import open_source
 from tryll_capture.reading.turns import RecordReader
 from tryll_capture.system.children import yield_to_the_game
 from tryll_capture.viewer import timeline
 from tryll_capture.viewer.plot import Plotter
-from tryll_capture.viewer.reader import HEAD, Answer, Assignment
+from tryll_capture.viewer.query_process import HEAD, Answer, Assignment
 from tryll_protocol.errors import TryllError
 
 _decode_query = msgspec.json.Decoder(Query).decode

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
-from tryll_protocol.agent_log.lanes import Item, Lane, normalise
+from tryll_protocol.agent_log.normalise import Item, Lane, normalise
 from tryll_protocol.agent_log.parse import Part
 
 MAX_DIFFERENCES = 20

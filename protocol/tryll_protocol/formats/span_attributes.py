@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from tryll_protocol.turns.diagnostics import parse_arguments
+from tryll_protocol.turns.debug_info import parse_arguments
 from tryll_protocol.turns.turn import Hit, Node, PromptMessage, Retrieval, Tool, ToolCall, Turn
 from tryll_protocol.turns.values import number, text
 

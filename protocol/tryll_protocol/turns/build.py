@@ -9,7 +9,7 @@ from tryll_protocol.agent_log.tracker import ANSWERS, INFERENCE_FAILED
 from tryll_protocol.redaction.redactor import Redactor
 from tryll_protocol.turns.agent import Setup, accepted
 from tryll_protocol.turns.calls import Waits, merge_calls
-from tryll_protocol.turns.diagnostics import offered_tools, read_calls, read_nodes
+from tryll_protocol.turns.debug_info import offered_tools, read_calls, read_nodes
 from tryll_protocol.turns.turn import (
     Ending,
     Fold,

@@ -22,7 +22,7 @@ from tryll_capture.journal import records
 from tryll_capture.journal.snapshot import Erased
 from tryll_capture.otlp import client
 from tryll_capture.otlp.once import send_once
-from tryll_capture.reading.source import Selection
+from tryll_capture.reading.opening import Selection
 from tryll_capture.settings import Settings
 from tryll_protocol.errors import TryllError
 from tryll_protocol.redaction.redactor import Redactor

@@ -15,7 +15,7 @@ from tests.support.scenes import (
 )
 from tests.support.talk import ask, done, m
 from tryll_capture.journal import records
-from tryll_capture.reading.source import Selection
+from tryll_capture.reading.opening import Selection
 from tryll_capture.reading.turns import (
     RecordReader,
     iter_with_findings,

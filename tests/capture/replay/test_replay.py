@@ -21,7 +21,7 @@ from tests.support.talk import (
 from tryll_capture.peer import dial
 from tryll_capture.replay import playback
 from tryll_capture.replay.playback import NOT_RECORDED
-from tryll_capture.replay.recording import Recording
+from tryll_capture.replay.recorded_epoch import Recording
 from tryll_capture.replay.server import Replay
 from tryll_capture.system.address import Endpoint
 from tryll_protocol.agent_log.model import AgentRow, Event, Header

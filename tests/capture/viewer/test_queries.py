@@ -13,7 +13,7 @@ from tryll_capture.page import entries
 from tryll_capture.reading.turns import iter_with_findings
 from tryll_capture.settings import Settings
 from tryll_capture.viewer import plot, timeline
-from tryll_capture.viewer.reader import Assignment
+from tryll_capture.viewer.query_process import Assignment
 from tryll_capture.viewer.worker import Desk
 
 

@@ -17,7 +17,7 @@ from tests.support.talk import opening, turn
 from tests.support.viewing import viewing
 from tryll_capture.settings import Settings
 from tryll_capture.viewer import dropped
-from tryll_capture.viewer.reader import Assignment, Reader
+from tryll_capture.viewer.query_process import Assignment, Reader
 
 NEWS = b'{"ask": "news"}'
 

@@ -6,7 +6,7 @@ from tryll_capture.relay.intake import Connection
 from tryll_protocol.errors import DecodeError
 from tryll_protocol.schema.model import Direction, Schema
 from tryll_protocol.wire.codec import read_hello
-from tryll_protocol.wire.diagnostics import force_diagnostics
+from tryll_protocol.wire.enable_diagnostics import force_diagnostics
 
 
 class DiagnosticsRewriter:

@@ -8,9 +8,9 @@ import anyio
 from anyio.abc import TaskStatus
 
 from tryll_capture.relay.intake import Intake
+from tryll_capture.relay.taps.packets.decoder import Recording
 from tryll_capture.relay.taps.packets.dumpcap import sniffing
 from tryll_capture.relay.taps.packets.inputs import Receive, reading
-from tryll_capture.relay.taps.packets.recording import Recording
 from tryll_capture.settings import Settings
 from tryll_protocol.errors import FormatError, TryllError
 

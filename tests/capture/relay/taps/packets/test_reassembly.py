@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from tests.support import talk
 from tests.support.packets import ACK, RST, START, Heard, Wire, framed, hear, pcap, said
 from tryll_capture.journal.records import Closed, Gap, Traffic
-from tryll_capture.relay.taps.packets import sieve
+from tryll_capture.relay.taps.packets import connections
 
 OPENING = talk.opening()
 ASK, DONE = talk.ask(3, 7, "Who goes there?"), talk.done(3, 7)
@@ -172,7 +172,7 @@ def test_an_illegal_length_ends_the_decoding_of_its_direction():
 
 
 def test_memory_is_bounded_behind_a_hole_that_no_clock_gives_up(monkeypatch):
-    monkeypatch.setattr(sieve, "MAX_HELD", 2**20)
+    monkeypatch.setattr(connections, "MAX_HELD", 2**20)
     wire, heard, big = Wire(clock=count(START, 0)), Heard(), talk.token(3, 7, "x" * 50_000)
     heard.recording.feed(pcap(wire.open() + wire.say(*OPENING, ASK)))
     wire.say(ONE)

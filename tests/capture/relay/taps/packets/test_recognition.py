@@ -5,7 +5,7 @@ import pytest
 from tests.support import talk
 from tests.support.packets import START, Heard, Wire, framed, hear, pcap, said
 from tryll_capture.journal.records import Gap, ServerNews
-from tryll_capture.relay.taps.packets import sieve
+from tryll_capture.relay.taps.packets import connections
 
 TALK = [*talk.opening(), *talk.turn(3, 7, "Ahoy")]
 STORY = said("opened", *TALK, "closed")
@@ -96,7 +96,7 @@ def test_the_log_tells_of_it_beside_the_sessions_that_were_recorded(seconds_late
     later = Wire(port=50_001, clock=count(START + 10**5 + seconds_later * 10**6, 1000))
     heard = hear(Wire().whole(*TALK)[6:] + later.whole(*TALK))
     (news,) = heard.of(ServerNews)
-    assert news.payload == {"state": "failed", "reason": sieve.UNRECOGNISED}
+    assert news.payload == {"state": "failed", "reason": connections.UNRECOGNISED}
     assert (heard.story(), heard.of(Gap)) == (STORY, [])
 
 
@@ -131,7 +131,7 @@ def test_a_capture_with_no_session_says_why(capture, why):
 
 
 def test_past_the_limit_the_quietest_connection_is_let_go_with_a_gap(monkeypatch):
-    monkeypatch.setattr(sieve, "MAX_CONNECTIONS", 2)
+    monkeypatch.setattr(connections, "MAX_CONNECTIONS", 2)
     clock = count(START, 1000)
     wires = [Wire(port=port, clock=clock) for port in (1, 2, 3)]
     heard = hear([segment for wire in wires for segment in wire.open() + wire.say(*TALK)])

@@ -13,7 +13,7 @@ from tryll_protocol.errors import DecodeError
 from tryll_protocol.schema.core import CORE
 from tryll_protocol.schema.model import Field, Table
 from tryll_protocol.wire.codec import Decoder
-from tryll_protocol.wire.diagnostics import force_diagnostics
+from tryll_protocol.wire.enable_diagnostics import force_diagnostics
 from tryll_protocol.wire.framing import MAX_FRAME
 from tryll_protocol.wire.writer import Encoder
 

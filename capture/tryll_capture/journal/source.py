@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from tryll_capture.journal.names import find_agent
+from tryll_capture.journal.lookup import find_agent
 from tryll_capture.journal.render import COLUMNS, OWNERS, Lens, Renderer
 from tryll_capture.journal.rows import Agent, Turn
 from tryll_capture.journal.selection import END, EVERYTHING, Scope, Selection

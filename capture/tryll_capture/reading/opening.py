@@ -13,11 +13,11 @@ from tryll_capture import project
 from tryll_capture.control.client import Daemon
 from tryll_capture.journal import store
 from tryll_capture.journal.importer import import_log, scratch_database
-from tryll_capture.journal.reader import Source
 from tryll_capture.journal.records import Flush
 from tryll_capture.journal.render import Lens
 from tryll_capture.journal.selection import EVERYTHING, Selection
 from tryll_capture.journal.snapshot import Snapshot
+from tryll_capture.journal.source import Source
 from tryll_capture.settings import Settings
 from tryll_capture.system.files import read_chunks
 from tryll_capture.version import VERSION

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from tryll_capture.relay.intake import Intake
 from tryll_capture.relay.taps.packets.capture_file import CaptureReader
+from tryll_capture.relay.taps.packets.connections import RECONNECT, UNRECOGNISED, Sieve
 from tryll_capture.relay.taps.packets.segments import LINK_TYPES, segment_in
-from tryll_capture.relay.taps.packets.sieve import RECONNECT, UNRECOGNISED, Sieve
 from tryll_protocol.errors import FormatError
 
 _CAPTURE_ON = "capture on a loopback or Ethernet interface"
