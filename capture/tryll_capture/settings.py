@@ -76,7 +76,7 @@ _CURES: dict[Any, str] = {
 }
 _PATHS = ("journal", "pcap", "project", "schema")
 _SCHEMES = {"listen": ("tcp", "ws"), "upstream": ("tcp", "ws", "wss"), "connect": ("ws", "wss")}
-_WAYS_IN = ({"listen", "upstream"}, {"connect"}, {"pcap"}, {"sniff", "sniff_filter"})
+_TAPS = ({"listen", "upstream"}, {"connect"}, {"pcap"}, {"sniff", "sniff_filter"})
 
 
 def load_settings(config: Path | None = None, **flags: Any) -> Settings:
@@ -86,8 +86,8 @@ def load_settings(config: Path | None = None, **flags: Any) -> Settings:
     layers = [_from_file(config) if config else {}, _from_environment(), _from_flags(flags)]
     values: dict[str, Any] = {}
     for layer in layers:
-        if chosen := _way_in(layer):  # it replaces the way in of the layers below
-            others = set().union(*_WAYS_IN) - chosen
+        if chosen := _tap(layer):  # it replaces the way in of the layers below
+            others = set().union(*_TAPS) - chosen
             values = {key: value for key, value in values.items() if key not in others}
         values |= layer
     return Settings(**values)
@@ -144,9 +144,9 @@ def _from_flags(flags: Mapping[str, Any]) -> dict[str, Any]:
     return {key: _checked(key, v, f"--{key.replace('_', '-')}") for key, v in given.items()}
 
 
-def _way_in(layer: Mapping[str, Any]) -> set[str]:
+def _tap(layer: Mapping[str, Any]) -> set[str]:
     given = {key for key, value in layer.items() if value}
-    ways = [way for way in _WAYS_IN if way & given]
+    ways = [way for way in _TAPS if way & given]
     if len(ways) > 1:
         names = " and ".join(min(way & given) for way in ways)
         raise TryllError(f"{names} are different ways in; choose one")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from tests.support import talk
 from tryll_capture.journal import records
 from tryll_capture.relay.intake import Intake
-from tryll_capture.relay.taps.packets.decoder import Recording
+from tryll_capture.relay.taps.packets.decoder import CaptureDecoder
 from tryll_capture.system.clock import Clock
 from tryll_protocol.errors import FormatError
 from tryll_protocol.wire.framing import frame
@@ -96,7 +96,7 @@ class Heard:
         self.records, self.warnings = [], []
         self.offer = self.put = self.records.append
         self.intake = Intake(self, Clock(), 0)
-        self.recording = Recording("the file", self.intake, self.warnings.append, live=live)
+        self.recording = CaptureDecoder("the file", self.intake, self.warnings.append, live=live)
 
     def read(self, capture):
         try:

@@ -10,7 +10,7 @@ from tryll_capture.settings import Settings, load_settings
 _DEFAULTS = Settings()
 
 
-def _way_in(metavar: str, help: str, *names: str) -> Any:
+def _tap(metavar: str, help: str, *names: str) -> Any:
     return Option(*names, metavar=metavar, help=help, rich_help_panel="Ways in")
 
 
@@ -20,21 +20,21 @@ def _limit(what: str, default: int) -> Any:
 
 def run(
     listen: Annotated[
-        str | None, _way_in("URL", f"Where the game connects (default {_DEFAULTS.listen}).")
+        str | None, _tap("URL", f"Where the game connects (default {_DEFAULTS.listen}).")
     ] = None,
     upstream: Annotated[
-        str | None, _way_in("URL", f"Where its server is (default {_DEFAULTS.upstream}).")
+        str | None, _tap("URL", f"Where its server is (default {_DEFAULTS.upstream}).")
     ] = None,
-    connect: Annotated[str | None, _way_in("URL", "A WebSocket feed to dial instead.")] = None,
-    pcap: Annotated[str | None, _way_in("FILE", "A pcap or pcapng file, or - for stdin.")] = None,
+    connect: Annotated[str | None, _tap("URL", "A WebSocket feed to dial instead.")] = None,
+    pcap: Annotated[str | None, _tap("FILE", "A pcap or pcapng file, or - for stdin.")] = None,
     sniff: Annotated[
-        str | None, _way_in("INTERFACE", "Capture packets with dumpcap; try `loopback`.")
+        str | None, _tap("INTERFACE", "Capture packets with dumpcap; try `loopback`.")
     ] = None,
     sniff_filter: Annotated[
-        str | None, _way_in("FILTER", "A capture filter, such as `tcp port 9100`.")
+        str | None, _tap("FILTER", "A capture filter, such as `tcp port 9100`.")
     ] = None,
     allow_origin: Annotated[
-        list[str] | None, _way_in("ORIGIN", "A web page that may use a ws:// listener.")
+        list[str] | None, _tap("ORIGIN", "A web page that may use a ws:// listener.")
     ] = None,
     max_turns: Annotated[int | None, _limit("Closed turns per agent", _DEFAULTS.max_turns)] = None,
     max_observations: Annotated[

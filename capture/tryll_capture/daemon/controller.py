@@ -10,7 +10,7 @@ from anyio.to_thread import run_sync
 from msgspec.structs import replace
 
 from tryll_capture.control.status import STILL_READ, Status, Unmet, status_of
-from tryll_capture.daemon.supervisor import PATIENCE_S, Courier
+from tryll_capture.daemon.supervisor import PATIENCE_S, RecorderSupervisor
 from tryll_capture.journal.records import Clear, Command, Discard, Flush, Stop, mode_after
 from tryll_capture.relay.intake import Intake
 from tryll_protocol.agent_log.model import State
@@ -32,7 +32,7 @@ log = structlog.get_logger()
 
 
 class Controller:
-    def __init__(self, journal: Path, intake: Intake, courier: Courier) -> None:
+    def __init__(self, journal: Path, intake: Intake, supervisor: RecorderSupervisor) -> None:
         self.stopping = anyio.Event()
         self.facts: dict[str, object] = {}
         """The fields of `Status` that hold for the whole run."""
@@ -41,8 +41,8 @@ class Controller:
         """How late the tap hears things. A command waits that long, so that it is a barrier."""
         self._journal = journal
         self.intake = intake
-        self.courier = courier
-        self._mode = courier.receipt.ledger.mode
+        self.supervisor = supervisor
+        self._mode = supervisor.receipt.ledger.mode
         self._began = time.monotonic()
 
     @property
@@ -53,15 +53,15 @@ class Controller:
 
     async def status(self) -> Status:
         if not self.stopping.is_set():
-            await self.courier.settle(_SETTLE_S)
-        intake, receipt = self.intake, self.courier.receipt
+            await self.supervisor.settle(_SETTLE_S)
+        intake, receipt = self.intake, self.supervisor.receipt
         missed = intake.backlog.missed
         # It looks at the disk, which the relay must never wait for.
         status = replace(await run_sync(status_of, self._journal, receipt.ledger), **self.facts)
         status.running, status.pid, status.state = True, os.getpid(), self.state
         status.connections, status.probes = len(intake.live), intake.probes
         status.missed += missed
-        status.recorder = self.courier.status
+        status.recorder = self.supervisor.status
         news = (*self.warnings, receipt.warning, intake.unreachable, status.recorder.fault)
         status.warnings += filter(None, news)
         status.hint = self.hint
@@ -77,7 +77,7 @@ class Controller:
         if (mode := mode_after(command, self._mode)) != self._mode:
             self._mode = mode
             log.info(mode)
-        await self.courier.deliver(command)
+        await self.supervisor.deliver(command)
         if isinstance(command, Clear | Discard):
             await self._scrubbed()
 
@@ -108,8 +108,8 @@ class Controller:
 
     async def _scrubbed(self) -> None:
         deadline = time.monotonic() + PATIENCE_S
-        while self.courier.receipt.ledger.unscrubbed:
+        while self.supervisor.receipt.ledger.unscrubbed:
             if time.monotonic() > deadline:
                 raise Unmet(f"{STILL_READ}; it goes as soon as that program lets go")
             await anyio.sleep(0.05)
-            await self.courier.deliver(Flush())
+            await self.supervisor.deliver(Flush())

@@ -17,7 +17,7 @@ from tryll_capture.control.status import Unmet
 from tryll_capture.daemon import taps
 from tryll_capture.daemon.controller import Controller
 from tryll_capture.daemon.listeners import Listeners, listening
-from tryll_capture.daemon.supervisor import PATIENCE_S, Courier
+from tryll_capture.daemon.supervisor import PATIENCE_S, RecorderSupervisor
 from tryll_capture.export.downloads import export_route
 from tryll_capture.journal import store
 from tryll_capture.journal.locks import writer_lock
@@ -100,7 +100,7 @@ def _assemble(settings: Settings, setup: Setup, ledger: Ledger) -> Controller:
     controller = Controller(
         settings.journal_path,
         Intake(backlog, clock, ledger.last_epoch),
-        Courier(backlog, settings.journal_path, run, ledger),
+        RecorderSupervisor(backlog, settings.journal_path, run, ledger),
     )
     controller.facts |= {
         "project": setup.project and str(setup.project.root),
@@ -124,18 +124,18 @@ def _sending(settings: Settings) -> AbstractAsyncContextManager[object]:
 @asynccontextmanager
 async def _recording(controller: Controller, patience_s: float) -> AsyncIterator[None]:
     """Raises Unmet on leaving if the recorder could not write all that it was given."""
-    courier = controller.courier
+    supervisor = controller.supervisor
     async with anyio.create_task_group() as tasks:
-        tasks.start_soon(courier.run)
+        tasks.start_soon(supervisor.run)
         try:
             yield
         finally:
             controller.intake.close_all("the capture was stopped")
             try:
-                await courier.deliver(Stop(), patience_s)
+                await supervisor.deliver(Stop(), patience_s)
             except Unmet as error:
                 raise Unmet(f"the newest messages were not recorded, since {error}") from None
-            courier.dismiss()
+            supervisor.dismiss()
             tasks.cancel_scope.deadline = anyio.current_time() + _FAREWELL_S / 2
 
 
@@ -149,7 +149,7 @@ async def _serve(
         if not is_loopback(host):
             controller.warn(f"port {port} is open to the network, on {host}")
     with suppress(Unmet):  # traffic must flow even if the recorder cannot start
-        await controller.courier.deliver(Flush())
+        await controller.supervisor.deliver(Flush())
     async with anyio.create_task_group() as tasks:
         await tasks.start(taps.tap, settings, setup.schema, listeners.game, controller)
         async with (

@@ -28,7 +28,7 @@ _PIPE_ERRORS = (anyio.BrokenResourceError, anyio.ClosedResourceError, anyio.Inco
 log = structlog.get_logger()
 
 
-class Courier:
+class RecorderSupervisor:
     def __init__(self, backlog: Backlog, journal: Path, run: Run, ledger: Ledger) -> None:
         self.receipt = Receipt(0, ledger)
         self._backlog = backlog
@@ -44,7 +44,7 @@ class Courier:
 
     @property
     def status(self) -> RecorderStatus:
-        silent = self._backlog.parcels and time.monotonic() - self._heard_at > PATIENCE_S
+        silent = self._backlog.batches and time.monotonic() - self._heard_at > PATIENCE_S
         fault = self._fault or ("the recorder is not responding" if silent else "")
         return RecorderStatus(self._pid, self._restarts, fault, self._backlog.size)
 
@@ -78,19 +78,19 @@ class Courier:
     async def run(self) -> None:
         failures, failed_at = 0, 0
         while True:
-            code, last_words = await self._employ_one()
+            code, last_words = await self._run_one()
             if self._leaving:
                 return
             self._restarts += 1
             self._report(f"the recorder ended ({last_words or f'exit code {code}'}); restarting it")
             failures = failures + 1 if failed_at == self.receipt.batch else 1
             failed_at = self.receipt.batch
-            if code == RAISED and failures > 1 and self._backlog.parcels:
+            if code == RAISED and failures > 1 and self._backlog.batches:
                 self._backlog.give_up_oldest(entirely=failures > 2)
             await anyio.sleep(min(0.05 * failures, 1.0))
             self._backlog.seal()  # so that the next recorder has something to answer
 
-    async def _employ_one(self) -> tuple[int | None, str]:
+    async def _run_one(self) -> tuple[int | None, str]:
         last_words = bytearray()
         try:
             async with child("tryll_capture.recorder") as process:
@@ -117,10 +117,10 @@ class Courier:
         with suppress(*_PIPE_ERRORS):
             await pipe.send(packed(Orders(str(self._journal), self._run, self.receipt.ledger)))
             while True:
-                if backlog.parcels and sent < backlog.sealed:
-                    parcel = backlog.parcels[max(0, sent + 1 - backlog.parcels[0].number)]
-                    sent = parcel.number
-                    await pipe.send(parcel.data)
+                if backlog.batches and sent < backlog.sealed:
+                    sealed = backlog.batches[max(0, sent + 1 - backlog.batches[0].number)]
+                    sent = sealed.number
+                    await pipe.send(sealed.data)
                 elif self._leaving:
                     return await pipe.aclose()
                 else:
@@ -160,7 +160,7 @@ class Courier:
     async def _watch(self, process: Process) -> None:
         while True:
             await anyio.sleep(_TICK_S)
-            if not self._backlog.parcels:
+            if not self._backlog.batches:
                 self._heard_at = time.monotonic()
                 if self.receipt.untidy:
                     self._backlog.seal()

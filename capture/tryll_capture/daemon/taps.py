@@ -56,7 +56,7 @@ async def tap(
 
         controller.lag_s = SNIFF_LAG_S if settings.sniff else 0.0
         controller.facts["packets"] = settings.pcap or settings.sniff
-        wait_for_room = controller.courier.wait_for_room
+        wait_for_room = controller.supervisor.wait_for_room
         await record_packets(
             settings, controller.intake, wait_for_room, controller.warn, task_status
         )

@@ -8,7 +8,7 @@ import anyio
 from anyio.abc import TaskGroup
 
 from tryll_capture.demo.story import CAST, Line, Npc
-from tryll_capture.demo.turn import Agent, Turn
+from tryll_capture.demo.turn import Agent, SimulatedTurn
 from tryll_capture.peer import Peer, serve
 from tryll_capture.system.address import Endpoint
 from tryll_protocol.errors import DecodeError
@@ -113,7 +113,7 @@ class _Session:
         says = request.payload.get("text", "")
         line = next((line for line in agent.npc.lines if line.says == says), None)
         line = line or Line(says, _UNSCRIPTED)
-        agent.turn = Turn(self._peer, agent, request.id("request_id"), line, self._speed)
+        agent.turn = SimulatedTurn(self._peer, agent, request.id("request_id"), line, self._speed)
         self._turns.start_soon(agent.turn.run)
 
     async def _cancel(self, request: Message, agent: Agent) -> None:

@@ -33,10 +33,10 @@ class Agent:
         self.history: deque[list[Payload]] = deque(maxlen=REMEMBERED_TURNS)
         self.contexts: dict[str, Context] = defaultdict(Context)
         self.calls = 0
-        self.turn: Turn | None = None
+        self.turn: SimulatedTurn | None = None
 
 
-class Turn:
+class SimulatedTurn:
     def __init__(self, peer: Peer, agent: Agent, request_id: int, line: Line, speed: float) -> None:
         self.paused = False
         self._peer, self._agent, self._line, self._speed = peer, agent, line, speed
@@ -220,10 +220,10 @@ def _since(moment: float, scale: int = 1) -> float:
     return round((time.perf_counter() - moment) * scale, 6)
 
 
-_NODES: dict[NodeType, Callable[[Turn, str], Awaitable[_Outcome]]] = {
-    "Retrieve": Turn._retrieve,
-    "ClassifyIntent": Turn._classify,
-    "ToolCall": Turn._choose_tool,
-    "Generate": Turn._generate,
-    "GenerateAndSpeak": Turn._generate_and_speak,
+_NODES: dict[NodeType, Callable[[SimulatedTurn, str], Awaitable[_Outcome]]] = {
+    "Retrieve": SimulatedTurn._retrieve,
+    "ClassifyIntent": SimulatedTurn._classify,
+    "ToolCall": SimulatedTurn._choose_tool,
+    "Generate": SimulatedTurn._generate,
+    "GenerateAndSpeak": SimulatedTurn._generate_and_speak,
 }

@@ -14,7 +14,7 @@ from tryll_capture.page.shapes import Agent, Entry, Item, Overview
 from tryll_capture.reading.turns import RecordReader, examine
 from tryll_protocol.agent_log.coalesce import coalesce, coalesce_in_order
 from tryll_protocol.agent_log.model import Event, TurnRow
-from tryll_protocol.analysis.findings import Lookout
+from tryll_protocol.analysis.findings import FindingDetector
 from tryll_protocol.errors import TryllError
 from tryll_protocol.turns.build import build_turn
 
@@ -48,7 +48,7 @@ class _Page:
         self._job = job
         self._source = job.source
         self._reader = RecordReader(job.source)
-        self._lookout = Lookout()
+        self._detector = FindingDetector()
         self._turns: Counter[str] = Counter()
         self._prompted: dict[str, str] = {}
 
@@ -59,7 +59,7 @@ class _Page:
             return self._item(present.event_entry(events[0]), events)
         record = record.redacted(job.redactor)
         turn = build_turn(record)
-        entry = present.turn_entry(turn, examine(self._source, turn, self._lookout, job.redactor))
+        entry = present.turn_entry(turn, examine(self._source, turn, self._detector, job.redactor))
         if not (job.selection.agent or job.selection.epoch or job.selection.turn):
             entry.evicted_before = head_of(self._source, turn.id).evicted_before or 0
         item = self._item(entry, record.events)

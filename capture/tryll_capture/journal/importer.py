@@ -9,7 +9,7 @@ from collections.abc import Iterable
 import msgspec
 
 from tryll_capture.journal import store
-from tryll_capture.journal.rows import Agent, Rows
+from tryll_capture.journal.rows import Rows, StoredAgent
 from tryll_capture.journal.tables import Form, Ledger, Pool, pool_of
 from tryll_protocol.agent_log.model import (
     AgentRow,
@@ -123,7 +123,7 @@ class _Importer:
             rows.complete(turn, agent, outcome_of(Message(event.type, "in", event.payload)))
             rows.close(turn)
 
-    def _follow(self, event: Event, agent: Agent | None) -> None:
+    def _follow(self, event: Event, agent: StoredAgent | None) -> None:
         key = (event.epoch, event.request_id)
         if event.type == "CreateAgentRequest":
             self._requests[key] = event.seq

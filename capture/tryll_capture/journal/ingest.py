@@ -6,7 +6,7 @@ from tryll_capture.journal import records
 from tryll_capture.journal.epochs import Epochs
 from tryll_capture.journal.records import Record, Traffic
 from tryll_capture.journal.retention import Retention
-from tryll_capture.journal.rows import Agent, Rows
+from tryll_capture.journal.rows import Rows, StoredAgent
 from tryll_capture.journal.tables import Form, Local, Pool, pool_of
 from tryll_protocol.agent_log import envelope
 from tryll_protocol.agent_log.outcome import outcome_of
@@ -23,7 +23,7 @@ _LONGEST_NAME = 64
 _HEADER_TYPES = frozenset({"ConnectionReady", "CreateSessionRequest"})
 
 
-class Scribe:
+class Ingester:
     def __init__(self, rows: Rows, epochs: Epochs, retention: Retention, schema: Schema) -> None:
         self.skew_ms = 0
         self._ledger = rows.ledger
@@ -119,7 +119,7 @@ class Scribe:
 
     def _add(
         self, seq: int, at: int, epoch: int, pool: Pool, agent_id: int, form: int, body: bytes
-    ) -> Agent | None:
+    ) -> StoredAgent | None:
         owned = agent_id and pool in (Pool.AGENT, Pool.LIFECYCLE)
         agent = self._rows.agent(epoch, agent_id) if owned else None
         self._rows.add(seq, at, self.skew_ms, epoch, pool, agent, form, body)

@@ -31,7 +31,7 @@ _decode_local = msgspec.json.Decoder(Local).decode
 _decode_exported = msgspec.json.Decoder(Event).decode
 
 
-class Lens(Struct, frozen=True):
+class RenderOptions(Struct, frozen=True):
     """What the reader's own settings bring to a source."""
 
     schema: Schema = CORE
@@ -55,10 +55,10 @@ class _Reading:
 
 
 class Renderer:
-    def __init__(self, snapshot: Snapshot, lens: Lens) -> None:
+    def __init__(self, snapshot: Snapshot, options: RenderOptions) -> None:
         self._snapshot = snapshot
-        self._lens = lens
-        self._given = _Reading(lens.schema)
+        self._options = options
+        self._given = _Reading(options.schema)
         self._stored = lru_cache(8)(self._load)
         self._reading = lru_cache(1024)(self._choose)
 
@@ -123,13 +123,15 @@ class Renderer:
             return not reading.schema.fits(protocol), reading.is_core, not reading.schema.version
 
         # A tie goes to the epoch's own, unless that is a mere guess and the user has a better one.
-        overrules = self._lens.named and not own.schema.version
+        overrules = self._options.named and not own.schema.version
         return min((self._given, own) if overrules else (own, self._given), key=doubts)
 
     def _load(self, digest: bytes) -> _Reading:
         (data,) = self._snapshot.one("SELECT data FROM schemas WHERE digest = ?", digest)
         try:
-            return _Reading(with_marks(msgspec.msgpack.decode(data, type=Schema), self._lens.marks))
+            return _Reading(
+                with_marks(msgspec.msgpack.decode(data, type=Schema), self._options.marks)
+            )
         except msgspec.DecodeError:
             raise Corrupt(self._snapshot.path) from None
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from tryll_capture.journal.rows import Agent, Rows, Turn
+from tryll_capture.journal.rows import Rows, StoredAgent, StoredTurn
 from tryll_capture.journal.tables import UNOWNED, Pool, seqs_of_turns
 
 _MIB = 1024 * 1024
@@ -44,12 +44,12 @@ class Retention:
         self._db = rows.db
         self._limits = limits
 
-    def trim_agent(self, agent: Agent) -> None:
+    def trim_agent(self, agent: StoredAgent) -> None:
         """Cheap when there is nothing to do, so it runs for every message."""
         limits = self._limits
         while agent.closed_turns > limits.turns:
             self._rows.save_agent(agent)
-            self._evict_turn(Turn(*self._oldest_closed("agent = ?", agent.id)))
+            self._evict_turn(StoredTurn(*self._oldest_closed("agent = ?", agent.id)))
         while agent.observations > limits.observations and (agent.closed_turns or agent.loose):
             self._rows.save_agent(agent)
             turn = self._oldest_closed("agent = ?", agent.id)
@@ -57,7 +57,7 @@ class Retention:
                 f"SELECT min(seq) FROM events WHERE agent = ? AND pool = {Pool.AGENT}", agent.id
             )
             if turn and turn[0] < (loose or _NEVER):
-                self._evict_turn(Turn(*turn))
+                self._evict_turn(StoredTurn(*turn))
             else:
                 self._evict_events("seq = ?", loose)
 
@@ -85,7 +85,7 @@ class Retention:
             if oldest := min(self._candidates(), key=lambda found: found[0], default=None):
                 oldest[1]()
             elif row := self._rows.one("SELECT * FROM turns ORDER BY events DESC LIMIT 1"):
-                self._evict_turn(turn := Turn(*row))
+                self._evict_turn(turn := StoredTurn(*row))
                 lost += turn.events
             elif not (self._evict_marker() or self._evict_any()):
                 break
@@ -98,7 +98,7 @@ class Retention:
         """The oldest of each sort of thing that the size limit may take without a gap."""
         one = self._rows.one
         if turn := self._oldest_closed("1"):
-            yield turn[0], partial(self._evict_turn, Turn(*turn))
+            yield turn[0], partial(self._evict_turn, StoredTurn(*turn))
         for where in (
             f"{UNOWNED} AND pool = {Pool.SESSION}",
             f"{UNOWNED} AND pool = {Pool.METADATA}",
@@ -124,7 +124,7 @@ class Retention:
         sql = f"SELECT * FROM turns WHERE {where} AND +closed ORDER BY first_seq LIMIT 1"
         return self._rows.one(sql, *parameters)
 
-    def _evict_turn(self, turn: Turn) -> None:
+    def _evict_turn(self, turn: StoredTurn) -> None:
         self._db.execute(_DELETE_TURN, (turn.first_seq,))
         self._db.execute("DELETE FROM turns WHERE first_seq = ?", (turn.first_seq,))
         agent, ledger = self._rows.agent_by_row(turn.agent), self._rows.ledger

@@ -10,7 +10,7 @@ from tryll_capture.journal.tables import Ledger, Pool
 from tryll_protocol.agent_log.outcome import Outcome
 
 
-class Agent(Struct, gc=False):
+class StoredAgent(Struct, gc=False):
     """A row of `agents`."""
 
     id: int
@@ -28,7 +28,7 @@ class Agent(Struct, gc=False):
     completed_turns: int = 0
 
 
-class Turn(Struct, gc=False):
+class StoredTurn(Struct, gc=False):
     """A row of `turns`."""
 
     first_seq: int
@@ -61,8 +61,8 @@ def _upsert(table: str, row: type[Struct], fixed: int) -> str:
     return f"INSERT INTO {table} VALUES ({marks}) ON CONFLICT ({names[0]}) DO UPDATE SET {updates}"
 
 
-_SAVE_AGENT = _upsert("agents", Agent, 3)
-_SAVE_TURN = _upsert("turns", Turn, 4)
+_SAVE_AGENT = _upsert("agents", StoredAgent, 3)
+_SAVE_TURN = _upsert("turns", StoredTurn, 4)
 
 
 class Rows:
@@ -71,11 +71,11 @@ class Rows:
     def __init__(self, db: sqlite3.Connection, ledger: Ledger) -> None:
         self.db = db
         self.ledger = ledger
-        self._agents: dict[tuple[int, int], Agent] = {}
-        self._turns: dict[str, Turn] = {}
+        self._agents: dict[tuple[int, int], StoredAgent] = {}
+        self._turns: dict[str, StoredTurn] = {}
         self._events: list[tuple[Any, ...]] = []
 
-    def agent(self, epoch: int, agent_id: int) -> Agent:
+    def agent(self, epoch: int, agent_id: int) -> StoredAgent:
         """Made on first mention."""
         agent = self._agents.get((epoch, agent_id))
         if agent is None:
@@ -83,28 +83,28 @@ class Rows:
             row = self.one("SELECT * FROM agents WHERE agent_id = ? AND epoch = ?", *key)
             if row is None:
                 (newest,) = self.one("SELECT coalesce(max(id), 0) FROM agents")
-                row = astuple(Agent(newest + 1, epoch, str(agent_id)))
+                row = astuple(StoredAgent(newest + 1, epoch, str(agent_id)))
                 self.db.execute(_SAVE_AGENT, row)
-            agent = self._agents[epoch, agent_id] = Agent(*row)
+            agent = self._agents[epoch, agent_id] = StoredAgent(*row)
         return agent
 
-    def agent_by_row(self, id: int) -> Agent:
+    def agent_by_row(self, id: int) -> StoredAgent:
         epoch, agent_id = self.one("SELECT epoch, agent_id FROM agents WHERE id = ?", id)
         return self.agent(epoch, int(agent_id))
 
-    def turn(self, name: str) -> Turn | None:
+    def turn(self, name: str) -> StoredTurn | None:
         turn = self._turns.get(name)
         if turn is None and (row := self.one("SELECT * FROM turns WHERE name = ?", name)):
-            turn = self._turns[name] = Turn(*row)
+            turn = self._turns[name] = StoredTurn(*row)
         return turn
 
     def add_to_turn(
-        self, seq: int, at: int, skew_ms: int, agent: Agent, name: str, type: str, form: int,
+        self, seq: int, at: int, skew_ms: int, agent: StoredAgent, name: str, type: str, form: int,
         body: bytes,
-    ) -> Turn:  # fmt: skip
+    ) -> StoredTurn:  # fmt: skip
         turn = self.turn(name)
         if turn is None:
-            turn = self._turns[name] = Turn(seq, name, agent.id, at, at, tail_seq=seq)
+            turn = self._turns[name] = StoredTurn(seq, name, agent.id, at, at, tail_seq=seq)
             self.ledger.turns += 1
         if type == "AnswerText":
             if turn.answered_at is None:
@@ -123,7 +123,7 @@ class Rows:
         return turn
 
     def add(
-        self, seq: int, at: int, skew_ms: int, epoch: int, pool: Pool, agent: Agent | None,
+        self, seq: int, at: int, skew_ms: int, epoch: int, pool: Pool, agent: StoredAgent | None,
         form: int, body: bytes,
     ) -> None:  # fmt: skip
         """An event outside any turn."""
@@ -131,7 +131,7 @@ class Rows:
         self._events.append((seq, at, skew_ms, epoch, int(pool), owner, None, None, form, body))
         self.count(pool, agent, 1)
 
-    def count(self, pool: int, agent: Agent | None, change: int) -> None:
+    def count(self, pool: int, agent: StoredAgent | None, change: int) -> None:
         self.ledger.events += change
         if pool == Pool.SESSION:
             self.ledger.session_events += change
@@ -141,26 +141,26 @@ class Rows:
             agent.observations += change
             agent.loose += change
 
-    def adopt(self, agent: Agent, request_seq: int) -> None:
+    def adopt(self, agent: StoredAgent, request_seq: int) -> None:
         """Give the agent the CreateAgentRequest that was recorded before it had an id."""
         self._save_events()
         self.db.execute("UPDATE events SET agent = ? WHERE seq = ?", (agent.id, request_seq))
 
-    def complete(self, turn: Turn, agent: Agent, outcome: Outcome) -> None:
+    def complete(self, turn: StoredTurn, agent: StoredAgent, outcome: Outcome) -> None:
         agent.completed_turns += not turn.complete
         agent.diagnostics = agent.diagnostics or outcome.has_diagnostics
         turn.complete, turn.status = True, outcome.status
         turn.duration_ms, turn.ttft_ms = outcome.duration_ms, outcome.ttft_ms
         turn.tokens_generated = outcome.tokens_generated
 
-    def close(self, turn: Turn) -> Agent:
+    def close(self, turn: StoredTurn) -> StoredAgent:
         agent = self.agent_by_row(turn.agent)
         if turn.closed is None:
             turn.closed = self.ledger.last_closed = self.ledger.last_closed + 1
             agent.closed_turns += 1
         return agent
 
-    def save_agent(self, agent: Agent) -> None:
+    def save_agent(self, agent: StoredAgent) -> None:
         """Less than `save`: enough for queries about this agent alone."""
         self._save_events()
         turns = [turn for turn in self._turns.values() if turn.agent == agent.id]

@@ -96,9 +96,9 @@ class Snapshot:
                 raise (Erased() if self._erased else store.unusable(self.path, error)) from None
 
     def _watch(self) -> None:
-        with suppress(sqlite3.Error, TryllError), closing(store.connect(self.path)) as lookout:
+        with suppress(sqlite3.Error, TryllError), closing(store.connect(self.path)) as watcher:
             while not self._closed.wait(_WATCH_S):
-                erasures = store.read_ledger(lookout, self.path).erasures
+                erasures = store.read_ledger(watcher, self.path).erasures
                 if erasures > self.ledger.erasures and self._db.in_transaction:
                     self._abort(erasures)
 

@@ -8,8 +8,8 @@ import msgspec
 from msgspec.structs import replace
 
 from tryll_capture.journal.lookup import find_agent
-from tryll_capture.journal.render import COLUMNS, OWNERS, Lens, Renderer
-from tryll_capture.journal.rows import Agent, Turn
+from tryll_capture.journal.render import COLUMNS, OWNERS, Renderer, RenderOptions
+from tryll_capture.journal.rows import StoredAgent, StoredTurn
 from tryll_capture.journal.selection import END, EVERYTHING, Scope, Selection
 from tryll_capture.journal.snapshot import Snapshot
 from tryll_capture.journal.store import UNCLEAN
@@ -44,7 +44,7 @@ class Source:
     def __init__(
         self,
         snapshot: Snapshot,
-        lens: Lens,
+        options: RenderOptions,
         *,
         live: bool = False,
         file_header: Header | None = None,
@@ -56,8 +56,8 @@ class Source:
         """None for a journal."""
         self.behind = ""
         """Why the newest traffic may be missing from this snapshot, if it may."""
-        self._lens = lens
-        self._renderer = Renderer(snapshot, lens)
+        self._options = options
+        self._renderer = Renderer(snapshot, options)
         self._scopes: dict[Selection, Scope] = {}
         self._origin = self._oldest()
 
@@ -90,7 +90,7 @@ class Source:
                 "SELECT max(epoch), server_protocol FROM epochs GROUP BY server_protocol, schema"
             )
             rows = [EpochRow(n, v, self.schema(n).version) for n, v in self.snapshot.all(newest)]
-            found = [*self._lens.warnings, *(row.warning for row in rows if row.warning)]
+            found = [*self._options.warnings, *(row.warning for row in rows if row.warning)]
         return [*found, UNCLEAN] if self.ledger.run and not self.live else found
 
     def schema(self, epoch: int) -> Schema:
@@ -136,12 +136,12 @@ class Source:
         if self.file_header:
             return self.file_header.exporter
         row = self.snapshot.one("SELECT exporter FROM epochs WHERE epoch = ?", epoch)
-        found = msgspec.json.decode(row[0], type=Exporter) if row else self._lens.exporter
-        if found.host == "standalone" and self._lens.exporter.host != "standalone":
-            found = self._lens.exporter
+        found = msgspec.json.decode(row[0], type=Exporter) if row else self._options.exporter
+        if found.host == "standalone" and self._options.exporter.host != "standalone":
+            found = self._options.exporter
         game_name = self._newest("game_name", f"SELECT epoch FROM epochs WHERE epoch <= {epoch:d}")
-        name = found.project_name or self._lens.exporter.project_name or game_name or ""
-        return replace(found, project_name=name, tool=self._lens.exporter.tool)
+        name = found.project_name or self._options.exporter.project_name or game_name or ""
+        return replace(found, project_name=name, tool=self._options.exporter.tool)
 
     def agents(self, selection: Selection = EVERYTHING) -> Iterator[AgentRow]:
         """In the order of first mention."""
@@ -151,7 +151,7 @@ class Source:
         tally = "SELECT agent, sum(complete) FROM turns WHERE {} GROUP BY +agent"
         completed = dict(self.snapshot.all(tally.format(scope.turns))) if scope else {}
         for row in self.snapshot.scan(sql, 0):
-            agent = Agent(*row)
+            agent = StoredAgent(*row)
             if scope:
                 agent.completed_turns = completed.get(agent.id, 0)
             yield _agent_row(agent)
@@ -159,7 +159,7 @@ class Source:
     def agent(self, name: str) -> AgentRow:
         """By `EPOCH:ID`, bare id or label. Raises Refusal."""
         id, _, _ = find_agent(self.snapshot.one, name)
-        return _agent_row(Agent(*self.snapshot.one("SELECT * FROM agents WHERE id = ?", id)))
+        return _agent_row(StoredAgent(*self.snapshot.one("SELECT * FROM agents WHERE id = ?", id)))
 
     def turn_rows(
         self, selection: Selection = EVERYTHING, *, newest_first: bool = False, beyond: int = 0
@@ -297,7 +297,7 @@ class Source:
         return row[0], format_utc(row[1])
 
 
-def _agent_row(agent: Agent) -> AgentRow:
+def _agent_row(agent: StoredAgent) -> AgentRow:
     return AgentRow(
         agent_id=int(agent.agent_id),
         epoch=agent.epoch,
@@ -311,7 +311,7 @@ def _agent_row(agent: Agent) -> AgentRow:
 
 
 def _turn_row(row: tuple[Any, ...]) -> TurnRow:
-    turn = Turn(*row[:-1])
+    turn = StoredTurn(*row[:-1])
     duration_ms, ttft_ms = turn.duration_ms, turn.ttft_ms
     if duration_ms is None:
         duration_ms = (turn.last_at - turn.first_at) / 1000

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from tryll_capture.journal import records, store
 from tryll_capture.journal.epochs import Epochs
-from tryll_capture.journal.ingest import Scribe
+from tryll_capture.journal.ingest import Ingester
 from tryll_capture.journal.lookup import find_agent, no_such_turn
 from tryll_capture.journal.records import Batch, Command, Refusal
 from tryll_capture.journal.retention import Limits, Retention
@@ -41,7 +41,7 @@ class Writer:
         self._rows = Rows(db, self.ledger)
         self._retention = Retention(self._rows, limits)
         self._epochs = Epochs(db, schema, run.exporter if run else Exporter())
-        self._scribe = Scribe(self._rows, self._epochs, self._retention, schema)
+        self._ingester = Ingester(self._rows, self._epochs, self._retention, schema)
         self._wal_bytes = limits.wal_bytes
         db.execute(f"PRAGMA wal_autocheckpoint = {limits.wal_bytes // 2 // 4096}")
         db.execute(f"PRAGMA journal_size_limit = {limits.wal_bytes // 2}")
@@ -51,15 +51,15 @@ class Writer:
         ledger, run, refusal = self.ledger, self._run, None
         if run and ledger.run == run.id and batch.number <= ledger.batch:
             return  # the last recorder died between its commit and its receipt
-        self._scribe.skew_ms = batch.skew_ms
+        self._ingester.skew_ms = batch.skew_ms
         self.db.execute("BEGIN IMMEDIATE")
         if run and ledger.run != run.id:
             self._begin(run, batch.at)
         if ledger.replaced:
             ledger.replaced = False
-            self._scribe.announce(batch.at, "journal_error")
+            self._ingester.announce(batch.at, "journal_error")
         for record in batch.records:
-            self._scribe.record(record)
+            self._ingester.record(record)
         try:
             if batch.command:
                 self._obey(batch.command, batch.at)
@@ -67,7 +67,7 @@ class Writer:
             refusal = error
         self._retention.trim_session()
         if lost := self._retention.trim_size():
-            self._scribe.announce(batch.at, "overflow", lost)
+            self._ingester.announce(batch.at, "overflow", lost)
         self._rows.save()
         self._epochs.save()
         ledger.last_at = max(ledger.last_at, batch.at)
@@ -89,11 +89,11 @@ class Writer:
 
     def _begin(self, run: Run, at: int) -> None:
         if self.ledger.run:
-            self._scribe.announce(at, "unclean_shutdown")
+            self._ingester.announce(at, "unclean_shutdown")
         for epoch in self._epochs.unended():
             self._epochs.end(epoch, self.ledger.last_seq)
         for (name,) in self.db.execute("SELECT name FROM turns WHERE closed IS NULL").fetchall():
-            self._scribe.close_turn(name)
+            self._ingester.close_turn(name)
         self._rows.save()
         self._retention.trim_agents()
         self.ledger.run = run.id
@@ -107,7 +107,7 @@ class Writer:
         ledger.mode = records.mode_after(command, before)
         match command:
             case records.Resume() if before != "recording":
-                self._scribe.announce(at, before, ledger.missed)
+                self._ingester.announce(at, before, ledger.missed)
                 ledger.missed = 0
             case records.Discard():
                 self._erase()
@@ -119,7 +119,7 @@ class Writer:
             case records.Mark() | records.Label() | records.Score() if before == "discarded":
                 raise Refusal("nothing is recorded while the state is discarded; run `resume`")
             case records.Mark(text=text):
-                self._scribe.note_always(0, at, Local("LogMarker", {"text": text}))
+                self._ingester.note_always(0, at, Local("LogMarker", {"text": text}))
             case records.Label(agent=name, text=text):
                 self._rows.agent_by_row(find_agent(self._rows.one, name)[0]).label = text
             case records.Score():
@@ -131,7 +131,7 @@ class Writer:
             raise no_such_turn(score.turn)
         payload = {"turn": score.turn, "score": score.score}
         note = {"note": score.note} if score.note else {}
-        turn.score_seq = self._scribe.note_always(0, at, Local("LogScore", payload | note))
+        turn.score_seq = self._ingester.note_always(0, at, Local("LogScore", payload | note))
 
     def _erase(self) -> None:
         self._rows.save()

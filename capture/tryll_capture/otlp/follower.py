@@ -21,7 +21,7 @@ from tryll_capture.journal.source import Source
 from tryll_capture.otlp.client import Answer, Client
 from tryll_capture.otlp.encoding import MAX_TURNS, Batch, TurnEncoder, batched
 from tryll_capture.otlp.target import Target
-from tryll_capture.reading.opening import lens_of, load_setup
+from tryll_capture.reading.opening import load_setup, render_options
 from tryll_capture.settings import Settings
 from tryll_protocol.agent_log.model import TurnRow
 from tryll_protocol.errors import TryllError
@@ -39,7 +39,7 @@ class Follower:
         self.finishing = threading.Event()
         """Set it when no more turns will close. Then `run` returns."""
         self._journal = settings.journal_path
-        self._lens = lens_of(settings, load_setup(settings))
+        self._options = render_options(settings, load_setup(settings))
         self._redactor = redactor_for(settings)
         self._target = target
         self._client = client
@@ -73,7 +73,7 @@ class Follower:
         path = self._journal
         file, lease_end = path.stat().st_ino, time.monotonic() + _LEASE_S
         with closing(store.connect(path)) as db, closing(Snapshot(db, path, watch=True)) as view:
-            source = Source(view, self._lens, live=True)
+            source = Source(view, self._options, live=True)
             encoder = TurnEncoder(source, self._redactor, self._target.resource)
             erasures = source.ledger.erasures
 

@@ -28,13 +28,13 @@ def send_once(job: ExportJob, settings: Settings) -> str:
 
     encoder = TurnEncoder(job.source, job.redactor, target.resource)
     with closing(Client(target)) as client:
-        errand = _Errand(job, client)
-        for parts in batched(map(encoder.encode, errand.rows())):
-            errand.send(parts)
-    return errand.report(target.name)
+        upload = _Upload(job, client)
+        for parts in batched(map(encoder.encode, upload.rows())):
+            upload.send(parts)
+    return upload.report(target.name)
 
 
-class _Errand:
+class _Upload:
     def __init__(self, job: ExportJob, client: "Client") -> None:
         self._job = job
         self._client = client

@@ -57,7 +57,7 @@ class _Keeper:
     async def run(self) -> None:
         while True:
             try:
-                code = await self._employ_one()
+                code = await self._run_one()
             except OSError as error:
                 self._report(f"the sender cannot start: {error.strerror}")
                 code = None
@@ -68,7 +68,7 @@ class _Keeper:
             with anyio.move_on_after(_RESTART_S):
                 await self.finishing.wait()
 
-    async def _employ_one(self) -> int:
+    async def _run_one(self) -> int:
         async with child("tryll_capture.otlp") as process, anyio.create_task_group() as tasks:
             assert process.stdin
             assert process.stdout

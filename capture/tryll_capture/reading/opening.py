@@ -14,7 +14,7 @@ from tryll_capture.control.client import Daemon
 from tryll_capture.journal import store
 from tryll_capture.journal.importer import import_log, scratch_database
 from tryll_capture.journal.records import Flush
-from tryll_capture.journal.render import Lens
+from tryll_capture.journal.render import RenderOptions
 from tryll_capture.journal.selection import EVERYTHING, Selection
 from tryll_capture.journal.snapshot import Snapshot
 from tryll_capture.journal.source import Source
@@ -25,7 +25,7 @@ from tryll_protocol.agent_log.model import Header
 from tryll_protocol.agent_log.parse import read_log
 from tryll_protocol.errors import FormatError, TryllError
 
-__all__ = ["EVERYTHING", "Selection", "Source", "lens_of", "load_setup", "open_source"]
+__all__ = ["EVERYTHING", "Selection", "Source", "load_setup", "open_source", "render_options"]
 
 
 def load_setup(settings: Settings) -> project.Setup:
@@ -42,9 +42,9 @@ def load_setup(settings: Settings) -> project.Setup:
     return replace(setup, exporter=exporter)
 
 
-def lens_of(settings: Settings, setup: project.Setup) -> Lens:
+def render_options(settings: Settings, setup: project.Setup) -> RenderOptions:
     named = bool(settings.project or settings.schema)
-    return Lens(setup.schema, named, settings.marks, setup.exporter, setup.warnings)
+    return RenderOptions(setup.schema, named, settings.marks, setup.exporter, setup.warnings)
 
 
 @contextmanager
@@ -59,11 +59,11 @@ def open_source(
     setup = load_setup(settings)
     if setup.failed:
         raise FormatError("; ".join(setup.warnings))
-    lens = lens_of(settings, setup)
+    options = render_options(settings, setup)
     if file:
         db, header = _import_file(file)
         with closing(Snapshot(db, file, watch=False)) as snapshot:
-            yield Source(snapshot, lens, file_header=header)
+            yield Source(snapshot, options, file_header=header)
         return
     path, behind = settings.journal_path, ""
     daemon = Daemon.find(path)
@@ -73,7 +73,7 @@ def open_source(
         except TryllError as error:
             behind = str(error)
     with closing(_read_journal(path, missing_ok)) as snapshot:
-        source = Source(snapshot, lens, live=daemon is not None)
+        source = Source(snapshot, options, live=daemon is not None)
         source.behind = behind
         yield source
 

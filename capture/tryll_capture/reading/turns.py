@@ -15,7 +15,7 @@ from tryll_capture.journal.source import Source
 from tryll_capture.system.files import read_text
 from tryll_protocol.agent_log.envelope import capture_gap
 from tryll_protocol.agent_log.model import AgentRow, Event, TurnRow
-from tryll_protocol.analysis.findings import LOOK_BACK, Finding, Lookout, findings
+from tryll_protocol.analysis.findings import LOOK_BACK, Finding, FindingDetector, findings
 from tryll_protocol.analysis.rules import Rule, parse_rules
 from tryll_protocol.formats.actions import Action, Exchange, exchanges, request_action, turn_actions
 from tryll_protocol.redaction.redactor import Redactor
@@ -59,19 +59,19 @@ def load_with_findings(
 def iter_with_findings(
     source: Source, selection: Selection = EVERYTHING, redactor: Redactor | None = None
 ) -> Iterator[tuple[Turn, list[Finding]]]:
-    lookout = Lookout()
+    detector = FindingDetector()
     for turn in iter_turns(source, selection, redactor):
-        yield turn, examine(source, turn, lookout, redactor)
+        yield turn, examine(source, turn, detector, redactor)
 
 
 def examine(
-    source: Source, turn: Turn, lookout: Lookout, redactor: Redactor | None = None
+    source: Source, turn: Turn, detector: FindingDetector, redactor: Redactor | None = None
 ) -> list[Finding]:
-    """A lookout that does not know the agent is first shown its latest turns."""
-    if not lookout.knows(turn.agent):
+    """A detector that does not know the agent is first shown its latest turns."""
+    if not detector.knows(turn.agent):
         for record in RecordReader(source, glance=True).before(turn.id):
-            lookout.findings(build_turn(record.redacted(redactor)))
-    return lookout.findings(turn)
+            detector.findings(build_turn(record.redacted(redactor)))
+    return detector.findings(turn)
 
 
 def iter_actions(

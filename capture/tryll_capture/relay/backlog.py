@@ -21,7 +21,7 @@ _RECORD_BYTES = 20
 log = structlog.get_logger()
 
 
-class Parcel(NamedTuple):
+class SealedBatch(NamedTuple):
     """A sealed batch. It is kept until the recorder has committed it."""
 
     number: int
@@ -31,9 +31,9 @@ class Parcel(NamedTuple):
 
 class Backlog:
     def __init__(self, clock: Clock, batch_bytes: int, capacity: int = CAPACITY) -> None:
-        self.parcels: deque[Parcel] = deque()
+        self.batches: deque[SealedBatch] = deque()
         self.sealed = 0
-        """The number of the newest parcel."""
+        """The number of the newest sealed batch."""
         self.size = 0
         self.arrival = asyncio.Event()
         self.faulty = False
@@ -51,7 +51,7 @@ class Backlog:
     def missed(self) -> int:
         """Dropped messages that the journal has yet to hear of."""
         dropping = (self._gap.missed or 0) if self._gap else 0
-        return dropping + self._missed + sum(parcel.missed for parcel in self.parcels)
+        return dropping + self._missed + sum(batch.missed for batch in self.batches)
 
     @property
     def has_room(self) -> bool:
@@ -82,9 +82,9 @@ class Backlog:
             self._timer.cancel()
         self.sealed += 1
         batch = Batch(self.sealed, self._clock.now(), self._clock.skew_ms(), self._records, command)
-        parcel = Parcel(self.sealed, packed(batch), self._missed)
-        self.parcels.append(parcel)
-        self.size += len(parcel.data) - self._unsealed
+        sealed = SealedBatch(self.sealed, packed(batch), self._missed)
+        self.batches.append(sealed)
+        self.size += len(sealed.data) - self._unsealed
         self._records, self._unsealed, self._missed, self._timer = [], 0, 0, None
         self.arrival.set()
         return self.sealed
@@ -93,14 +93,14 @@ class Backlog:
         return self.seal() if self._records else self.sealed
 
     def committed(self, number: int) -> None:
-        while self.parcels and self.parcels[0].number <= number:
-            self.size -= len(self.parcels.popleft().data)
+        while self.batches and self.batches[0].number <= number:
+            self.size -= len(self.batches.popleft().data)
         if self.has_room:
             self._end_gap()
 
     def give_up_oldest(self, *, entirely: bool) -> None:
         """Put a gap in place of the traffic that keeps making the recorder raise."""
-        old = self.parcels[0]
+        old = self.batches[0]
         batch = msgspec.msgpack.decode(old.data[LENGTH.size :], type=Batch)
         lost = sum(len(record.bodies) for record in batch.records if isinstance(record, Traffic))
         if entirely:
@@ -108,7 +108,7 @@ class Backlog:
         elif lost:
             kept = [record for record in batch.records if not isinstance(record, Traffic)]
             batch.records = [*kept, Gap(0, batch.at, "journal_error", lost)]
-        self.parcels[0] = new = Parcel(old.number, packed(batch), old.missed + lost)
+        self.batches[0] = new = SealedBatch(old.number, packed(batch), old.missed + lost)
         self.size += len(new.data) - len(old.data)
 
     def _append(self, record: Record, size: int) -> None:

@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterator
 
 from tryll_capture.journal.tables import Form
 from tryll_capture.reading.opening import Selection, Source
-from tryll_capture.replay.recorded_epoch import Recording
+from tryll_capture.replay.recorded_epoch import RecordedEpoch
 from tryll_protocol.agent_log.model import Event
 from tryll_protocol.errors import TryllError
 
 
 def load_recording(
     source: Source, epoch: int | None, progress: Callable[[int, int], None]
-) -> tuple[Recording, bool]:
+) -> tuple[RecordedEpoch, bool]:
     """Also says whether it was recorded in the text form, which only a journal knows."""
     epoch = epoch or _newest_epoch(source)
     selection = Selection(epoch=epoch)
@@ -25,7 +25,7 @@ def load_recording(
 
     header, agents = source.header(selection), source.agents(selection)
     try:
-        recording = Recording(epoch, header, agents, events(), source.schema(epoch))
+        recording = RecordedEpoch(epoch, header, agents, events(), source.schema(epoch))
     except sqlite3.OperationalError as error:
         raise TryllError(
             f"cannot index the recording: {error}; make room in the temp folder"

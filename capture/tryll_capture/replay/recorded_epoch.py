@@ -33,7 +33,7 @@ Key = tuple[str, str, str]
 """A request's subject, type and fingerprint. Requests with one key are answered in order."""
 
 
-class Recording:
+class RecordedEpoch:
     def __init__(
         self,
         epoch: int,

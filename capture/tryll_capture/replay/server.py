@@ -8,7 +8,7 @@ import anyio
 
 from tryll_capture.peer import Peer, serve
 from tryll_capture.replay.playback import GRACE_S, Stage
-from tryll_capture.replay.recorded_epoch import Recording
+from tryll_capture.replay.recorded_epoch import RecordedEpoch
 from tryll_capture.replay.session import attend
 from tryll_capture.system.address import Endpoint
 from tryll_protocol.errors import FormatError
@@ -19,7 +19,7 @@ class Replay:
 
     def __init__(
         self,
-        recording: Recording,
+        recording: RecordedEpoch,
         remark: Callable[[str], None],
         *,
         speed: float = 1.0,

@@ -6,7 +6,7 @@ import anyio
 from anyio.abc import TaskGroup
 
 from tryll_capture.replay.playback import GIVE_LAYOUTS, NOT_RECORDED, Playback, Stage
-from tryll_capture.replay.recorded_epoch import Key, Recording
+from tryll_capture.replay.recorded_epoch import Key, RecordedEpoch
 from tryll_protocol.agent_log.envelope import METADATA
 from tryll_protocol.agent_log.model import Event
 from tryll_protocol.errors import DecodeError, FormatError
@@ -24,7 +24,7 @@ _HARMLESS = frozenset({CANCEL, DESTROY, "DestroyVoiceInputRequest", "CancelUtter
 _QUOTED_CHARACTERS = 200
 
 
-async def attend(stage: Stage, recording: Recording) -> bool:
+async def attend(stage: Stage, recording: RecordedEpoch) -> bool:
     """Answer a connection until it ends. False if it was only a probe, which asks nothing."""
     asked = False
     await stage.peer.send("ConnectionReady", recording.hello)
@@ -37,7 +37,7 @@ async def attend(stage: Stage, recording: Recording) -> bool:
 
 
 class _Session:
-    def __init__(self, stage: Stage, recording: Recording, tasks: TaskGroup) -> None:
+    def __init__(self, stage: Stage, recording: RecordedEpoch, tasks: TaskGroup) -> None:
         self._stage, self._recording, self._tasks = stage, recording, tasks
         self._played: dict[Key, float] = {}
         """The last exchange played for each key."""

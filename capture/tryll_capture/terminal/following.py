@@ -11,7 +11,7 @@ from tryll_capture.journal.snapshot import Erased
 from tryll_capture.journal.source import Source
 from tryll_capture.reading.turns import RecordReader, examine, iter_turns
 from tryll_protocol.agent_log.model import Event, TurnRow
-from tryll_protocol.analysis.findings import Finding, Lookout, findings
+from tryll_protocol.analysis.findings import Finding, FindingDetector, findings
 from tryll_protocol.turns.build import build_turn
 from tryll_protocol.turns.turn import Turn
 
@@ -47,7 +47,7 @@ class _Follower:
                 if not source.file_header and source.is_open(turn.id):
                     self._open[turn.id] = turn.last_seq, time.monotonic()
                 else:
-                    yield turn, examine(source, turn, self._lookout)
+                    yield turn, examine(source, turn, self._detector)
 
     def news(self) -> Iterator[News]:
         source = self._source
@@ -65,7 +65,7 @@ class _Follower:
             if isinstance(item, Event):
                 yield item
             elif turn := self._read(item):
-                yield turn, examine(source, turn, self._lookout)
+                yield turn, examine(source, turn, self._detector)
         yield from self._stuck()
 
     def _stuck(self) -> Iterator[News]:
@@ -88,7 +88,7 @@ class _Follower:
 
     def _forget(self) -> None:
         self._erasures = self._source.ledger.erasures
-        self._reader, self._lookout = RecordReader(self._source), Lookout()
+        self._reader, self._detector = RecordReader(self._source), FindingDetector()
         self._open: dict[str, tuple[int, float]] = {}
         """Each open turn's last event, and when that was first seen."""
 

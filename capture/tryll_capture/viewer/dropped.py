@@ -13,7 +13,7 @@ from starlette.exceptions import HTTPException
 
 from tryll_capture.settings import Settings
 from tryll_capture.system.files import create_private
-from tryll_capture.viewer.query_process import Assignment, Reader
+from tryll_capture.viewer.query_process import Assignment, QueryProcess
 from tryll_protocol.errors import TryllError
 
 MAX_BYTES = 1024**3
@@ -22,7 +22,7 @@ MAX_FILES = 4
 
 class Dropped(NamedTuple):
     path: Path
-    reader: Reader
+    reader: QueryProcess
     life: anyio.CancelScope
 
 
@@ -54,7 +54,9 @@ class DroppedFiles:
             raise
         while len(self._files) >= MAX_FILES:
             self.close(next(iter(self._files)))
-        reader = Reader(Assignment(self._settings, str(path), name, temporary=True), self._idle_s)
+        reader = QueryProcess(
+            Assignment(self._settings, str(path), name, temporary=True), self._idle_s
+        )
         dropped = self._files[id] = Dropped(path, reader, anyio.CancelScope())
         self._tasks.start_soon(self._keep, id, dropped)
         return id

@@ -55,7 +55,7 @@ class _Question:
     over: anyio.Event = field(default_factory=anyio.Event)
 
 
-class Reader:
+class QueryProcess:
     """One query at a time, in the order asked. Each is short, and a search is many of them."""
 
     def __init__(self, assignment: Assignment, idle_s: float) -> None:

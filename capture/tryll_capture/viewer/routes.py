@@ -22,7 +22,7 @@ from tryll_capture.page import assets
 from tryll_capture.settings import Settings
 from tryll_capture.viewer import renewal
 from tryll_capture.viewer.dropped import DroppedFiles
-from tryll_capture.viewer.query_process import Assignment, Reader
+from tryll_capture.viewer.query_process import Assignment, QueryProcess
 
 IDLE_S = 30.0
 """A tab that is in sight asks several times a second, and one that is hidden not at all."""
@@ -83,7 +83,7 @@ class _Viewer:
         self._journal = settings.journal_path
         self._dropped = DroppedFiles(settings, tasks, IDLE_S)
         name = str(file or "")
-        self.reader = Reader(Assignment(settings, name, name), math.inf if file else IDLE_S)
+        self.reader = QueryProcess(Assignment(settings, name, name), math.inf if file else IDLE_S)
         tasks.start_soon(self.reader.run)
 
     async def query(self, request: Request) -> Response:

@@ -25,7 +25,7 @@ from tryll_protocol.errors import TryllError
 _decode_query = msgspec.json.Decoder(Query).decode
 
 
-class Desk:
+class QueryHandler:
     """Keeps the source open between queries, but holds no snapshot of it."""
 
     def __init__(self, assignment: Assignment) -> None:
@@ -132,8 +132,8 @@ def main() -> None:
     messages = _messages()
     assignment = msgspec.json.decode(next(messages), type=Assignment)
     try:
-        with closing(Desk(assignment)) as desk:
-            for status, body in map(desk.answer, messages):
+        with closing(QueryHandler(assignment)) as handler:
+            for status, body in map(handler.answer, messages):
                 sys.stdout.buffer.writelines((HEAD.pack(status, len(body)), body))
                 sys.stdout.buffer.flush()
     finally:

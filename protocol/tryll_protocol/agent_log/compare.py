@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
-from tryll_protocol.agent_log.normalise import Item, Lane, normalise
+from tryll_protocol.agent_log.normalise import Item, Owner, normalise
 from tryll_protocol.agent_log.parse import Part
 
 MAX_DIFFERENCES = 20
@@ -27,9 +27,9 @@ _encode = msgspec.json.Encoder(order="sorted").encode
 
 _Key = TypeVar("_Key")
 _Track = dict[str, "array[int]"]
-"""A lane's fingerprints, by array."""
-_Spot = tuple[Lane, str, int]
-"""A lane, an array, and an index among that lane's items of it."""
+"""An owner's fingerprints, by array."""
+_Spot = tuple[Owner, str, int]
+"""An owner, an array, and an index among that owner's items of it."""
 
 
 class Difference(NamedTuple):
@@ -51,11 +51,11 @@ def compare_logs(first: Reader, second: Reader) -> list[Difference]:
     return list(islice(found, MAX_DIFFERENCES))
 
 
-def _fingerprint(read: Reader) -> dict[Lane, _Track]:
-    lanes: dict[Lane, _Track] = defaultdict(lambda: {name: array("Q") for name in _ARRAYS})
+def _fingerprint(read: Reader) -> dict[Owner, _Track]:
+    owners: dict[Owner, _Track] = defaultdict(lambda: {name: array("Q") for name in _ARRAYS})
     for item in normalise(read()):
-        lanes[item.lane][item.array].append(_digest(_encode(item.value)))
-    return lanes
+        owners[item.owner][item.array].append(_digest(_encode(item.value)))
+    return owners
 
 
 def _digest(data: bytes) -> int:
@@ -64,18 +64,18 @@ def _digest(data: bytes) -> int:
 
 def _fetch(read: Reader, spots: set[_Spot | None]) -> dict[_Spot | None, Item]:
     found: dict[_Spot | None, Item] = {}
-    seen: Counter[tuple[Lane, str]] = Counter()
+    seen: Counter[tuple[Owner, str]] = Counter()
     for item in normalise(read()):
-        if (spot := (item.lane, item.array, seen[item.lane, item.array])) in spots:
+        if (spot := (item.owner, item.array, seen[item.owner, item.array])) in spots:
             found[spot] = item
-        seen[item.lane, item.array] += 1
+        seen[item.owner, item.array] += 1
     return found
 
 
 def _mismatches(
-    first: dict[Lane, _Track], second: dict[Lane, _Track]
+    first: dict[Owner, _Track], second: dict[Owner, _Track]
 ) -> Iterator[tuple[_Spot | None, _Spot | None]]:
-    for a, b in _pair_lanes(first, second):
+    for a, b in _pair_owners(first, second):
         for name in _ARRAYS:
             left, right = first[a][name] if a else (), second[b][name] if b else ()
             for i, j in _unequal(left, right):
@@ -84,7 +84,7 @@ def _mismatches(
                     (b, name, j) if b and j is not None else None,
                 )
             if name == "events" and len(left) != len(right):
-                break  # The lane's rows would only tell the same again.
+                break  # The owner's rows would only tell the same again.
 
 
 def _unequal(a: Sequence[int], b: Sequence[int]) -> Iterator[tuple[int | None, int | None]]:
@@ -101,30 +101,30 @@ def _unequal(a: Sequence[int], b: Sequence[int]) -> Iterator[tuple[int | None, i
         yield (at, None) if longer is a else (None, at)
 
 
-def _pair_lanes(
-    first: dict[Lane, _Track], second: dict[Lane, _Track]
-) -> Iterator[tuple[Lane | None, Lane | None]]:
+def _pair_owners(
+    first: dict[Owner, _Track], second: dict[Owner, _Track]
+) -> Iterator[tuple[Owner | None, Owner | None]]:
     ours, theirs = _by_epoch(first), _by_epoch(second)
     for a, b in [(0, 0), *_pair(_epoch_contents(ours), _epoch_contents(theirs))]:
         left = {} if a is None else ours.get(a, {})
         right = {} if b is None else theirs.get(b, {})
-        for kind in dict.fromkeys(lane.kind for lane in (*left, *right)):
+        for kind in dict.fromkeys(owner.kind for owner in (*left, *right)):
             yield from _pair(_of_kind(left, kind), _of_kind(right, kind))
 
 
-def _by_epoch(lanes: dict[Lane, _Track]) -> dict[int, dict[Lane, int]]:
-    epochs: dict[int, dict[Lane, int]] = defaultdict(dict)
-    for lane, track in lanes.items():
-        epochs[lane.epoch][lane] = _digest(b"|".join(map(bytes, track.values())))
+def _by_epoch(owners: dict[Owner, _Track]) -> dict[int, dict[Owner, int]]:
+    epochs: dict[int, dict[Owner, int]] = defaultdict(dict)
+    for owner, track in owners.items():
+        epochs[owner.epoch][owner] = _digest(b"|".join(map(bytes, track.values())))
     return epochs
 
 
-def _epoch_contents(epochs: dict[int, dict[Lane, int]]) -> dict[int, Hashable]:
-    return {epoch: tuple(sorted(lanes.values())) for epoch, lanes in epochs.items() if epoch}
+def _epoch_contents(epochs: dict[int, dict[Owner, int]]) -> dict[int, Hashable]:
+    return {epoch: tuple(sorted(owners.values())) for epoch, owners in epochs.items() if epoch}
 
 
-def _of_kind(lanes: dict[Lane, int], kind: str) -> dict[Lane, int]:
-    return {lane: content for lane, content in lanes.items() if lane.kind == kind}
+def _of_kind(owners: dict[Owner, int], kind: str) -> dict[Owner, int]:
+    return {owner: content for owner, content in owners.items() if owner.kind == kind}
 
 
 def _pair(
@@ -145,7 +145,7 @@ def _without_twins(own: Mapping[_Key, Hashable], other: Mapping[_Key, Hashable])
 def _explain(a: Item | None, b: Item | None) -> Iterator[Difference]:
     if not (item := a or b):
         return  # The file changed between the two readings.
-    context = str(item.lane)
+    context = str(item.owner)
     if a and b and a.path != b.path:
         context += f"; {b.path} in the second"
     if not (a and b) or a.value.get("type") != b.value.get("type"):

@@ -1,7 +1,7 @@
 """A document without what differs from one run to the next: times, ids and interleaving.
 
-A lane is what has an order of its own: an agent, a voice input, the rest of a connection, or the
-markers. Ids are numbered afresh in each lane, so that no lane depends on another.
+An owner is what has an order of its own: an agent, a voice input, the rest of a connection, or the
+markers. Ids are numbered afresh in each owner, so that no owner depends on another.
 """
 
 import re
@@ -16,7 +16,7 @@ from tryll_protocol.agent_log.model import AgentRow, Event, Header, TurnRow, def
 from tryll_protocol.agent_log.parse import Part
 
 _CREATIONS = frozenset({"CreateAgentRequest", "CreateVoiceInputRequest"})
-"""Only the reply tells which lane these begin."""
+"""Only the reply tells which owner these begin."""
 
 # What is compared of the other parts.
 _HEADER_KEYS = ("protocol", "server", "capture")
@@ -40,7 +40,7 @@ _TIMING = re.compile(r"(_ms|_us|_ns|_s|_per_sec|_per_second|_utc|timestamp|(^|_)
 _ID_IN_MESSAGE = re.compile(r"(?i)\b(agent|request|voice input)(?:[ _]?id)?[ =:#]{0,3}\d+")
 
 
-class Lane(NamedTuple):
+class Owner(NamedTuple):
     epoch: int
     kind: str
     id: int = 0
@@ -52,7 +52,7 @@ class Lane(NamedTuple):
 
 
 class Item(NamedTuple):
-    lane: Lane
+    owner: Owner
     array: str
     """`agents`, `events` or `turns`, or empty for the header."""
     position: int
@@ -64,26 +64,26 @@ class Item(NamedTuple):
 
 
 def normalise(parts: Iterable[Part]) -> Iterator[Item]:
-    """In order within each lane and array."""
-    lanes, agents, positions = _Lanes(), [], Counter[type]()
+    """In order within each owner and array."""
+    owners, agents, positions = _Owners(), [], Counter[type]()
     for part in parts:
         position = positions[type(part)]
         positions[type(part)] += 1
         match part:
             case Header():
-                yield Item(Lane(0, "header"), "", 0, _header(part))
+                yield Item(Owner(0, "header"), "", 0, _header(part))
             case AgentRow():
                 agents.append(part)
             case Event():
-                yield from lanes.place(part, position)
+                yield from owners.place(part, position)
             case TurnRow():
                 kept = {key: getattr(part, key) for key in _TURN_KEYS}
-                yield Item(_lane_of_turn(part.turn), "turns", position, kept)
-    yield from lanes.unanswered()
+                yield Item(_owner_of_turn(part.turn), "turns", position, kept)
+    yield from owners.unanswered()
     for position, row in enumerate(agents):
         label = "" if row.label == default_label(row.agent_id) else row.label
         kept = {"label": label} | {key: getattr(row, key) for key in _AGENT_KEYS}
-        yield Item(lanes.of_agent(row), "agents", position, kept)
+        yield Item(owners.of_agent(row), "agents", position, kept)
 
 
 def _header(header: Header) -> dict[str, Any]:
@@ -94,52 +94,52 @@ def _header(header: Header) -> dict[str, Any]:
     return kept
 
 
-def _lane_of_turn(turn: object) -> Lane:
+def _owner_of_turn(turn: object) -> Owner:
     found = TURN_ID.fullmatch(str(turn))
-    return Lane(int(found[1]), "agent", int(found[2])) if found else Lane(0, "markers")
+    return Owner(int(found[1]), "agent", int(found[2])) if found else Owner(0, "markers")
 
 
-class _Lanes:
+class _Owners:
     def __init__(self) -> None:
-        self._numberings: dict[Lane, _Numbering] = defaultdict(_Numbering)
-        self._asked: dict[tuple[int, int], Lane] = {}
+        self._numberings: dict[Owner, _Numbering] = defaultdict(_Numbering)
+        self._asked: dict[tuple[int, int], Owner] = {}
         self._creations: dict[tuple[int, int], tuple[Event, int]] = {}
         self._epochs_of_agent: dict[int, list[int]] = defaultdict(list)
 
     def place(self, event: Event, position: int) -> Iterator[Item]:
-        request, lane = (event.epoch, event.request_id), self._lane(event)
+        request, owner = (event.epoch, event.request_id), self._owner(event)
         if creation := self._creations.pop(request, None):
-            yield self._item(lane, *creation)
+            yield self._item(owner, *creation)
         if event.type in _CREATIONS and event.request_id:
             self._creations[request] = event, position
             return
         if event.kind == "request" and event.request_id:
-            self._asked[request] = lane
+            self._asked[request] = owner
         elif event.kind != "push":
             self._asked.pop(request, None)
-        yield self._item(lane, event, position)
+        yield self._item(owner, event, position)
 
     def unanswered(self) -> Iterator[Item]:
         for event, position in self._creations.values():
-            yield self._item(self._lane(event), event, position)
+            yield self._item(self._owner(event), event, position)
 
-    def of_agent(self, row: AgentRow) -> Lane:
+    def of_agent(self, row: AgentRow) -> Owner:
         """Unreal's rows have no epoch, and are taken to come in the order of the events."""
         epochs = self._epochs_of_agent[row.agent_id]
-        return Lane(row.epoch or (epochs.pop(0) if epochs else 0), "agent", row.agent_id)
+        return Owner(row.epoch or (epochs.pop(0) if epochs else 0), "agent", row.agent_id)
 
-    def _lane(self, event: Event) -> Lane:
+    def _owner(self, event: Event) -> Owner:
         if event.kind == "marker":
-            return _lane_of_turn(event.payload.get("turn"))
+            return _owner_of_turn(event.payload.get("turn"))
         if event.agent_id:
-            return Lane(event.epoch, "agent", event.agent_id)
+            return Owner(event.epoch, "agent", event.agent_id)
         if event.voice_input_id:
-            return Lane(event.epoch, "voice input", event.voice_input_id)
-        return self._asked.get((event.epoch, event.request_id), Lane(event.epoch, "session"))
+            return Owner(event.epoch, "voice input", event.voice_input_id)
+        return self._asked.get((event.epoch, event.request_id), Owner(event.epoch, "session"))
 
-    def _item(self, lane: Lane, event: Event, position: int) -> Item:
-        if lane.kind == "agent" and lane not in self._numberings:
-            self._epochs_of_agent[lane.id].append(lane.epoch)
+    def _item(self, owner: Owner, event: Event, position: int) -> Item:
+        if owner.kind == "agent" and owner not in self._numberings:
+            self._epochs_of_agent[owner.id].append(owner.epoch)
         kept = msgspec.structs.asdict(event)
         for key in ("seq", "t_ms", "t_end_ms", "utc", "epoch"):
             del kept[key]
@@ -148,7 +148,7 @@ class _Lanes:
             payload.pop("reason", None)
         if event.kind in ("error", "local_error") and isinstance(payload.get("message"), str):
             payload["message"] = _ID_IN_MESSAGE.sub(r"\1 N", payload["message"])
-        return Item(lane, "events", position, self._numberings[lane].clean(kept))
+        return Item(owner, "events", position, self._numberings[owner].clean(kept))
 
 
 class _Numbering:

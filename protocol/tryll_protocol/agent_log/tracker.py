@@ -48,7 +48,7 @@ class Placement(NamedTuple):
     answers: Request | None = None
 
 
-class _Turn(Struct, array_like=True):
+class _OpenTurn(Struct, array_like=True):
     id: str
     agent_id: int
     request_id: int
@@ -63,7 +63,7 @@ class Tracker(Struct):
     protocol: int = 0
     """The server's, once it has said."""
     pending: dict[int, Request] = {}
-    open: dict[int, list[_Turn]] = {}
+    open: dict[int, list[_OpenTurn]] = {}
     """By agent, oldest first."""
     ended: dict[str, None] = {}
     """The ids of the latest turns to end, as an ordered set."""
@@ -161,14 +161,14 @@ class Tracker(Struct):
             self._end(turn)
         return Placement(agent_id, turn.id, completes=fatal)
 
-    def _unnumbered_send(self, agent_id: int, request_id: int, fatal: bool) -> _Turn | None:
+    def _unnumbered_send(self, agent_id: int, request_id: int, fatal: bool) -> _OpenTurn | None:
         """A refusal is for the newest send, and a failure of inference for the running one."""
         if request_id or agent_id not in self.open:
             return None
         turn = self.open[agent_id][-1 if fatal else 0]
         return None if turn.request_id else turn
 
-    def _find(self, agent_id: int, request_id: int) -> _Turn | None:
+    def _find(self, agent_id: int, request_id: int) -> _OpenTurn | None:
         if request_id:
             for turn in self.open.get(agent_id, ()):
                 if turn.request_id == request_id:
@@ -178,7 +178,7 @@ class Tracker(Struct):
     def _id(self, agent_id: int, request: int | str) -> str:
         return f"{self.epoch}:{agent_id}:{request}"
 
-    def _begin(self, agent_id: int, request_id: int) -> _Turn:
+    def _begin(self, agent_id: int, request_id: int) -> _OpenTurn:
         if self.open_count >= MAX_OPEN_TURNS:
             self._end(next(iter(self.open.values()))[0])
         name = self._id(agent_id, request_id)
@@ -187,12 +187,12 @@ class Tracker(Struct):
             count = self.unnumbered[agent_id] = self.unnumbered.pop(agent_id, 0) + 1
             _trim(self.unnumbered, MAX_OPEN_TURNS)
             name = self._id(agent_id, f"s{count}")
-        turn = _Turn(name, agent_id, request_id)
+        turn = _OpenTurn(name, agent_id, request_id)
         self.open.setdefault(agent_id, []).append(turn)
         self.open_count += 1
         return turn
 
-    def _end(self, turn: _Turn) -> None:
+    def _end(self, turn: _OpenTurn) -> None:
         turns = self.open[turn.agent_id]
         turns.remove(turn)
         self.open_count -= 1

@@ -24,7 +24,7 @@ TITLES: dict[str, str] = {
 LOOK_BACK = 16
 """How many earlier turns to search for a prompt to compare a single turn's with."""
 MAX_AGENTS = 512
-"""Past this, a `Lookout` forgets the agent that has been quiet the longest."""
+"""Past this, a `FindingDetector` forgets the agent that has been quiet the longest."""
 
 _NEVER_RESUMED = {
     "waiting": "is waiting on {}",
@@ -50,7 +50,7 @@ class _Before(Struct):
     requests: set[str] = set()
 
 
-class Lookout:
+class FindingDetector:
     """Is shown turns in order, and keeps the last prompt of each agent's nodes to compare."""
 
     def __init__(self) -> None:
@@ -78,10 +78,10 @@ class Lookout:
 
 def findings(turn: Turn, earlier: Iterable[Turn] = ()) -> list[Finding]:
     """`earlier` holds the same agent's latest turns, oldest first."""
-    lookout = Lookout()
+    detector = FindingDetector()
     for other in earlier:
-        lookout.findings(other)
-    return lookout.findings(turn)
+        detector.findings(other)
+    return detector.findings(turn)
 
 
 def _of_turn(turn: Turn) -> Iterator[Finding]:

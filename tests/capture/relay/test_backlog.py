@@ -13,7 +13,10 @@ def traffic(count, size=104):
 
 
 def batches(backlog):
-    return [msgspec.msgpack.decode(parcel.data[4:], type=Batch) for parcel in backlog.parcels]
+    return [
+        msgspec.msgpack.decode(sealed_batch.data[4:], type=Batch)
+        for sealed_batch in backlog.batches
+    ]
 
 
 async def test_it_holds_a_burst_of_500_000_tokens_that_come_one_by_one():

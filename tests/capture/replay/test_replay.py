@@ -21,7 +21,7 @@ from tests.support.talk import (
 from tryll_capture.peer import dial
 from tryll_capture.replay import playback
 from tryll_capture.replay.playback import NOT_RECORDED
-from tryll_capture.replay.recorded_epoch import Recording
+from tryll_capture.replay.recorded_epoch import RecordedEpoch
 from tryll_capture.replay.server import Replay
 from tryll_capture.system.address import Endpoint
 from tryll_protocol.agent_log.model import AgentRow, Event, Header
@@ -67,7 +67,7 @@ class Game:
 async def replaying(log, speed=0, url="tcp://127.0.0.1:0", **options):
     parts = list(read_log([saved(log if isinstance(log, dict) else document(log))], "log"))
     header, agents, events = ([p for p in parts if type(p) is t] for t in (Header, AgentRow, Event))
-    with closing(Recording(1, header[0], agents, events, CORE)) as recording:
+    with closing(RecordedEpoch(1, header[0], agents, events, CORE)) as recording:
         remarks = list(recording.remarks)
         replay = Replay(recording, remarks.append, speed=speed, **options)
         async with replay.listen(Endpoint.parse(url)) as endpoint, dial(endpoint) as peer:

@@ -32,7 +32,7 @@ _CROWDED = f"over {MAX_CONNECTIONS:,} Tryll connections are open, so the quietes
 _Ends = tuple[bytes, bytes]
 
 
-class Sieve:
+class ConnectionTable:
     def __init__(self, intake: Intake, warn: Callable[[str], None]) -> None:
         self.now = 0
         self.unrecognised_at: int | None = None

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from tryll_capture.relay.intake import Intake
 from tryll_capture.relay.taps.packets.capture_file import CaptureReader
-from tryll_capture.relay.taps.packets.connections import RECONNECT, UNRECOGNISED, Sieve
+from tryll_capture.relay.taps.packets.connections import RECONNECT, UNRECOGNISED, ConnectionTable
 from tryll_capture.relay.taps.packets.segments import LINK_TYPES, segment_in
 from tryll_protocol.errors import FormatError
 
@@ -12,7 +12,7 @@ _CAPTURE_ON = "capture on a loopback or Ethernet interface"
 _SNAPPED = "a snap length cut its packets short; capture again with none"
 
 
-class Recording:
+class CaptureDecoder:
     def __init__(
         self, name: str, intake: Intake, warn: Callable[[str], None], *, live: bool = False
     ) -> None:
@@ -21,7 +21,7 @@ class Recording:
         self._intake = intake
         self._warn = warn
         self._reader = CaptureReader()
-        self._sieve = Sieve(intake, warn)
+        self._connections = ConnectionTable(intake, warn)
         self._silence = 0
         self._readable = self._snapped = False
         self._unreadable: set[int] = set()
@@ -40,13 +40,13 @@ class Recording:
             self._readable = True
             if segment := segment_in(packet):
                 self._snapped |= len(segment.payload) < segment.length
-                self._sieve.add(segment)
+                self._connections.add(segment)
                 self._note_unrecognised()
 
     def wait(self, seconds: float) -> None:
         """Time passes on a live capture even while no packet tells it."""
         self._silence += int(seconds * 1e6)
-        self._sieve.sweep(self._sieve.now + self._silence)
+        self._connections.sweep(self._connections.now + self._silence)
         self._note_unrecognised()
 
     def end(self) -> None:
@@ -62,7 +62,7 @@ class Recording:
         self.stop("the capture was cut short", cut=True)
 
     def stop(self, reason: str, *, cut: bool = False) -> None:
-        self._sieve.finish(reason, cut=cut)
+        self._connections.finish(reason, cut=cut)
         self._note_unrecognised()
 
     def account(self) -> None:
@@ -88,9 +88,9 @@ class Recording:
         A gap would cut the turns of every other connection. A file with no session leaves its
         journal empty, and so fit for the next try.
         """
-        at, intake = self._sieve.unrecognised_at, self._intake
+        at, intake = self._connections.unrecognised_at, self._intake
         if at is not None and (self._live or intake.sessions):
-            self._sieve.unrecognised_at = None
+            self._connections.unrecognised_at = None
             intake.server_news("failed", UNRECOGNISED, at)
 
     def _pass_over(self, link_type: int) -> None:
