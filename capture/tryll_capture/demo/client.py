@@ -13,6 +13,7 @@ from tryll_capture.peer import Peer, dial
 from tryll_capture.system.address import Endpoint
 from tryll_capture.system.tasks import ungrouped
 from tryll_protocol.errors import TryllError
+from tryll_protocol.schema import names
 from tryll_protocol.wire.message import Message, Payload
 
 PATIENCE_S = 30
@@ -48,9 +49,9 @@ class Client:
     async def call(self, type: str, /, **payload: Any) -> Payload:
         """Send a request that the game cannot do without, and give its last reply."""
         async with self.start(type, **payload) as replies:
-            while (reply := await replies.next()).type == "DownloadProgress":
+            while (reply := await replies.next()).type == names.DOWNLOAD_PROGRESS:
                 pass
-        if reply.type == "ErrorResponse":
+        if reply.type == names.ERROR_RESPONSE:
             raise TryllError(f"the simulated game's {type} failed: {reply.payload.get('message')}")
         return reply.payload
 
@@ -77,7 +78,7 @@ async def connect(endpoint: Endpoint, *, text: bool, first_id: int) -> AsyncIter
         hello = None
         with anyio.move_on_after(PATIENCE_S):
             hello = await peer.receive()
-        if hello is None or hello.type != "ConnectionReady":
+        if hello is None or hello.type != names.CONNECTION_READY:
             raise TryllError(f"the simulated game got no hello from {endpoint}")
         client = Client(peer, first_id)
         with ungrouped():

@@ -10,6 +10,7 @@ from tryll_capture.demo.client import Client, connect
 from tryll_capture.demo.story import CAST, GAME, MODEL, TOOLS, Line, Npc
 from tryll_capture.system.address import Endpoint
 from tryll_protocol.agent_log.tracker import INFERENCE_FAILED
+from tryll_protocol.schema import names
 from tryll_protocol.wire.message import Payload
 
 
@@ -38,11 +39,11 @@ async def play(
     `think_s` is the player's pause before a line. `on_agent` is told each NPC's id and name.
     """
     async with connect(Endpoint.parse(str(url)), text=text, first_id=first_id) as client:
-        await client.call("CreateSessionRequest", game_name=GAME, locale="en")
-        await client.call("DownloadModelRequest", model_name=MODEL)
+        await client.call(names.CREATE_SESSION_REQUEST, game_name=GAME, locale="en")
+        await client.call(names.DOWNLOAD_MODEL_REQUEST, model_name=MODEL)
         scenes = []
         for npc in CAST:
-            created = await client.call("CreateAgentRequest", **_blueprint(npc, diagnostics))
+            created = await client.call(names.CREATE_AGENT_REQUEST, **_blueprint(npc, diagnostics))
             scenes.append(_Scene(client, npc, created["agent_id"]))
             if on_agent:
                 await on_agent(created["agent_id"], npc.name)
@@ -51,7 +52,7 @@ async def play(
                 for place, scene in enumerate(scenes):
                     tasks.start_soon(scene.play, think_s * place, think_s)
         for scene in scenes:
-            await client.call("DestroyAgentRequest", agent_id=scene.agent_id)
+            await client.call(names.DESTROY_AGENT_REQUEST, agent_id=scene.agent_id)
     return {scene.npc.name: scene.heard for scene in scenes}
 
 
@@ -75,30 +76,32 @@ class _Scene:
     async def _set_variables(self, wanted: dict[str, str]) -> None:
         if wanted != self._variables:
             self._variables = wanted
-            await self._call("UpdateAgentVariablesRequest", updates=_strings(wanted))
+            await self._call(names.UPDATE_AGENT_VARIABLES_REQUEST, updates=_strings(wanted))
 
     async def _say(self, line: Line) -> None:
         answer, audio_bytes, status, cue = "", 0, "", line.walks_off_at
         calls: list[str] = []
-        request = self._client.start("SendMessageRequest", agent_id=self.agent_id, text=line.says)
+        request = self._client.start(
+            names.SEND_MESSAGE_REQUEST, agent_id=self.agent_id, text=line.says
+        )
         async with request as replies:
             while not status:
                 reply = await replies.next()
                 match reply.type, reply.payload:
-                    case "AnswerText", {"text": words, "is_delta": is_delta}:
+                    case names.ANSWER_TEXT, {"text": words, "is_delta": is_delta}:
                         answer = answer + words if is_delta else words
                         if cue and cue in answer:
                             cue = ""
-                            await self._call("CancelRequest", mode="StopAndKeep")
-                    case "TtsAudioFrame", {"pcm": {"bytes": size}}:
+                            await self._call(names.CANCEL_REQUEST, mode="StopAndKeep")
+                    case names.TTS_AUDIO_FRAME, {"pcm": {"bytes": size}}:
                         audio_bytes += size
-                    case "NodeEvent", {"event_type": "tool_call", "kv_pairs": pairs}:
+                    case names.NODE_EVENT, {"event_type": "tool_call", "kv_pairs": pairs}:
                         calls += [pair["value"] for pair in pairs if pair["key"] == "call_id"]
-                    case "NodeEvent", {"event_type": "paused"}:
+                    case names.NODE_EVENT, {"event_type": "paused"}:
                         await self._run_tools(line, calls)
-                    case "ErrorResponse", {"code": code} if code != INFERENCE_FAILED:
+                    case names.ERROR_RESPONSE, {"code": code} if code != INFERENCE_FAILED:
                         status = str(code)
-                    case "TurnComplete", {"status": outcome}:
+                    case names.TURN_COMPLETE, {"status": outcome}:
                         status = outcome
         self.heard.append(Heard(line.says, answer, status, audio_bytes))
 
@@ -107,7 +110,7 @@ class _Scene:
             await self._say(Line(line.nags, answer=""))
         result = line.call.result if line.call else ""
         results = [{"call_id": call_id, "result": result} for call_id in calls]
-        await self._call("ResumeAgentRequest", tool_results=results)
+        await self._call(names.RESUME_AGENT_REQUEST, tool_results=results)
 
     async def _call(self, type: str, **payload: object) -> None:
         await self._client.call(type, agent_id=self.agent_id, **payload)

@@ -12,6 +12,7 @@ from tryll_capture.demo.turn import Agent, SimulatedTurn
 from tryll_capture.peer import Peer, serve
 from tryll_capture.system.address import Endpoint
 from tryll_protocol.errors import DecodeError
+from tryll_protocol.schema import names
 from tryll_protocol.schema.core import CORE
 from tryll_protocol.wire.message import Message, Payload
 
@@ -53,13 +54,13 @@ class _Session:
         self._agent_ids = count(1)
 
     async def run(self) -> None:
-        await self._peer.send("ConnectionReady", HELLO)
+        await self._peer.send(names.CONNECTION_READY, HELLO)
         while True:
             try:
                 if (request := await self._peer.receive()) is None:
                     return
             except DecodeError as error:
-                await self._peer.send("ErrorResponse", {"code": 5001, "message": str(error)})
+                await self._peer.send(names.ERROR_RESPONSE, {"code": 5001, "message": str(error)})
             else:
                 await self._dispatch(request)
 
@@ -75,7 +76,7 @@ class _Session:
             await self._refuse(request, 5002, f"{request.type} is not simulated")
 
     async def _create_session(self, request: Message) -> None:
-        await self._reply(request, "CreateSessionResponse", session_id=1)
+        await self._reply(request, names.CREATE_SESSION_RESPONSE, session_id=1)
 
     async def _download(self, request: Message) -> None:
         model = request.payload.get("model_name", "")
@@ -83,20 +84,20 @@ class _Session:
             await anyio.sleep(0.01 / self._speed if self._speed else 0)
             await self._reply(
                 request,
-                "DownloadProgress",
+                names.DOWNLOAD_PROGRESS,
                 model_name=model,
                 bytes_downloaded=MODEL_BYTES * step // DOWNLOAD_STEPS,
                 total_bytes=MODEL_BYTES,
                 percent=100 * step / DOWNLOAD_STEPS,
             )
-        await self._reply(request, "DownloadComplete", model_name=model, success=True)
+        await self._reply(request, names.DOWNLOAD_COMPLETE, model_name=model, success=True)
 
     async def _create_agent(self, request: Message) -> None:
         name = _values(request.payload.get("variables", [])).get("name", "")
         npc = _NPCS.get(name, _STRANGER)
         agent = Agent(next(self._agent_ids), npc, request.payload["enable_diagnostics"])
         self._agents[agent.id] = agent
-        await self._reply(request, "CreateAgentResponse", agent_id=agent.id)
+        await self._reply(request, names.CREATE_AGENT_RESPONSE, agent_id=agent.id)
 
     async def _destroy(self, request: Message, agent: Agent) -> None:
         del self._agents[agent.id]
@@ -104,7 +105,7 @@ class _Session:
 
     async def _update(self, request: Message, agent: Agent) -> None:
         agent.variables |= _values(request.payload.get("updates", []))
-        await self._reply(request, "Ack", agent_id=agent.id)
+        await self._reply(request, names.ACK, agent_id=agent.id)
 
     async def _begin_turn(self, request: Message, agent: Agent) -> None:
         if agent.turn:
@@ -117,7 +118,7 @@ class _Session:
         self._turns.start_soon(agent.turn.run)
 
     async def _cancel(self, request: Message, agent: Agent) -> None:
-        await self._reply(request, "Ack", agent_id=agent.id)
+        await self._reply(request, names.ACK, agent_id=agent.id)
         if agent.turn:
             agent.turn.cancel()
 
@@ -128,12 +129,14 @@ class _Session:
         elif not results:
             await self._refuse(request, 3016, "the tool call needs a result")
         else:
-            await self._reply(request, "Ack", agent_id=agent.id)
+            await self._reply(request, names.ACK, agent_id=agent.id)
             turn.resume(results[0].get("result", ""))
 
     async def _refuse(self, request: Message, code: int, message: str) -> None:
         agent_id = request.id("agent_id")
-        await self._reply(request, "ErrorResponse", code=code, message=message, agent_id=agent_id)
+        await self._reply(
+            request, names.ERROR_RESPONSE, code=code, message=message, agent_id=agent_id
+        )
 
     async def _reply(self, request: Message, type: str, **payload: object) -> None:
         await self._peer.send(type, {"request_id": request.id("request_id"), **payload})
@@ -144,14 +147,14 @@ def _values(variables: list[Payload]) -> dict[str, str]:
 
 
 _SESSION_REQUESTS: dict[str, Callable[[_Session, Message], Awaitable[None]]] = {
-    "CreateSessionRequest": _Session._create_session,
-    "DownloadModelRequest": _Session._download,
-    "CreateAgentRequest": _Session._create_agent,
+    names.CREATE_SESSION_REQUEST: _Session._create_session,
+    names.DOWNLOAD_MODEL_REQUEST: _Session._download,
+    names.CREATE_AGENT_REQUEST: _Session._create_agent,
 }
 _AGENT_REQUESTS: dict[str, Callable[[_Session, Message, Agent], Awaitable[None]]] = {
-    "SendMessageRequest": _Session._begin_turn,
-    "CancelRequest": _Session._cancel,
-    "ResumeAgentRequest": _Session._resume,
-    "UpdateAgentVariablesRequest": _Session._update,
-    "DestroyAgentRequest": _Session._destroy,
+    names.SEND_MESSAGE_REQUEST: _Session._begin_turn,
+    names.CANCEL_REQUEST: _Session._cancel,
+    names.RESUME_AGENT_REQUEST: _Session._resume,
+    names.UPDATE_AGENT_VARIABLES_REQUEST: _Session._update,
+    names.DESTROY_AGENT_REQUEST: _Session._destroy,
 }

@@ -12,6 +12,7 @@ from tryll_capture.demo.node_reports import SAMPLING, Context, tokens_of
 from tryll_capture.demo.story import TOOLS, Line, NodeType, Npc
 from tryll_capture.peer import Peer
 from tryll_protocol.agent_log.tracker import INFERENCE_FAILED
+from tryll_protocol.schema import names
 from tryll_protocol.wire.message import Payload
 
 REMEMBERED_TURNS = 3
@@ -82,7 +83,7 @@ class SimulatedTurn:
         self._agent.turn = None
         report = self._debug_info() if self._agent.diagnostics else ""
         ending = {"status": self._status, "debug_info": report, "tokens_generated": self._tokens}
-        await self._send("TurnComplete", **ending)
+        await self._send(names.TURN_COMPLETE, **ending)
 
     async def _retrieve(self, node: str) -> _Outcome:
         await self._spend(SEARCH_S)
@@ -135,9 +136,13 @@ class SimulatedTurn:
         if self._line.failure:
             self._status = "Error"
             self._report["errors"].append({"message": self._line.failure, "node_name": node})
-            await self._send("ErrorResponse", code=INFERENCE_FAILED, message=self._line.failure)
+            await self._send(
+                names.ERROR_RESPONSE, code=INFERENCE_FAILED, message=self._line.failure
+            )
         else:
-            await self._send("AnswerText", text="", is_delta=True, is_final=True, node_name=node)
+            await self._send(
+                names.ANSWER_TEXT, text="", is_delta=True, is_final=True, node_name=node
+            )
         self._dialogue.append({"role": "assistant", "content": text})
         self._components.append(node_reports.slot_component(node, text))
         return "default", found | {"output": {"text": text}, "parameters": SAMPLING | {"seed": 42}}
@@ -147,17 +152,19 @@ class SimulatedTurn:
         route, found = await self._generate(node)
         voice = {"sample_rate": SAMPLE_RATE, "time_to_first_audio_ms": _since(began, 1000)}
         shape = {"sample_rate": SAMPLE_RATE, "channels": 1, "bits_per_sample": 16}
-        await self._send("TtsAudioFormatFrame", format=shape, node_name=node)
+        await self._send(names.TTS_AUDIO_FORMAT_FRAME, format=shape, node_name=node)
         chunks = range(self._tokens // TOKENS_PER_CHUNK)
         step = SAMPLES_PER_CHUNK // len(VISEMES)
         mouth = [
             {"sample_offset": index * step, "viseme": viseme, "weight": 1.0}
             for index, viseme in enumerate(VISEMES * len(chunks))
         ]
-        await self._send("TtsVisemeFrame", node_name=node, events={"events": mouth})
+        await self._send(names.TTS_VISEME_FRAME, node_name=node, events={"events": mouth})
         for _ in chunks:
             await self._spend(TOKEN_S)
-            await self._send("TtsAudioFrame", pcm=bytes(2 * SAMPLES_PER_CHUNK), node_name=node)
+            await self._send(
+                names.TTS_AUDIO_FRAME, pcm=bytes(2 * SAMPLES_PER_CHUNK), node_name=node
+            )
         return route, found | {"parameters": SAMPLING, "tts": voice}
 
     async def _infer(
@@ -183,7 +190,7 @@ class SimulatedTurn:
     async def _stream(self, node: str, written: list[str]) -> None:
         if len(written) == 1:
             self._report["time_to_first_token_ms"] = _since(self._start, 1000)
-        await self._send("AnswerText", text=written[-1], is_delta=True, node_name=node)
+        await self._send(names.ANSWER_TEXT, text=written[-1], is_delta=True, node_name=node)
         if (cue := self._line.walks_off_at) and "".join(written).endswith(cue):
             # Holding still here makes every play stop at the same word, however slow the machine.
             with anyio.move_on_after(CANCEL_WAIT_S):
@@ -210,7 +217,7 @@ class SimulatedTurn:
 
     async def _notify(self, node: str, event_type: str, **values: object) -> None:
         pairs = [{"key": key, "value": str(value)} for key, value in values.items()]
-        await self._send("NodeEvent", node_name=node, event_type=event_type, kv_pairs=pairs)
+        await self._send(names.NODE_EVENT, node_name=node, event_type=event_type, kv_pairs=pairs)
 
     async def _send(self, type: str, **payload: object) -> None:
         await self._peer.send(type, self._ids | payload)

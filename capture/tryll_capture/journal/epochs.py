@@ -7,6 +7,7 @@ import msgspec
 
 from tryll_protocol.agent_log.model import EpochRow, Exporter, Server
 from tryll_protocol.agent_log.tracker import Tracker
+from tryll_protocol.schema import names
 from tryll_protocol.schema.model import Schema
 from tryll_protocol.wire.message import Message
 
@@ -40,13 +41,13 @@ class Epochs:
     def learn(self, epoch: int, message: Message, *, recording: bool) -> None:
         """Keep what the export's header needs. Unless recording, that is only a number."""
         strings = {key: text for key, text in message.payload.items() if isinstance(text, str)}
-        if message.type == "ConnectionReady":
+        if message.type == names.CONNECTION_READY:
             protocol = self.tracker(epoch).protocol = message.id("protocol_version") % 2**32
             self._update(epoch, "server_protocol = ?", protocol)
             if recording:
                 server = msgspec.convert(strings, Server)
                 self._update(epoch, "server = ?", msgspec.json.encode(server))
-        elif message.type == "CreateSessionRequest" and recording:
+        elif message.type == names.CREATE_SESSION_REQUEST and recording:
             self._update(epoch, "game_name = ?", strings.get("game_name"))
 
     def force_diagnostics(self, epoch: int) -> None:

@@ -20,6 +20,7 @@ from tryll_protocol.agent_log.model import (
     parse_utc,
 )
 from tryll_protocol.agent_log.outcome import outcome_of
+from tryll_protocol.schema import names
 from tryll_protocol.wire.message import Message
 
 _SAVE_EVERY_BYTES = 1024 * 1024
@@ -79,7 +80,7 @@ class _Importer:
             agent = self._rows.agent(event.epoch, event.agent_id) if owned else None
             self._rows.add(event.seq, at, skew_ms, event.epoch, pool, agent, Form.EXPORTED, body)
             self._follow(event, agent)
-        if event.type == "ConnectionReady" and event.epoch:
+        if event.type == names.CONNECTION_READY and event.epoch:
             protocol = Message(event.type, "in", event.payload).id("protocol_version")
             self._note_protocol(event.epoch, protocol)
         self._unsaved += len(body)
@@ -119,22 +120,24 @@ class _Importer:
         )
         if event.t_end_ms is not None:
             turn.last_at = _microseconds(event.t_end_ms)
-        if event.type == "TurnComplete":
+        if event.type == names.TURN_COMPLETE:
             rows.complete(turn, agent, outcome_of(Message(event.type, "in", event.payload)))
             rows.close(turn)
 
     def _follow(self, event: Event, agent: StoredAgent | None) -> None:
         key = (event.epoch, event.request_id)
-        if event.type == "CreateAgentRequest":
+        if event.type == names.CREATE_AGENT_REQUEST:
             self._requests[key] = event.seq
             if len(self._requests) > _MAX_REQUESTS:
                 del self._requests[next(iter(self._requests))]
-        elif agent and event.type == "CreateAgentResponse":
+        elif agent and event.type == names.CREATE_AGENT_RESPONSE:
             agent.created_seq = event.seq
             self._rows.adopt(agent, self._requests.pop(key, 0))
-        elif agent and event.type == "DestroyAgentRequest":
+        elif agent and event.type == names.DESTROY_AGENT_REQUEST:
             agent.destroyed_seq = event.seq
-        elif event.type == "LogScore" and (turn := self._rows.turn(str(event.payload.get("turn")))):
+        elif event.type == names.LOG_SCORE and (
+            turn := self._rows.turn(str(event.payload.get("turn")))
+        ):
             turn.score_seq = event.seq
 
     def _apply_agent(self, row: AgentRow) -> None:

@@ -12,6 +12,7 @@ from tryll_protocol.agent_log import envelope
 from tryll_protocol.agent_log.outcome import outcome_of
 from tryll_protocol.agent_log.tracker import Placement, Tracker
 from tryll_protocol.errors import DecodeError
+from tryll_protocol.schema import names
 from tryll_protocol.schema.core import CORE
 from tryll_protocol.schema.marks import AUDIO_FIELD, audio_types
 from tryll_protocol.schema.model import Schema
@@ -20,7 +21,7 @@ from tryll_protocol.wire.message import Message, Payload, encode_text
 
 _SENDERS = {"out": " from the game", "in": " from the server", None: ""}
 _LONGEST_NAME = 64
-_HEADER_TYPES = frozenset({"ConnectionReady", "CreateSessionRequest"})
+_HEADER_TYPES = frozenset({names.CONNECTION_READY, names.CREATE_SESSION_REQUEST})
 
 
 class Ingester:
@@ -41,17 +42,19 @@ class Ingester:
             case Traffic():
                 self._traffic(record)
             case records.Opened():
-                self._note(epoch, at, "LogConnectionState", envelope.connection_state("connected"))
+                self._note(
+                    epoch, at, names.LOG_CONNECTION_STATE, envelope.connection_state("connected")
+                )
             case records.Closed(reason=reason):
                 self._hang_up(epoch, at, reason)
             case records.Broken(explanation=explanation):
-                self._note(epoch, at, "LogLocalError", envelope.malformed(explanation))
+                self._note(epoch, at, names.LOG_LOCAL_ERROR, envelope.malformed(explanation))
             case records.Forced():
                 self._epochs.force_diagnostics(epoch)
             case records.ServerNews(payload=payload):
-                self._note(0, at, "LogConnectionState", payload)
+                self._note(0, at, names.LOG_CONNECTION_STATE, payload)
             case records.Gap(reason=reason, missed=missed):
-                self._note(epoch, at, "LogCaptureGap", envelope.capture_gap(reason, missed))
+                self._note(epoch, at, names.LOG_CAPTURE_GAP, envelope.capture_gap(reason, missed))
                 for affected in self._epochs.unended():
                     if epoch in (0, affected):
                         self._epochs.tracker(affected).lose_sight()
@@ -73,7 +76,7 @@ class Ingester:
                 what = f"a message of {len(body):,} bytes{_SENDERS[traffic.dir]}"
                 self.record(records.Broken(epoch, at, f"{what} was not decoded: {error}"))
                 continue
-            if message.type == "SendMessageRequest":
+            if message.type == names.SEND_MESSAGE_REQUEST:
                 self._avoid_reuse(tracker, message)
             elif message.type in _HEADER_TYPES:
                 self._epochs.learn(epoch, message, recording=recording)
@@ -109,12 +112,12 @@ class Ingester:
             return
         agent_id = place.agent_id if type in envelope.INHERIT_AGENT else message.id("agent_id")
         owner = self._add(seq, at, epoch, pool_of(type, agent_id), agent_id, form, body)
-        if owner and type == "CreateAgentResponse":
+        if owner and type == names.CREATE_AGENT_RESPONSE:
             owner.created_seq, owner.destroyed_seq = seq, None
-            if place.answers and place.answers.type == "CreateAgentRequest":
+            if place.answers and place.answers.type == names.CREATE_AGENT_REQUEST:
                 owner.diagnostics = place.answers.diagnostics
                 rows.adopt(owner, place.answers.seq)
-        elif owner and type == "DestroyAgentRequest":
+        elif owner and type == names.DESTROY_AGENT_REQUEST:
             owner.destroyed_seq = seq
 
     def _add(
@@ -137,7 +140,9 @@ class Ingester:
     def announce(self, at: int, reason: str, missed: int | None = None) -> None:
         """A gap in what was recorded earlier, which a pause is no reason to keep quiet about."""
         if self._ledger.mode != "discarded":
-            self.note_always(0, at, Local("LogCaptureGap", envelope.capture_gap(reason, missed)))
+            self.note_always(
+                0, at, Local(names.LOG_CAPTURE_GAP, envelope.capture_gap(reason, missed))
+            )
 
     def note_always(self, epoch: int, at: int, event: Local, agent_id: int = 0) -> int:
         seq = self._ledger.last_seq = self._ledger.last_seq + 1
@@ -152,8 +157,10 @@ class Ingester:
         tracker = self._epochs.tracker(epoch)
         for request_id, request in tracker.hang_up().items():
             error = envelope.connection_dropped(request.type)
-            self._note(epoch, at, "LogLocalError", error, request_id, request.agent_id)
-        self._note(epoch, at, "LogConnectionState", envelope.connection_state("dropped", reason))
+            self._note(epoch, at, names.LOG_LOCAL_ERROR, error, request_id, request.agent_id)
+        self._note(
+            epoch, at, names.LOG_CONNECTION_STATE, envelope.connection_state("dropped", reason)
+        )
         self._close_turns(tracker)
         self._epochs.end(epoch, self._ledger.last_seq)
 

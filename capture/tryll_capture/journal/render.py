@@ -14,6 +14,7 @@ from tryll_capture.journal.tables import Form, Local
 from tryll_protocol.agent_log import envelope
 from tryll_protocol.agent_log.model import Event, Exporter, format_utc
 from tryll_protocol.errors import DecodeError
+from tryll_protocol.schema import names
 from tryll_protocol.schema.core import CORE
 from tryll_protocol.schema.marks import Marks, with_marks
 from tryll_protocol.schema.model import Merge, Schema
@@ -87,13 +88,13 @@ class Renderer:
                 else:
                     reading = self._reading(epoch)
                     message = reading.decode(body, form > 1, "in" if form & 1 else "out")
-                    if form == Form.BINARY_IN and message.type == "AnswerText":
+                    if form == Form.BINARY_IN and message.type == names.ANSWER_TEXT:
                         _rejoin(message, body, reading, turn, split)
                     yield envelope.message_event(message, seq, t_ms, utc, epoch, turn, agent_id)
                     continue
             except (DecodeError, msgspec.DecodeError) as error:
                 explanation = f"a recorded message of {len(body):,} bytes cannot be read: {error}"
-                local = Local("LogLocalError", envelope.malformed(explanation))
+                local = Local(names.LOG_LOCAL_ERROR, envelope.malformed(explanation))
             yield Event(
                 seq=seq,
                 t_ms=t_ms,

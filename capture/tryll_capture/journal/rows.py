@@ -8,6 +8,7 @@ from msgspec.structs import astuple
 
 from tryll_capture.journal.tables import Ledger, Pool
 from tryll_protocol.agent_log.outcome import Outcome
+from tryll_protocol.schema import names
 
 
 class StoredAgent(Struct, gc=False):
@@ -55,10 +56,10 @@ class StoredTurn(Struct, gc=False):
 
 def _upsert(table: str, row: type[Struct], fixed: int) -> str:
     """The first `fixed` columns never change, and leaving them out spares their indexes."""
-    names = row.__struct_fields__
-    updates = ", ".join(f"{name} = excluded.{name}" for name in names[fixed:])
-    marks = ", ".join("?" * len(names))
-    return f"INSERT INTO {table} VALUES ({marks}) ON CONFLICT ({names[0]}) DO UPDATE SET {updates}"
+    columns = row.__struct_fields__
+    updates = ", ".join(f"{name} = excluded.{name}" for name in columns[fixed:])
+    key, marks = columns[0], ", ".join("?" * len(columns))
+    return f"INSERT INTO {table} VALUES ({marks}) ON CONFLICT ({key}) DO UPDATE SET {updates}"
 
 
 _SAVE_AGENT = _upsert("agents", StoredAgent, 3)
@@ -106,10 +107,10 @@ class Rows:
         if turn is None:
             turn = self._turns[name] = StoredTurn(seq, name, agent.id, at, at, tail_seq=seq)
             self.ledger.turns += 1
-        if type == "AnswerText":
+        if type == names.ANSWER_TEXT:
             if turn.answered_at is None:
                 turn.answered_at = at
-        elif type == "SendMessageRequest":
+        elif type == names.SEND_MESSAGE_REQUEST:
             turn.asked = True
         back = seq - turn.tail_seq
         self._events.append(

@@ -7,6 +7,7 @@ from msgspec import Struct, field
 from tryll_capture.journal.records import Mode
 from tryll_protocol.agent_log.envelope import METADATA
 from tryll_protocol.agent_log.model import Evicted, RetentionInfo
+from tryll_protocol.schema import names
 from tryll_protocol.wire.message import Payload
 
 APPLICATION_ID = int.from_bytes(b"TRYL")
@@ -136,18 +137,18 @@ def seqs_of_turns(condition: str) -> str:
 
 _POOLS = {
     **dict.fromkeys(METADATA, Pool.METADATA),
-    "ConnectionReady": Pool.CONNECTION,
-    "CreateSessionRequest": Pool.CONNECTION,
-    "CreateSessionResponse": Pool.CONNECTION,
-    "CreateAgentRequest": Pool.LIFECYCLE,
-    "CreateAgentResponse": Pool.LIFECYCLE,
-    "DestroyAgentRequest": Pool.LIFECYCLE,
+    names.CONNECTION_READY: Pool.CONNECTION,
+    names.CREATE_SESSION_REQUEST: Pool.CONNECTION,
+    names.CREATE_SESSION_RESPONSE: Pool.CONNECTION,
+    names.CREATE_AGENT_REQUEST: Pool.LIFECYCLE,
+    names.CREATE_AGENT_RESPONSE: Pool.LIFECYCLE,
+    names.DESTROY_AGENT_REQUEST: Pool.LIFECYCLE,
 }
 _LOCAL_POOLS = {"connection": Pool.CONNECTION, "marker": Pool.MARKER}
 
 
 def pool_of(type: str, agent_id: int, kind: str = "") -> Pool:
     """For an event outside any turn. `kind` matters only if it did not come over the wire."""
-    if kind == "marker" and type == "LogCaptureGap":
+    if kind == "marker" and type == names.LOG_CAPTURE_GAP:
         return Pool.GAP
     return _LOCAL_POOLS.get(kind) or _POOLS.get(type) or (Pool.AGENT if agent_id else Pool.SESSION)

@@ -14,6 +14,7 @@ from tryll_capture.journal.retention import Limits, Retention
 from tryll_capture.journal.rows import Rows
 from tryll_capture.journal.tables import Local
 from tryll_protocol.agent_log.model import Evicted, Exporter, RetentionInfo
+from tryll_protocol.schema import names
 from tryll_protocol.schema.core import CORE
 from tryll_protocol.schema.model import Schema
 
@@ -119,7 +120,7 @@ class Writer:
             case records.Mark() | records.Label() | records.Score() if before == "discarded":
                 raise Refusal("nothing is recorded while the state is discarded; run `resume`")
             case records.Mark(text=text):
-                self._ingester.note_always(0, at, Local("LogMarker", {"text": text}))
+                self._ingester.note_always(0, at, Local(names.LOG_MARKER, {"text": text}))
             case records.Label(agent=name, text=text):
                 self._rows.agent_by_row(find_agent(self._rows.one, name)[0]).label = text
             case records.Score():
@@ -131,7 +132,7 @@ class Writer:
             raise no_such_turn(score.turn)
         payload = {"turn": score.turn, "score": score.score}
         note = {"note": score.note} if score.note else {}
-        turn.score_seq = self._ingester.note_always(0, at, Local("LogScore", payload | note))
+        turn.score_seq = self._ingester.note_always(0, at, Local(names.LOG_SCORE, payload | note))
 
     def _erase(self) -> None:
         self._rows.save()

@@ -11,6 +11,7 @@ from tryll_protocol.agent_log.model import Event
 from tryll_protocol.analysis.diff import spell
 from tryll_protocol.analysis.findings import Finding
 from tryll_protocol.analysis.stats import generating_ms
+from tryll_protocol.schema import names
 from tryll_protocol.turns.build import is_drop, read_error, unix_ms
 from tryll_protocol.turns.turn import Node, PromptMessage, ToolCall, Turn
 from tryll_protocol.turns.values import count, text
@@ -77,7 +78,7 @@ def spelled(turn: Turn) -> Turn:
 
 
 def connection(epoch: int, context: list[Event]) -> Connection:
-    sessions = (event for event in context if event.type == "CreateSessionRequest")
+    sessions = (event for event in context if event.type == names.CREATE_SESSION_REQUEST)
     game = next((text(event.payload, "game_name") for event in sessions), "")
     at = unix_ms(context[0]) if context else 0
     return Connection(epoch, game, at, any(map(is_drop, context)))
@@ -157,13 +158,13 @@ def _error(event: Event) -> Note:
 
 
 _NOTES: dict[str, Callable[[Event], Note]] = {
-    "LogMarker": lambda event: Note("bookmark", text(event.payload, "text")),
-    "LogCaptureGap": _gap,
-    "LogConnectionState": _connection,
-    "LogLocalError": _error,
-    "ErrorResponse": _error,
-    "CreateAgentResponse": lambda _: Note("agent", "created"),
-    "DestroyAgentRequest": lambda _: Note("agent", "destroyed"),
+    names.LOG_MARKER: lambda event: Note("bookmark", text(event.payload, "text")),
+    names.LOG_CAPTURE_GAP: _gap,
+    names.LOG_CONNECTION_STATE: _connection,
+    names.LOG_LOCAL_ERROR: _error,
+    names.ERROR_RESPONSE: _error,
+    names.CREATE_AGENT_RESPONSE: lambda _: Note("agent", "created"),
+    names.DESTROY_AGENT_REQUEST: lambda _: Note("agent", "destroyed"),
 }
 
 

@@ -19,6 +19,7 @@ from tryll_protocol.analysis.findings import LOOK_BACK, Finding, FindingDetector
 from tryll_protocol.analysis.rules import Rule, parse_rules
 from tryll_protocol.formats.actions import Action, Exchange, exchanges, request_action, turn_actions
 from tryll_protocol.redaction.redactor import Redactor
+from tryll_protocol.schema import names
 from tryll_protocol.turns.agent import Past
 from tryll_protocol.turns.build import Record, build_turn, is_conversation, is_drop
 from tryll_protocol.turns.turn import Turn
@@ -190,7 +191,7 @@ class RecordReader:
         if drop and drop.seq == end and not any(gap.seq > row.last_seq for gap in gaps):
             return [*gaps, drop]
         if end == END and source.state == "paused":  # its marker is written when it ends
-            marker = replace(first, kind="marker", type="LogCaptureGap", turn="")
+            marker = replace(first, kind="marker", type=names.LOG_CAPTURE_GAP, turn="")
             gaps.append(replace(marker, payload=capture_gap("paused")))
         return gaps
 

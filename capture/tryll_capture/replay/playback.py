@@ -13,6 +13,7 @@ from tryll_protocol.errors import FormatError
 from tryll_protocol.replay.exchanges import CANCEL, RESUME, SEND
 from tryll_protocol.replay.script import Script, Wait
 from tryll_protocol.replay.unmerge import unmerge
+from tryll_protocol.schema import names
 from tryll_protocol.wire.message import UNDECODED, Message, Payload
 
 NOT_RECORDED = 9001
@@ -40,11 +41,13 @@ class Stage(NamedTuple):
         await self.peer.send(type, ids | payload)
 
     async def refuse(self, request: Message, code: int, why: str) -> None:
-        await self.answer(request, "ErrorResponse", code=code, message=f"replay: {why}")
+        await self.answer(request, names.ERROR_RESPONSE, code=code, message=f"replay: {why}")
 
     async def repeat(self, event: Event, payload: Payload, request: Message) -> None:
         """Send a recorded message under a live request's id."""
-        unsolicited = event.type in ("NodeEvent", "WireTranscriptUpdate") and not event.request_id
+        unsolicited = (
+            event.type in (names.NODE_EVENT, names.WIRE_TRANSCRIPT_UPDATE) and not event.request_id
+        )
         live = {} if unsolicited else {"request_id": request.id("request_id")}
         await self.peer.send(event.type, payload | live)
 
@@ -144,7 +147,7 @@ class Playback:
             if self._cut_short:
                 return
             self.ended |= event is self.script.ending
-            self._tokens += event.type == "AnswerText" and bool(payload.get("text"))
+            self._tokens += event.type == names.ANSWER_TEXT and bool(payload.get("text"))
             await self._stage.repeat(event, payload, self._request)
 
     async def _until(self, t_ms: float) -> None:
@@ -169,4 +172,4 @@ class Playback:
 
     async def _complete(self, status: str) -> None:
         ending = {"status": status, "debug_info": "", "tokens_generated": self._tokens}
-        await self._stage.answer(self._request, "TurnComplete", **ending)
+        await self._stage.answer(self._request, names.TURN_COMPLETE, **ending)

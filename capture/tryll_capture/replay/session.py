@@ -12,14 +12,17 @@ from tryll_protocol.agent_log.model import Event
 from tryll_protocol.errors import DecodeError, FormatError
 from tryll_protocol.replay.exchanges import BY_ORDER, CANCEL, RESUME, SEND, message_of
 from tryll_protocol.replay.script import AGENT_BUSY, Script, Wait
+from tryll_protocol.schema import names
 from tryll_protocol.wire.message import UNDECODED, Message
 
-DESTROY = "DestroyAgentRequest"
+DESTROY = names.DESTROY_AGENT_REQUEST
 MALFORMED = 5001
 
-_ONCE = BY_ORDER | {SEND, "EndUtteranceRequest"}
+_ONCE = BY_ORDER | {SEND, names.END_UTTERANCE_REQUEST}
 """Each recording of these is played once. Any other request, a poll say, gets its last again."""
-_HARMLESS = frozenset({CANCEL, DESTROY, "DestroyVoiceInputRequest", "CancelUtteranceRequest"})
+_HARMLESS = frozenset(
+    {CANCEL, DESTROY, names.DESTROY_VOICE_INPUT_REQUEST, names.CANCEL_UTTERANCE_REQUEST}
+)
 """These only end something of ours, so an Ack is true whether or not one was recorded."""
 _QUOTED_CHARACTERS = 200
 
@@ -27,7 +30,7 @@ _QUOTED_CHARACTERS = 200
 async def attend(stage: Stage, recording: RecordedEpoch) -> bool:
     """Answer a connection until it ends. False if it was only a probe, which asks nothing."""
     asked = False
-    await stage.peer.send("ConnectionReady", recording.hello)
+    await stage.peer.send(names.CONNECTION_READY, recording.hello)
     async with anyio.create_task_group() as tasks:
         session = _Session(stage, recording, tasks)
         while await session.answer_next():
@@ -87,7 +90,7 @@ class _Session:
         if busy and not script.is_refusal:
             await self._stage.refuse(request, AGENT_BUSY, "the agent is busy with another turn")
         elif request.type in _HARMLESS and not script.ending:
-            await self._stage.answer(request, "Ack")
+            await self._stage.answer(request, names.ACK)
         else:
             self._played[key] = exchange
             await self._play(script, request)
@@ -135,11 +138,11 @@ class _Session:
         if wait and wait.ack:
             await self._stage.repeat(wait.ack, wait.ack.payload, request)
         else:
-            await self._stage.answer(request, "Ack")
+            await self._stage.answer(request, names.ACK)
 
     async def _unrecorded(self, request: Message, key: Key) -> None:
         if request.type in _HARMLESS:
-            await self._stage.answer(request, "Ack")
+            await self._stage.answer(request, names.ACK)
             return
         further = "further " * (key in self._played)
         why = f"no {further}recording of this {request.type}{_addressee(request)}"

@@ -12,6 +12,7 @@ from tryll_capture.journal.source import Source
 from tryll_capture.reading.turns import RecordReader, examine, iter_turns
 from tryll_protocol.agent_log.model import Event, TurnRow
 from tryll_protocol.analysis.findings import Finding, FindingDetector, findings
+from tryll_protocol.schema import names
 from tryll_protocol.turns.build import build_turn
 from tryll_protocol.turns.turn import Turn
 
@@ -59,7 +60,7 @@ class _Follower:
             if source.is_open(row.turn):
                 self._open[row.turn] = row.last_seq, time.monotonic()
         ended = (row for _, row in source.closed_turns(closed))
-        marks = (mark for mark in source.markers(seq + 1) if mark.type != "LogScore")
+        marks = (mark for mark in source.markers(seq + 1) if mark.type != names.LOG_SCORE)
         items: Iterable[TurnRow | Event] = merge(ended, marks, key=_place)
         for item in items:
             if isinstance(item, Event):

@@ -3,30 +3,31 @@
 from typing import Any
 
 from tryll_protocol.agent_log.model import Event, Kind, Scope
+from tryll_protocol.schema import names
 from tryll_protocol.text import parse_json
 from tryll_protocol.wire.message import Message, Payload
 
 LOCAL_KINDS: dict[str, Kind] = {
-    "LogConnectionState": "connection",
-    "LogLocalError": "local_error",
-    "LogCaptureGap": "marker",
-    "LogMarker": "marker",
-    "LogScore": "marker",
+    names.LOG_CONNECTION_STATE: "connection",
+    names.LOG_LOCAL_ERROR: "local_error",
+    names.LOG_CAPTURE_GAP: "marker",
+    names.LOG_MARKER: "marker",
+    names.LOG_SCORE: "marker",
 }
-METADATA = frozenset({"AudioBuffer", "SetInferenceThrottle"})
-INHERIT_AGENT = frozenset({"Ack", "ErrorResponse"})
+METADATA = frozenset({names.AUDIO_BUFFER, names.SET_INFERENCE_THROTTLE})
+INHERIT_AGENT = frozenset({names.ACK, names.ERROR_RESPONSE})
 """With no agent id of their own, these show their request's."""
 
-_REPLIES = frozenset({"Ack", "TurnComplete", "DownloadComplete"})
+_REPLIES = frozenset({names.ACK, names.TURN_COMPLETE, names.DOWNLOAD_COMPLETE})
 _AGENT_SCOPED = frozenset(
-    {"CreateAgentRequest", "BeginUtteranceRequest", "GetAgentVariablesResponse"}
+    {names.CREATE_AGENT_REQUEST, names.BEGIN_UTTERANCE_REQUEST, names.GET_AGENT_VARIABLES_RESPONSE}
 )
 
 
 def kind_of(message: Message) -> Kind:
     if message.dir == "out":
         return "request"
-    if message.type == "ErrorResponse":
+    if message.type == names.ERROR_RESPONSE:
         return "error"
     return "reply" if message.type in _REPLIES or message.type.endswith("Response") else "push"
 
@@ -58,7 +59,7 @@ def message_event(
         turn=turn,
         origin="server" if kind == "error" else "",
         payload=inline_diagnostics(message.payload)
-        if message.type == "TurnComplete"
+        if message.type == names.TURN_COMPLETE
         else message.payload,
     )
 

@@ -6,6 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from tryll_protocol.schema import names
 from tryll_protocol.schema.model import Direction
 from tryll_protocol.wire.message import Payload
 
@@ -41,7 +42,7 @@ class Event(Struct, kw_only=True, omit_defaults=True, gc=False):
 
     @property
     def is_gap(self) -> bool:
-        return self.kind == "marker" and self.type == "LogCaptureGap"
+        return self.kind == "marker" and self.type == names.LOG_CAPTURE_GAP
 
 
 class AgentRow(Struct, kw_only=True):

@@ -14,8 +14,9 @@ import msgspec
 from tryll_protocol.agent_log.check import TURN_ID
 from tryll_protocol.agent_log.model import AgentRow, Event, Header, TurnRow, default_label
 from tryll_protocol.agent_log.parse import Part
+from tryll_protocol.schema import names
 
-_CREATIONS = frozenset({"CreateAgentRequest", "CreateVoiceInputRequest"})
+_CREATIONS = frozenset({names.CREATE_AGENT_REQUEST, names.CREATE_VOICE_INPUT_REQUEST})
 """Only the reply tells which owner these begin."""
 
 # What is compared of the other parts.

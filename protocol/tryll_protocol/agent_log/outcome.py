@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 from tryll_protocol.agent_log.envelope import inline_diagnostics
+from tryll_protocol.schema import names
 from tryll_protocol.wire.message import Message
 
 
@@ -17,7 +18,7 @@ class Outcome(NamedTuple):
 
 
 def outcome_of(message: Message) -> Outcome:
-    if message.type != "TurnComplete":
+    if message.type != names.TURN_COMPLETE:
         return Outcome("error")
     payload = inline_diagnostics(message.payload)
     diagnostics = payload.get("debug_info")

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 
 from tryll_protocol.agent_log.envelope import kind_of
+from tryll_protocol.schema import names
 from tryll_protocol.wire.message import Message
 
 MAX_PENDING = 4096
@@ -17,12 +18,12 @@ INFERENCE_FAILED = 4001
 
 ANSWERS = frozenset(
     {
-        "AnswerText",
-        "TurnComplete",
-        "NodeEvent",
-        "TtsAudioFormatFrame",
-        "TtsAudioFrame",
-        "TtsVisemeFrame",
+        names.ANSWER_TEXT,
+        names.TURN_COMPLETE,
+        names.NODE_EVENT,
+        names.TTS_AUDIO_FORMAT_FRAME,
+        names.TTS_AUDIO_FRAME,
+        names.TTS_VISEME_FRAME,
     }
 )
 
@@ -103,9 +104,9 @@ class Tracker(Struct):
 
     def _request(self, message: Message, request_id: int, agent_id: int, seq: int) -> Placement:
         turn = ""
-        if message.type == "SendMessageRequest":
+        if message.type == names.SEND_MESSAGE_REQUEST:
             turn = self._begin(agent_id, request_id).id
-        elif message.type == "ResumeAgentRequest" and agent_id in self.open:
+        elif message.type == names.RESUME_AGENT_REQUEST and agent_id in self.open:
             turn = self.open[agent_id][0].id
         if request_id:
             diagnostics = message.payload.get("enable_diagnostics") is True
@@ -116,7 +117,7 @@ class Tracker(Struct):
     def _answer(self, name: str, request_id: int, agent_id: int) -> Placement:
         if not agent_id and request_id in self.pending:
             agent_id = self.pending[request_id].agent_id
-        completes = name == "TurnComplete"
+        completes = name == names.TURN_COMPLETE
         turn = self._find(agent_id, request_id)
         if turn is None:
             if (known := self._id(agent_id, request_id)) in self.ended:
@@ -139,11 +140,11 @@ class Tracker(Struct):
         request = self.pending.get(request_id)
         if request and (request.turn or not agent_id):
             agent_id = request.agent_id
-        if request and request.type != "SendMessageRequest":
+        if request and request.type != names.SEND_MESSAGE_REQUEST:
             del self.pending[request_id]
             late = request.turn in self.ended
             return Placement(agent_id, request.turn, late=late, answers=request)
-        if message.type != "ErrorResponse":
+        if message.type != names.ERROR_RESPONSE:
             return Placement(agent_id)
         self.pending.pop(request_id, None)
         fatal = message.payload.get("code") != INFERENCE_FAILED

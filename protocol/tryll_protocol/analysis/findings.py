@@ -6,6 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from tryll_protocol.schema import names
 from tryll_protocol.turns.agent import HISTORY_EDITS
 from tryll_protocol.turns.turn import Node, PromptMessage, Turn
 
@@ -143,7 +144,7 @@ def _missed_cache(node: Node, before: _Before | None) -> bool:
 def _why_missed(node: Node, before: _Before | None) -> str:
     if before is None:
         return ""
-    if "EvictAgentKvCacheRequest" in before.requests:
+    if names.EVICT_AGENT_KV_CACHE_REQUEST in before.requests:
         return "; the game evicted the cache"
     if before.folded:
         return "; a summary rewrote the prompt"

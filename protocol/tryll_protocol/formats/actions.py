@@ -8,6 +8,7 @@ import msgspec
 
 from tryll_protocol.agent_log.model import Event, format_utc
 from tryll_protocol.agent_log.tracker import MAX_PENDING
+from tryll_protocol.schema import names
 from tryll_protocol.turns.build import read_error, unix_ms
 from tryll_protocol.turns.turn import Node, ToolCall, Turn
 from tryll_protocol.turns.values import span, text
@@ -28,12 +29,12 @@ class _Kind(NamedTuple):
 
 
 _REQUESTS = {
-    "DownloadModelRequest": _Kind("web_access", "DownloadComplete"),
-    "SaveDialogRequest": _Kind("file_access", "SaveDialogResponse", "write"),
-    "LoadDialogRequest": _Kind("file_access", "LoadDialogResponse", "read"),
-    "SaveGameMemoryRequest": _Kind("file_access", "SaveGameMemoryResponse", "write"),
-    "LoadGameMemoryRequest": _Kind("file_access", "LoadGameMemoryResponse", "read"),
-    "DebugCommandRequest": _Kind("command_execution", "DebugCommandResponse"),
+    names.DOWNLOAD_MODEL_REQUEST: _Kind("web_access", names.DOWNLOAD_COMPLETE),
+    names.SAVE_DIALOG_REQUEST: _Kind("file_access", names.SAVE_DIALOG_RESPONSE, "write"),
+    names.LOAD_DIALOG_REQUEST: _Kind("file_access", names.LOAD_DIALOG_RESPONSE, "read"),
+    names.SAVE_GAME_MEMORY_REQUEST: _Kind("file_access", names.SAVE_GAME_MEMORY_RESPONSE, "write"),
+    names.LOAD_GAME_MEMORY_REQUEST: _Kind("file_access", names.LOAD_GAME_MEMORY_RESPONSE, "read"),
+    names.DEBUG_COMMAND_REQUEST: _Kind("command_execution", names.DEBUG_COMMAND_RESPONSE),
 }
 _REPLIES = {kind.reply: request for request, kind in _REQUESTS.items()}
 _SUBJECTS = ("path", "command", "model_name")

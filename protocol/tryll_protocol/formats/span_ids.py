@@ -11,11 +11,12 @@ from typing import NamedTuple
 import msgspec
 
 from tryll_protocol.agent_log.model import Event
+from tryll_protocol.schema import names
 from tryll_protocol.turns.build import Record
 from tryll_protocol.turns.values import span, text
 
-_SESSION = ("ConnectionReady", "CreateSessionRequest")
-_AGENT = (*_SESSION, "CreateAgentRequest")
+_SESSION = (names.CONNECTION_READY, names.CREATE_SESSION_REQUEST)
+_AGENT = (*_SESSION, names.CREATE_AGENT_REQUEST)
 
 
 class Ids(NamedTuple):

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from tryll_protocol.agent_log.model import Event
 from tryll_protocol.redaction.secrets import REDACTED, Span, merged
+from tryll_protocol.schema import names
 
 MAX_HELD = 32 * 1024 * 1024
 """Roughly in bytes. Past it, the oldest stream is released before its turn has ended."""
@@ -38,7 +39,10 @@ class Passage(NamedTuple):
 
 
 def is_chunk(event: Event) -> bool:
-    streamed = event.type in ("AnswerText", "WireTranscriptUpdate") or "is_delta" in event.payload
+    streamed = (
+        event.type in (names.ANSWER_TEXT, names.WIRE_TRANSCRIPT_UPDATE)
+        or "is_delta" in event.payload
+    )
     return streamed and isinstance(event.payload.get("text"), str)
 
 
@@ -101,7 +105,7 @@ def _passages_of_node(chunks: list[Chunk], find: Find) -> list[Passage]:
     groups: list[list[Chunk]] = []
     for chunk in chunks:
         payload = chunk.event.payload
-        appends = payload.get("is_delta", chunk.event.type == "AnswerText")
+        appends = payload.get("is_delta", chunk.event.type == names.ANSWER_TEXT)
         if groups and appends and not groups[-1][-1].event.payload.get("is_final"):
             groups[-1].append(chunk)
         else:
@@ -132,7 +136,7 @@ def _between_gaps(chunks: list[Chunk], find: Find) -> list[Span]:
 def _ended_by(event: Event, key: Hashable, streams: dict[Hashable, list[Chunk]]) -> list[Hashable]:
     if event.kind == "connection" and event.payload.get("state") == "dropped":
         return [key for key, chunks in streams.items() if chunks[0].event.epoch == event.epoch]
-    ends = event.type == "TurnComplete" or event.payload.get("kind") == "UtteranceFinal"
+    ends = event.type == names.TURN_COMPLETE or event.payload.get("kind") == "UtteranceFinal"
     return [key] if ends and key in streams else []
 
 

@@ -8,16 +8,17 @@ from tryll_protocol.agent_log.envelope import METADATA
 from tryll_protocol.agent_log.model import Event
 from tryll_protocol.agent_log.tracker import INFERENCE_FAILED, MAX_ENDED_TURNS, MAX_PENDING, Tracker
 from tryll_protocol.errors import TryllError
+from tryll_protocol.schema import names
 from tryll_protocol.schema.model import Schema
 from tryll_protocol.wire.codec import Decoder
 from tryll_protocol.wire.message import Message
 from tryll_protocol.wire.writer import Encoder
 
-SEND, RESUME, CANCEL = "SendMessageRequest", "ResumeAgentRequest", "CancelRequest"
-CREATE_SESSION, CREATE_AGENT = "CreateSessionRequest", "CreateAgentRequest"
+SEND, RESUME, CANCEL = names.SEND_MESSAGE_REQUEST, names.RESUME_AGENT_REQUEST, names.CANCEL_REQUEST
+CREATE_SESSION, CREATE_AGENT = names.CREATE_SESSION_REQUEST, names.CREATE_AGENT_REQUEST
 
 BY_ORDER = frozenset(
-    {CREATE_SESSION, CREATE_AGENT, "CreateVoiceInputRequest", "BeginUtteranceRequest"}
+    {CREATE_SESSION, CREATE_AGENT, names.CREATE_VOICE_INPUT_REQUEST, names.BEGIN_UTTERANCE_REQUEST}
 )
 """Requests that match whatever they hold. Any other must hold what the recorded one did."""
 
@@ -101,7 +102,7 @@ class Sorter:
 
     def _reply(self, reply: Message, event: Event) -> int | None:
         request_id, agent_id = reply.id("request_id"), reply.id("agent_id")
-        if reply.type == "WireTranscriptUpdate":
+        if reply.type == names.WIRE_TRANSCRIPT_UPDATE:
             return self._utterances.get(reply.id("voice_input_id"))
         if not request_id and (exchange := self._answer_in_order(reply, event.kind)):
             return exchange
@@ -115,8 +116,10 @@ class Sorter:
 
     def _answer_in_order(self, reply: Message, kind: str) -> int | None:
         """Without ids, an answer is for the oldest request that it could be for."""
-        progress = reply.type == "DownloadProgress"
-        of_a_turn = reply.type == "TurnComplete" or reply.payload.get("code") == INFERENCE_FAILED
+        progress = reply.type == names.DOWNLOAD_PROGRESS
+        of_a_turn = (
+            reply.type == names.TURN_COMPLETE or reply.payload.get("code") == INFERENCE_FAILED
+        )
         if (kind == "push" and not progress) or of_a_turn:
             return None
         for waiting in self._unnumbered:

@@ -7,6 +7,7 @@ import msgspec
 from tryll_protocol.agent_log.envelope import message_event
 from tryll_protocol.agent_log.model import AgentRow, Event, Header
 from tryll_protocol.replay.exchanges import CREATE_AGENT, CREATE_SESSION
+from tryll_protocol.schema import names
 from tryll_protocol.schema.model import Schema
 from tryll_protocol.wire.message import UNDECODED, Message, Payload
 
@@ -31,17 +32,19 @@ class Opening:
 
     def see(self, event: Event, exchange: int | None) -> None:
         self._end = event.seq + 1
-        self._strays += exchange is None and event.dir == "in" and event.type != "ConnectionReady"
+        self._strays += (
+            exchange is None and event.dir == "in" and event.type != names.CONNECTION_READY
+        )
         if event.agent_id:
             self._first_seen.setdefault(event.agent_id, event.seq)
-        if event.type == "ConnectionReady" and not self.hello:
+        if event.type == names.CONNECTION_READY and not self.hello:
             self.hello = {key: value for key, value in event.payload.items() if key != UNDECODED}
         elif event.type in (CREATE_SESSION, CREATE_AGENT):
             self.unanswered.add(event.seq)
         elif exchange in self.unanswered and event.kind != "push":
             self.unanswered.remove(exchange)
-            self._has_session |= event.type == "CreateSessionResponse"
-            if event.type == "CreateAgentResponse":
+            self._has_session |= event.type == names.CREATE_SESSION_RESPONSE
+            if event.type == names.CREATE_AGENT_RESPONSE:
                 self._created[event.agent_id] = exchange
         elif event.payload.get("code") == INVALID_AGENT:
             self._invalid.add(event.agent_id)

@@ -7,6 +7,7 @@ from msgspec import Struct
 from tryll_protocol.agent_log.model import Event
 from tryll_protocol.agent_log.tracker import INFERENCE_FAILED
 from tryll_protocol.replay.exchanges import CANCEL, RESUME, SEND
+from tryll_protocol.schema import names
 
 AGENT_BUSY = 3004
 
@@ -75,7 +76,7 @@ def _add_steps(script: Script, events: Iterable[Event]) -> None:
 
 
 def _answers(event: Event, wait: Wait) -> bool:
-    is_answer = event.type == "Ack" or (event.kind == "error" and not _is_failure(event))
+    is_answer = event.type == names.ACK or (event.kind == "error" and not _is_failure(event))
     return is_answer and wait.request is not None and event.request_id == wait.request.request_id
 
 
@@ -84,8 +85,8 @@ def _is_failure(event: Event) -> bool:
 
 
 def _ends_turn(event: Event) -> bool:
-    return event.type == "TurnComplete" or (event.kind == "error" and not _is_failure(event))
+    return event.type == names.TURN_COMPLETE or (event.kind == "error" and not _is_failure(event))
 
 
 def _is_pause(event: Event) -> bool:
-    return event.type == "NodeEvent" and event.payload.get("event_type") == "paused"
+    return event.type == names.NODE_EVENT and event.payload.get("event_type") == "paused"

@@ -7,6 +7,7 @@ from itertools import accumulate, pairwise
 import msgspec
 
 from tryll_protocol.agent_log.model import Event
+from tryll_protocol.schema import names
 from tryll_protocol.wire.framing import MAX_FRAME
 from tryll_protocol.wire.message import UNDECODED, Payload, is_omitted
 
@@ -97,8 +98,8 @@ def _part(total: int, index: int, of: int) -> int:
 
 
 _SPLITS: dict[str, Callable[[Payload, int], _Split]] = {
-    "AnswerText": _text,
-    "TtsAudioFrame": _audio,
-    "TtsVisemeFrame": _visemes,
-    "DownloadProgress": _progress,
+    names.ANSWER_TEXT: _text,
+    names.TTS_AUDIO_FRAME: _audio,
+    names.TTS_VISEME_FRAME: _visemes,
+    names.DOWNLOAD_PROGRESS: _progress,
 }

@@ -7,23 +7,28 @@ from typing import Any
 from msgspec.structs import replace
 
 from tryll_protocol.agent_log.model import Event
+from tryll_protocol.schema import names
 from tryll_protocol.turns.turn import Tool, ToolParameter
 from tryll_protocol.turns.values import at, items, table, tables, text
 
-UPDATE = "UpdateAgentVariablesRequest"
+UPDATE = names.UPDATE_AGENT_VARIABLES_REQUEST
 HISTORY_EDITS = frozenset(
-    {"RemoveInteractionsFromEndRequest", "ImportDialogRequest", "LoadDialogRequest"}
+    {
+        names.REMOVE_INTERACTIONS_FROM_END_REQUEST,
+        names.IMPORT_DIALOG_REQUEST,
+        names.LOAD_DIALOG_REQUEST,
+    }
 )
 CHANGES = HISTORY_EDITS | {
-    "AppendInteractionsRequest",
-    "EvictAgentKvCacheRequest",
-    "ChangeAgentParamRequest",
+    names.APPEND_INTERACTIONS_REQUEST,
+    names.EVICT_AGENT_KV_CACHE_REQUEST,
+    names.CHANGE_AGENT_PARAM_REQUEST,
 }
 
 _CONTEXT = {
-    "ConnectionReady": ["run_id"],
-    "CreateSessionRequest": ["game_name"],
-    "CreateAgentRequest": ["graph", "default_model_name", "variables"],
+    names.CONNECTION_READY: ["run_id"],
+    names.CREATE_SESSION_REQUEST: ["game_name"],
+    names.CREATE_AGENT_REQUEST: ["graph", "default_model_name", "variables"],
 }
 
 MAX_REFUSAL_DISTANCE = 64
@@ -105,10 +110,10 @@ class Setup:
 
     def __init__(self, events: Iterable[Event]) -> None:
         payloads = {event.type: event.payload for event in events}
-        created = payloads.get("CreateAgentRequest")
+        created = payloads.get(names.CREATE_AGENT_REQUEST)
         variables = tables(created, "variables") + tables(payloads.get(UPDATE), "updates")
-        self.run_id = text(payloads.get("ConnectionReady"), "run_id")
-        self.game = text(payloads.get("CreateSessionRequest"), "game_name")
+        self.run_id = text(payloads.get(names.CONNECTION_READY), "run_id")
+        self.game = text(payloads.get(names.CREATE_SESSION_REQUEST), "game_name")
         self.default_model = text(created, "default_model_name")
         self.variables = {text(variable, "name"): _value(variable) for variable in variables}
         self.changes = sorted(CHANGES.intersection(payloads))

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from tryll_protocol.agent_log.model import AgentRow, Event, TurnRow, default_label, parse_utc
 from tryll_protocol.agent_log.tracker import ANSWERS, INFERENCE_FAILED
 from tryll_protocol.redaction.redactor import Redactor
+from tryll_protocol.schema import names
 from tryll_protocol.turns.agent import Setup, accepted
 from tryll_protocol.turns.calls import Waits, merge_calls
 from tryll_protocol.turns.debug_info import offered_tools, read_calls, read_nodes
@@ -67,7 +68,9 @@ class Record(NamedTuple):
 
 def is_conversation(events: Iterable[Event]) -> bool:
     """The plugins also give a turn to requests such as ChangeAgentParam."""
-    return any(event.type == "SendMessageRequest" or event.type in ANSWERS for event in events)
+    return any(
+        event.type == names.SEND_MESSAGE_REQUEST or event.type in ANSWERS for event in events
+    )
 
 
 def build_turn(record: Record) -> Turn:
@@ -110,7 +113,10 @@ def unix_ms(event: Event) -> int:
 def _outline(record: Record, events: list[Event], setup: Setup) -> Turn:
     row, first = record.row, events[0]
     last = {event.type: event.payload for event in (*record.around, *events)}
-    sent, diagnostics = last.get("SendMessageRequest"), at(last, "TurnComplete", "debug_info")
+    sent, diagnostics = (
+        last.get(names.SEND_MESSAGE_REQUEST),
+        at(last, names.TURN_COMPLETE, "debug_info"),
+    )
     gaps = [text(event.payload, "reason") for event in record.around if event.is_gap]
     unfinished = "disconnected" if any(map(is_drop, events + record.around)) else "incomplete"
     return Turn(
@@ -130,9 +136,9 @@ def _outline(record: Record, events: list[Event], setup: Setup) -> Turn:
         duration_ms=span(row.duration_ms),
         ttft_ms=span(row.ttft_ms) or None,
         timing_source=row.timing_source or "server",
-        output_tokens=count(last, "TurnComplete", "tokens_generated"),
-        score=number(last, "LogScore", "score"),
-        note=text(last, "LogScore", "note"),
+        output_tokens=count(last, names.TURN_COMPLETE, "tokens_generated"),
+        score=number(last, names.LOG_SCORE, "score"),
+        note=text(last, names.LOG_SCORE, "note"),
         gaps=gaps if sent is not None else ["start_not_recorded", *gaps],
         preceded_by=setup.changes,
         has_diagnostics=bool(tables(diagnostics, "nodes")),
@@ -152,7 +158,7 @@ def _node_of(event: Event) -> str:
 
 def _utterances(events: Iterable[Event]) -> Iterator[tuple[str, str]]:
     """What each node in turn said. A chunk that is not a delta replaces the node's text so far."""
-    chunks = (e for e in events if e.type == "AnswerText" and text(e.payload, "text"))
+    chunks = (e for e in events if e.type == names.ANSWER_TEXT and text(e.payload, "text"))
     for node, run in groupby(chunks, _node_of):
         parts: list[str] = []
         for chunk in run:
@@ -164,7 +170,7 @@ def _utterances(events: Iterable[Event]) -> Iterator[tuple[str, str]]:
 
 def _follow(turn: Turn, events: list[Event], around: list[Event]) -> Waits:
     waits, origin = Waits(), events[0].t_ms
-    for event in accepted(events, ["ResumeAgentRequest"]):
+    for event in accepted(events, [names.RESUME_AGENT_REQUEST]):
         waits.add(event, span(event.t_ms - origin))
     end = max(event.t_end_ms or event.t_ms for event in (*events, *filter(is_drop, around)))
     lost = turn.complete or any(event.is_gap for event in around)
@@ -195,7 +201,7 @@ def _seen_nodes(events: list[Event], setup: Setup) -> list[Node]:
             text="".join(said for _, said in _utterances(run)),
         )
         for event in run:
-            if event.type == "NodeEvent":
+            if event.type == names.NODE_EVENT:
                 _read_node_event(node, text(event.payload, "event_type"), pairs(event.payload))
         node.model = setup.model_of(name) if node.converses else ""
         nodes.append(node)

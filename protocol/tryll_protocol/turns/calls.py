@@ -4,6 +4,7 @@ from collections import Counter
 from typing import Any
 
 from tryll_protocol.agent_log.model import Event
+from tryll_protocol.schema import names
 from tryll_protocol.turns.debug_info import parse_arguments
 from tryll_protocol.turns.turn import Ending, Pause, ToolCall
 from tryll_protocol.turns.values import count, pairs, span, tables, text
@@ -31,9 +32,9 @@ class Waits:
 
     def add(self, event: Event, at_ms: float) -> None:
         payload = event.payload
-        if event.type == "ResumeAgentRequest":
+        if event.type == names.RESUME_AGENT_REQUEST:
             self._resume(event, at_ms)
-        elif event.type in ("NodeEvent", "AnswerText"):
+        elif event.type in (names.NODE_EVENT, names.ANSWER_TEXT):
             node, kind = text(payload, "node_name"), text(payload, "event_type")
             if kind == "paused":
                 self._pause(node, pairs(payload), at_ms)

@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from tryll_protocol.errors import DecodeError
+from tryll_protocol.schema import names
 from tryll_protocol.schema.core import CORE, IDS_ONLY
 from tryll_protocol.schema.model import Direction, Schema
 from tryll_protocol.wire.flat_reader import FlatReader
@@ -48,14 +49,15 @@ def forgiving_decoder(schema: Schema, *, fits: bool, errors: str = "replace") ->
 
 _HELLO_ONLY = Decoder(replace(CORE, messages={1: CORE.messages[1]}))
 _MAX_HELLO = 65_536
+_HELLO_NAME = names.CONNECTION_READY.encode()
 
 
 def read_hello(data: bytes, text: bool = False) -> Message | None:
     """The message if it is a valid ConnectionReady. Quick to say no to anything else."""
-    if len(data) > _MAX_HELLO or (text and b"ConnectionReady" not in data):
+    if len(data) > _MAX_HELLO or (text and _HELLO_NAME not in data):
         return None
     try:
         message = _HELLO_ONLY.decode(data, text)
     except DecodeError:
         return None
-    return message if message.type == "ConnectionReady" else None
+    return message if message.type == names.CONNECTION_READY else None

@@ -14,12 +14,13 @@ import struct
 import msgspec
 
 from tryll_protocol.errors import DecodeError
+from tryll_protocol.schema import names
 from tryll_protocol.schema.model import Schema
 from tryll_protocol.text import parse_json
 from tryll_protocol.wire.flat_reader import FlatReader, field_places, root_of
 from tryll_protocol.wire.framing import MAX_FRAME
 
-REQUEST = "CreateAgentRequest"
+REQUEST = names.CREATE_AGENT_REQUEST
 FLAG = "enable_diagnostics"
 
 _BODY_SLOT = 1

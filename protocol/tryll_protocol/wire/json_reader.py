@@ -1,4 +1,4 @@
-"""The text form of a message: `{"type": "AnswerText", "payload": {...}}`."""
+"""The text form of a message: `{"type": names.ANSWER_TEXT, "payload": {...}}`."""
 
 import base64
 import struct

@@ -1,0 +1,62 @@
+"""Tryll's type names, spelled once, so that a misspelling is a type error.
+
+The built-in schema in `core` lists every message. These are the ones that code treats specially.
+"""
+
+from typing import Final
+
+# From the game.
+APPEND_INTERACTIONS_REQUEST: Final = "AppendInteractionsRequest"
+AUDIO_BUFFER: Final = "AudioBuffer"
+BEGIN_UTTERANCE_REQUEST: Final = "BeginUtteranceRequest"
+CANCEL_REQUEST: Final = "CancelRequest"
+CANCEL_UTTERANCE_REQUEST: Final = "CancelUtteranceRequest"
+CHANGE_AGENT_PARAM_REQUEST: Final = "ChangeAgentParamRequest"
+CREATE_AGENT_REQUEST: Final = "CreateAgentRequest"
+CREATE_SESSION_REQUEST: Final = "CreateSessionRequest"
+CREATE_VOICE_INPUT_REQUEST: Final = "CreateVoiceInputRequest"
+DEBUG_COMMAND_REQUEST: Final = "DebugCommandRequest"
+DESTROY_AGENT_REQUEST: Final = "DestroyAgentRequest"
+DESTROY_VOICE_INPUT_REQUEST: Final = "DestroyVoiceInputRequest"
+DOWNLOAD_MODEL_REQUEST: Final = "DownloadModelRequest"
+END_UTTERANCE_REQUEST: Final = "EndUtteranceRequest"
+EVICT_AGENT_KV_CACHE_REQUEST: Final = "EvictAgentKvCacheRequest"
+IMPORT_DIALOG_REQUEST: Final = "ImportDialogRequest"
+LOAD_DIALOG_REQUEST: Final = "LoadDialogRequest"
+LOAD_GAME_MEMORY_REQUEST: Final = "LoadGameMemoryRequest"
+REMOVE_INTERACTIONS_FROM_END_REQUEST: Final = "RemoveInteractionsFromEndRequest"
+RESUME_AGENT_REQUEST: Final = "ResumeAgentRequest"
+SAVE_DIALOG_REQUEST: Final = "SaveDialogRequest"
+SAVE_GAME_MEMORY_REQUEST: Final = "SaveGameMemoryRequest"
+SEND_MESSAGE_REQUEST: Final = "SendMessageRequest"
+SET_INFERENCE_THROTTLE: Final = "SetInferenceThrottle"
+UPDATE_AGENT_VARIABLES_REQUEST: Final = "UpdateAgentVariablesRequest"
+
+# From the server.
+ACK: Final = "Ack"
+ANSWER_TEXT: Final = "AnswerText"
+CONNECTION_READY: Final = "ConnectionReady"
+CREATE_AGENT_RESPONSE: Final = "CreateAgentResponse"
+CREATE_SESSION_RESPONSE: Final = "CreateSessionResponse"
+DEBUG_COMMAND_RESPONSE: Final = "DebugCommandResponse"
+DOWNLOAD_COMPLETE: Final = "DownloadComplete"
+DOWNLOAD_PROGRESS: Final = "DownloadProgress"
+ERROR_RESPONSE: Final = "ErrorResponse"
+GET_AGENT_VARIABLES_RESPONSE: Final = "GetAgentVariablesResponse"
+LOAD_DIALOG_RESPONSE: Final = "LoadDialogResponse"
+LOAD_GAME_MEMORY_RESPONSE: Final = "LoadGameMemoryResponse"
+NODE_EVENT: Final = "NodeEvent"
+SAVE_DIALOG_RESPONSE: Final = "SaveDialogResponse"
+SAVE_GAME_MEMORY_RESPONSE: Final = "SaveGameMemoryResponse"
+TTS_AUDIO_FORMAT_FRAME: Final = "TtsAudioFormatFrame"
+TTS_AUDIO_FRAME: Final = "TtsAudioFrame"
+TTS_VISEME_FRAME: Final = "TtsVisemeFrame"
+TURN_COMPLETE: Final = "TurnComplete"
+WIRE_TRANSCRIPT_UPDATE: Final = "WireTranscriptUpdate"
+
+# Events of the log that never cross the wire.
+LOG_CAPTURE_GAP: Final = "LogCaptureGap"
+LOG_CONNECTION_STATE: Final = "LogConnectionState"
+LOG_LOCAL_ERROR: Final = "LogLocalError"
+LOG_MARKER: Final = "LogMarker"
+LOG_SCORE: Final = "LogScore"
