@@ -14,8 +14,9 @@ from tryll_capture.control.status import RecorderStatus, Unmet
 from tryll_capture.journal.records import Command, Refusal
 from tryll_capture.journal.tables import Ledger
 from tryll_capture.journal.writer import Run
-from tryll_capture.recorder.pipe import LENGTH, RAISED, Orders, Receipt, packed
+from tryll_capture.recorder.pipe import RAISED, Orders, Receipt
 from tryll_capture.relay.backlog import Backlog
+from tryll_capture.system.channel import LENGTH, packed
 from tryll_capture.system.children import child
 
 PATIENCE_S = 5.0

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 
-from tryll_capture.export.request import FORMATS
 from tryll_capture.journal.source import Source
 from tryll_capture.page import present
 from tryll_capture.page.shapes import Agent, Connection, Overview
@@ -54,7 +53,6 @@ def outline(
         agents=agents,
         statuses=list(STATUSES),
         findings=TITLES,
-        formats=list(FORMATS),
     )
     if header:
         found.project, found.exported_at = header.exporter.project_name, header.exported_at

@@ -179,7 +179,7 @@ class Overview(Struct, kw_only=True):
     warnings: list[str] = []
     statuses: list[str]
     findings: dict[str, str]
-    formats: list[str]
+    formats: list[str] = []
 
 
 class News(Struct, omit_defaults=True):

@@ -15,7 +15,8 @@ from tryll_capture.journal.epochs import newest_epoch
 from tryll_capture.journal.locks import writer_lock
 from tryll_capture.journal.records import Batch, Refusal
 from tryll_capture.journal.writer import Writer
-from tryll_capture.recorder.pipe import LENGTH, Orders, Receipt, packed
+from tryll_capture.recorder.pipe import Orders, Receipt
+from tryll_capture.system.channel import LENGTH, packed
 from tryll_protocol.errors import TryllError
 
 _RETRY_S = 0.25

@@ -1,18 +1,12 @@
-"""What the relay and the recorder say to each other: msgpack, each item behind its length."""
+"""What the relay and the recorder say to each other."""
 
-import struct
-
-import msgspec
 from msgspec import Struct
 
 from tryll_capture.journal.tables import Ledger
 from tryll_capture.journal.writer import Run
 
-LENGTH = struct.Struct("<I")
 RAISED = 70
 """The exit code of a recorder that met an exception, as opposed to one that was killed."""
-
-_encode = msgspec.msgpack.Encoder().encode
 
 
 class Orders(Struct):
@@ -36,8 +30,3 @@ class Receipt(Struct):
     """What is wrong with the newest epoch."""
     untidy: bool = False
     """A reader has put off some housekeeping, so send another batch even if it is empty."""
-
-
-def packed(item: object) -> bytes:
-    data = _encode(item)
-    return LENGTH.pack(len(data)) + data

@@ -8,7 +8,7 @@ import msgspec
 import structlog
 
 from tryll_capture.journal.records import Batch, Command, Gap, Record, Traffic
-from tryll_capture.recorder.pipe import LENGTH, packed
+from tryll_capture.system.channel import LENGTH, packed
 from tryll_capture.system.clock import Clock
 
 CAPACITY = 64 * 1024 * 1024

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import msgspec
 
+from tryll_capture.export.request import FORMATS
 from tryll_capture.journal.records import Refusal
 from tryll_capture.journal.snapshot import Erased
 from tryll_capture.journal.source import Source
@@ -102,6 +103,7 @@ class _Reading:
         news = News(f"{self._name}.{commits}")
         if news.stamp != query.stamp:
             news.overview = overview(self.source, self._file, query.agents)
+            news.overview.formats = list(FORMATS)
             timeline.review(self.source, query, news)
         return news
 
