@@ -17,7 +17,7 @@ from tests.support.talk import opening, turn
 from tests.support.viewing import viewing
 from tryll_capture.settings import Settings
 from tryll_capture.viewer import dropped
-from tryll_capture.viewer.query_process import Assignment, Reader
+from tryll_capture.viewer.query_process import Assignment, QueryProcess
 
 NEWS = b'{"ask": "news"}'
 
@@ -132,7 +132,7 @@ def test_what_cannot_be_read_gets_one_line(tmp_path, arguments):
 
 @pytest.mark.anyio
 async def test_the_reader_ends_when_idle_and_starts_again(tmp_path):
-    reader = Reader(Assignment(Settings(journal=str(tmp_path / "journal.db"))), idle_s=0.2)
+    reader = QueryProcess(Assignment(Settings(journal=str(tmp_path / "journal.db"))), idle_s=0.2)
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(reader.run)
         for _ in range(2):
