@@ -75,7 +75,11 @@ _CURES: dict[Any, str] = {
     tuple[str, ...]: "write a list, such as ['one', 'two']",
 }
 _PATHS = ("journal", "pcap", "project", "schema")
-_SCHEMES = {"listen": ("tcp", "ws"), "upstream": ("tcp", "ws", "wss"), "connect": ("ws", "wss")}
+_SCHEMES = {
+    "listen": ("tcp", "ws", "http"),
+    "upstream": ("tcp", "ws", "wss", "http", "https"),
+    "connect": ("ws", "wss"),
+}
 _TAPS = ({"listen", "upstream"}, {"connect"}, {"pcap"}, {"sniff", "sniff_filter"})
 
 

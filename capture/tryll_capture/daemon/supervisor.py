@@ -5,26 +5,22 @@ from contextlib import suppress
 from pathlib import Path
 
 import anyio
-import msgspec
 import structlog
-from anyio.abc import ByteReceiveStream, ByteSendStream, Process
-from anyio.streams.buffered import BufferedByteReceiveStream
 
 from tryll_capture.control.status import RecorderStatus, Unmet
 from tryll_capture.journal.records import Command, Refusal
 from tryll_capture.journal.tables import Ledger
 from tryll_capture.journal.writer import Run
-from tryll_capture.recorder.pipe import RAISED, Orders, Receipt
+from tryll_capture.recorder.pipe import Receipt, Start
 from tryll_capture.relay.backlog import Backlog
-from tryll_capture.system.channel import LENGTH, packed
-from tryll_capture.system.children import child
+from tryll_capture.system.channel import RAISED, ChannelClosed
+from tryll_capture.system.children import Child, Exit, start_child
 
 PATIENCE_S = 5.0
 """How long a barrier waits with no sign of progress."""
 
 _HUNG_S = 30.0
 _TICK_S = 0.5
-_PIPE_ERRORS = (anyio.BrokenResourceError, anyio.ClosedResourceError, anyio.IncompleteRead, OSError)
 
 log = structlog.get_logger()
 
@@ -79,11 +75,11 @@ class RecorderSupervisor:
     async def run(self) -> None:
         failures, failed_at = 0, 0
         while True:
-            code, last_words = await self._run_one()
+            code, cause = await self._run_one()
             if self._leaving:
                 return
             self._restarts += 1
-            self._report(f"the recorder ended ({last_words or f'exit code {code}'}); restarting it")
+            self._report(f"the recorder ended ({cause}); restarting it")
             failures = failures + 1 if failed_at == self.receipt.batch else 1
             failed_at = self.receipt.batch
             if code == RAISED and failures > 1 and self._backlog.batches:
@@ -91,49 +87,36 @@ class RecorderSupervisor:
             await anyio.sleep(min(0.05 * failures, 1.0))
             self._backlog.seal()  # so that the next recorder has something to answer
 
-    async def _run_one(self) -> tuple[int | None, str]:
-        last_words = bytearray()
+    async def _run_one(self) -> Exit:
         try:
-            async with child("tryll_capture.recorder") as process:
-                assert process.stdin
-                assert process.stdout
-                assert process.stderr
-                self._pid, self._heard_at = process.pid, time.monotonic()
+            async with start_child("tryll_capture.recorder") as recorder:
+                self._pid, self._heard_at = recorder.pid, time.monotonic()
                 async with anyio.create_task_group() as tasks:
-                    tasks.start_soon(self._send, process.stdin)
-                    tasks.start_soon(self._watch, process)
-                    tasks.start_soon(_keep_tail, process.stderr, last_words)
-                    await self._listen(BufferedByteReceiveStream(process.stdout))
-                    with anyio.move_on_after(1):
-                        await process.wait()
+                    tasks.start_soon(self._send, recorder)
+                    tasks.start_soon(self._watch, recorder)
+                    async for receipt in recorder.items(Receipt):
+                        self._take(receipt)
                     tasks.cancel_scope.cancel()
+                return await recorder.wait()
         except OSError as error:
-            return None, f"it cannot start: {error.strerror}"
+            return Exit(1, f"it cannot start: {error.strerror}")
         finally:
             self._pid = None
-        return process.returncode, last_words.decode(errors="replace").strip().rpartition("\n")[2]
 
-    async def _send(self, pipe: ByteSendStream) -> None:
+    async def _send(self, recorder: Child) -> None:
         backlog, sent = self._backlog, 0
-        with suppress(*_PIPE_ERRORS):
-            await pipe.send(packed(Orders(str(self._journal), self._run, self.receipt.ledger)))
+        with suppress(ChannelClosed):
+            await recorder.send(Start(str(self._journal), self._run, self.receipt.ledger))
             while True:
                 if backlog.batches and sent < backlog.sealed:
                     sealed = backlog.batches[max(0, sent + 1 - backlog.batches[0].number)]
                     sent = sealed.number
-                    await pipe.send(sealed.data)
+                    await recorder.send_packed(sealed.data)
                 elif self._leaving:
-                    return await pipe.aclose()
+                    return await recorder.close()
                 else:
                     backlog.arrival.clear()
                     await backlog.arrival.wait()
-
-    async def _listen(self, pipe: BufferedByteReceiveStream) -> None:
-        decode = msgspec.msgpack.Decoder(Receipt).decode
-        with suppress(*_PIPE_ERRORS):
-            while True:
-                (length,) = LENGTH.unpack(await pipe.receive_exactly(LENGTH.size))
-                self._take(decode(await pipe.receive_exactly(length)))
 
     def _take(self, receipt: Receipt) -> None:
         self._heard_at = time.monotonic()
@@ -158,7 +141,7 @@ class RecorderSupervisor:
         self._fault = fault
         self._backlog.faulty = bool(fault)
 
-    async def _watch(self, process: Process) -> None:
+    async def _watch(self, recorder: Child) -> None:
         while True:
             await anyio.sleep(_TICK_S)
             if not self._backlog.batches:
@@ -166,8 +149,7 @@ class RecorderSupervisor:
                 if self.receipt.untidy:
                     self._backlog.seal()
             elif time.monotonic() - self._heard_at > _HUNG_S:
-                with suppress(OSError):
-                    process.kill()
+                recorder.kill()
 
     async def _committed(self, number: int, patience_s: float) -> None:
         began = time.monotonic()
@@ -178,9 +160,3 @@ class RecorderSupervisor:
                 raise Unmet(f"the recorder has not caught up in {patience_s:g} s: {cause}")
             with anyio.move_on_after(left):
                 await self._news.wait()
-
-
-async def _keep_tail(pipe: ByteReceiveStream, tail: bytearray) -> None:
-    with suppress(*_PIPE_ERRORS):
-        async for chunk in pipe:
-            tail[:] = (tail + chunk)[-400:]

@@ -2,12 +2,9 @@
 
 import sqlite3
 import time
-from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
-from typing import BinaryIO
 
-import msgspec
 from msgspec.structs import replace
 
 from tryll_capture.journal import store
@@ -15,42 +12,28 @@ from tryll_capture.journal.epochs import newest_epoch
 from tryll_capture.journal.locks import writer_lock
 from tryll_capture.journal.records import Batch, Refusal
 from tryll_capture.journal.writer import Writer
-from tryll_capture.recorder.pipe import Orders, Receipt
-from tryll_capture.system.channel import LENGTH, packed
+from tryll_capture.recorder.pipe import Receipt, Start
+from tryll_capture.system.channel import ChannelClosed, Parent
 from tryll_protocol.errors import TryllError
 
 _RETRY_S = 0.25
 _LIFE_SIGN_S = 0.5
 
 
-def record(batches: BinaryIO, receipts: BinaryIO) -> None:
-    items = _items(batches)
-    if (first := next(items, None)) is None:
-        return
-    orders = msgspec.msgpack.decode(first, type=Orders)
-    decode = msgspec.msgpack.Decoder(Batch).decode
-    recorder = _Recorder(orders, receipts)
-    with writer_lock(Path(orders.journal)):
-        try:
-            for item in items:
-                recorder.write(decode(item))
-        finally:
-            recorder.close()
-
-
-def _items(pipe: BinaryIO) -> Iterator[bytes]:
-    while len(prefix := pipe.read(LENGTH.size)) == LENGTH.size:
-        (length,) = LENGTH.unpack(prefix)
-        if len(item := pipe.read(length)) == length:
-            yield item
+def record(relay: Parent) -> None:
+    start = relay.receive(Start)
+    recorder = _Recorder(start, relay)
+    with writer_lock(Path(start.journal)), closing(recorder):
+        for batch in relay.items(Batch):
+            recorder.write(batch)
 
 
 class _Recorder:
-    def __init__(self, orders: Orders, receipts: BinaryIO) -> None:
-        self._path = Path(orders.journal)
-        self._run = orders.run
-        self._pipe = receipts
-        self._last = Receipt(0, orders.ledger)
+    def __init__(self, start: Start, relay: Parent) -> None:
+        self._path = Path(start.journal)
+        self._run = start.run
+        self._relay = relay
+        self._last = Receipt(0, start.ledger)
         self._writer: Writer | None = None
         self._damaged = False
         self._busy_since = 0.0
@@ -69,13 +52,13 @@ class _Recorder:
                     error if isinstance(error, TryllError) else store.unusable(self._path, error)
                 )
                 # If the relay is gone this raises, and ends us.
-                self._pipe.write(packed(replace(self._last, fault=str(cause), refusal="")))
+                self._relay.send(replace(self._last, fault=str(cause), refusal=""))
                 time.sleep(_RETRY_S)
             else:
                 self._last = receipt
                 # A relay that was killed has left batches in the pipe, which still count.
-                with suppress(OSError):
-                    self._pipe.write(packed(receipt))
+                with suppress(ChannelClosed):
+                    self._relay.send(receipt)
                 return
 
     def close(self) -> None:
@@ -113,5 +96,5 @@ class _Recorder:
         """One transaction can be long, as when a limit was lowered. That is not a hang."""
         if time.monotonic() - self._busy_since > _LIFE_SIGN_S:
             self._busy_since = time.monotonic()
-            with suppress(OSError):
-                self._pipe.write(packed(self._last))
+            with suppress(ChannelClosed):
+                self._relay.send(self._last)

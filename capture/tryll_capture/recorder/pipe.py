@@ -5,11 +5,8 @@ from msgspec import Struct
 from tryll_capture.journal.tables import Ledger
 from tryll_capture.journal.writer import Run
 
-RAISED = 70
-"""The exit code of a recorder that met an exception, as opposed to one that was killed."""
 
-
-class Orders(Struct):
+class Start(Struct):
     """The first item to a recorder. Batches follow, and the end of the pipe ends it."""
 
     journal: str
