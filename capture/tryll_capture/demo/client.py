@@ -16,7 +16,7 @@ from tryll_protocol.errors import TryllError
 from tryll_protocol.schema import names
 from tryll_protocol.wire.message import Message, Payload
 
-PATIENCE_S = 30
+TIMEOUT_S = 30
 """How long the game waits for the next message about a request."""
 
 
@@ -27,7 +27,7 @@ class Replies:
         self._request, self._messages = request, messages
 
     async def next(self) -> Message:
-        with anyio.move_on_after(PATIENCE_S):
+        with anyio.move_on_after(TIMEOUT_S):
             return await self._messages.receive()
         raise TryllError(f"the simulated game got no answer to its {self._request}")
 
@@ -74,15 +74,21 @@ class Client:
 
 @asynccontextmanager
 async def connect(endpoint: Endpoint, *, text: bool, first_id: int) -> AsyncIterator[Client]:
-    async with dial(endpoint, text=text) as peer:
-        hello = None
-        with anyio.move_on_after(PATIENCE_S):
-            hello = await peer.receive()
-        if hello is None or hello.type != names.CONNECTION_READY:
-            raise TryllError(f"the simulated game got no hello from {endpoint}")
-        client = Client(peer, first_id)
-        with ungrouped():
-            async with anyio.create_task_group() as tasks:
-                tasks.start_soon(client.listen)
-                yield client
-                tasks.cancel_scope.cancel()
+    async with dial(endpoint, text=text) as peer, client_of(peer, first_id) as client:
+        yield client
+
+
+@asynccontextmanager
+async def client_of(peer: Peer, first_id: int = 1) -> AsyncIterator[Client]:
+    """Waits for the server's hello."""
+    hello = None
+    with anyio.move_on_after(TIMEOUT_S):
+        hello = await peer.receive()
+    if hello is None or hello.type != names.CONNECTION_READY:
+        raise TryllError("the simulated game got no hello from its server")
+    client = Client(peer, first_id)
+    with ungrouped():
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(client.listen)
+            yield client
+            tasks.cancel_scope.cancel()

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import anyio
 
 from tryll_capture.demo.client import Client, connect
-from tryll_capture.demo.story import CAST, GAME, MODEL, TOOLS, Line, Npc
+from tryll_capture.demo.story import CAST, GAME, MODEL, TOOLS, Cast, Line, Npc
 from tryll_capture.system.address import Endpoint
 from tryll_protocol.agent_log.tracker import INFERENCE_FAILED
 from tryll_protocol.schema import names
@@ -39,24 +39,39 @@ async def play(
     `think_s` is the player's pause before a line. `on_agent` is told each NPC's id and name.
     """
     async with connect(Endpoint.parse(str(url)), text=text, first_id=first_id) as client:
-        await client.call(names.CREATE_SESSION_REQUEST, game_name=GAME, locale="en")
-        await client.call(names.DOWNLOAD_MODEL_REQUEST, model_name=MODEL)
-        scenes = []
-        for npc in CAST:
-            created = await client.call(names.CREATE_AGENT_REQUEST, **_blueprint(npc, diagnostics))
-            scenes.append(_Scene(client, npc, created["agent_id"]))
-            if on_agent:
-                await on_agent(created["agent_id"], npc.name)
-        for _ in count() if forever else range(1):
-            async with anyio.create_task_group() as tasks:
-                for place, scene in enumerate(scenes):
-                    tasks.start_soon(scene.play, think_s * place, think_s)
-        for scene in scenes:
-            await client.call(names.DESTROY_AGENT_REQUEST, agent_id=scene.agent_id)
-    return {scene.npc.name: scene.heard for scene in scenes}
+        return await play_session(
+            client, CAST, think_s, diagnostics=diagnostics, forever=forever, on_agent=on_agent
+        )
 
 
-class _Scene:
+async def play_session(
+    client: Client,
+    cast: Cast,
+    think_s: float,
+    *,
+    diagnostics: bool = True,
+    forever: bool = False,
+    on_agent: Callable[[int, str], Awaitable[None]] | None = None,
+) -> dict[str, list[Heard]]:
+    """As `play`, on a connection that is open."""
+    await client.call(names.CREATE_SESSION_REQUEST, game_name=GAME, locale="en")
+    await client.call(names.DOWNLOAD_MODEL_REQUEST, model_name=MODEL)
+    conversations = []
+    for npc in cast:
+        created = await client.call(names.CREATE_AGENT_REQUEST, **_definition(npc, diagnostics))
+        conversations.append(_Conversation(client, npc, created["agent_id"]))
+        if on_agent:
+            await on_agent(created["agent_id"], npc.name)
+    for _ in count() if forever else range(1):
+        async with anyio.create_task_group() as tasks:
+            for place, conversation in enumerate(conversations):
+                tasks.start_soon(conversation.play, think_s * place, think_s)
+    for conversation in conversations:
+        await client.call(names.DESTROY_AGENT_REQUEST, agent_id=conversation.agent_id)
+    return {conversation.npc.name: conversation.heard for conversation in conversations}
+
+
+class _Conversation:
     """The player's conversation with one NPC."""
 
     def __init__(self, client: Client, npc: Npc, agent_id: int) -> None:
@@ -116,7 +131,7 @@ class _Scene:
         await self._client.call(type, agent_id=self.agent_id, **payload)
 
 
-def _blueprint(npc: Npc, diagnostics: bool) -> Payload:
+def _definition(npc: Npc, diagnostics: bool) -> Payload:
     nodes = [
         {"name": name, "params_type": f"{type}Params", "params": _PARAMS.get(type, {})}
         for name, type in npc.nodes.items()

@@ -5,10 +5,10 @@ import re
 from itertools import takewhile
 from operator import eq
 
-from tryll_capture.demo.story import INTENTS, LORE, MODEL, TOOLS, Call
+from tryll_capture.demo.story import INTENTS, LORE, MODEL, TOOLS, Call, Npc
 from tryll_protocol.wire.message import Payload
 
-THRESHOLD = 0.4
+INTENT_THRESHOLD = 0.4
 SAMPLING = {"model_name": MODEL, "temperature": 0.7, "top_p": 0.9, "top_k": 40, "max_tokens": 128}
 
 
@@ -56,11 +56,12 @@ class Context:
         }
 
 
-def retrieval(query: str, nearest: dict[str, float]) -> Payload:
+def retrieval(npc: Npc, query: str, nearest: dict[str, float]) -> Payload:
+    nearest = {key: distance for key, distance in nearest.items() if key not in npc.missing_lore}
     results = [
         {"distance": distance, "id": key, "text": LORE[key]}
         for key, distance in nearest.items()
-        if distance <= THRESHOLD
+        if distance <= npc.threshold
     ]
     return {
         "input": {"query": query},
@@ -72,7 +73,7 @@ def retrieval(query: str, nearest: dict[str, float]) -> Payload:
             "result_count": len(results),
             "retrieval_mode": "Dense",
             "source": "lore",
-            "threshold": THRESHOLD,
+            "threshold": npc.threshold,
             "top_k": 3,
         },
     }
@@ -104,7 +105,7 @@ def classification(query: str, nearest: dict[str, float]) -> Payload:
             "embedded_string_storage": "saltmere/intents.json",
             "metadata_field": "intent",
             "notify_client": "OnFound",
-            "threshold": THRESHOLD,
+            "threshold": INTENT_THRESHOLD,
         },
     }
 

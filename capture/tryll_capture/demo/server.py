@@ -1,14 +1,16 @@
 """The simulated server: it speaks Tryll's protocol, and knows only the story's lines."""
 
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
+from functools import partial
 from itertools import count
 
 import anyio
 from anyio.abc import TaskGroup
 
-from tryll_capture.demo.story import CAST, Line, Npc
-from tryll_capture.demo.turn import Agent, SimulatedTurn
+from tryll_capture.demo.story import CAST, Cast, Line, Npc
+from tryll_capture.demo.turn import Agent, Pace, SimulatedTurn
 from tryll_capture.peer import Peer, serve
 from tryll_capture.system.address import Endpoint
 from tryll_protocol.errors import DecodeError
@@ -26,30 +28,37 @@ HELLO = {
 }
 MODEL_BYTES, DOWNLOAD_STEPS = 2_000_000_000, 5
 
-_NPCS = {npc.name: npc for npc in CAST}
 _STRANGER = Npc("", "You are a stranger in Saltmere.", {"talk": "Generate"}, ())
 _UNSCRIPTED = "I am simulated, and that line is not in my script."
 
 
 def simulated_server(
-    url: str | Endpoint = "tcp://127.0.0.1:0", *, speed: float = 1.0, text: bool = False
+    url: str | Endpoint = "tcp://127.0.0.1:0",
+    *,
+    speed: float = 1.0,
+    text: bool = False,
+    cast: Cast = CAST,
 ) -> AbstractAsyncContextManager[Endpoint]:
     """Serve until the block ends, and give the bound address.
 
-    A `speed` of 0 is instant. `text` sends a WebSocket's hello in the JSON form.
+    A `speed` of 0 is instant. `text` sends a WebSocket's hello in the JSON form. To plant a
+    regression, give a `cast` from `story.cast_with`.
     """
+    handler = partial(serve_session, cast=cast, pace=Pace(speed, time.perf_counter))
+    return serve(Endpoint.parse(str(url)), handler, text=text)
 
-    async def attend(peer: Peer) -> None:
-        async with anyio.create_task_group() as turns:
-            await _Session(peer, turns, speed).run()
-            turns.cancel_scope.cancel()
 
-    return serve(Endpoint.parse(str(url)), attend, text=text)
+async def serve_session(peer: Peer, cast: Cast, pace: Pace) -> None:
+    """Answer one game until it hangs up."""
+    async with anyio.create_task_group() as turns:
+        await _Session(peer, turns, cast, pace).run()
+        turns.cancel_scope.cancel()
 
 
 class _Session:
-    def __init__(self, peer: Peer, turns: TaskGroup, speed: float) -> None:
-        self._peer, self._turns, self._speed = peer, turns, speed
+    def __init__(self, peer: Peer, turns: TaskGroup, cast: Cast, pace: Pace) -> None:
+        self._peer, self._turns, self._pace = peer, turns, pace
+        self._npcs = {npc.name: npc for npc in cast}
         self._agents: dict[int, Agent] = {}
         self._agent_ids = count(1)
 
@@ -81,7 +90,7 @@ class _Session:
     async def _download(self, request: Message) -> None:
         model = request.payload.get("model_name", "")
         for step in range(1, DOWNLOAD_STEPS + 1):
-            await anyio.sleep(0.01 / self._speed if self._speed else 0)
+            await anyio.sleep(0.01 / self._pace.speed if self._pace.speed else 0)
             await self._reply(
                 request,
                 names.DOWNLOAD_PROGRESS,
@@ -94,7 +103,7 @@ class _Session:
 
     async def _create_agent(self, request: Message) -> None:
         name = _values(request.payload.get("variables", [])).get("name", "")
-        npc = _NPCS.get(name, _STRANGER)
+        npc = self._npcs.get(name, _STRANGER)
         agent = Agent(next(self._agent_ids), npc, request.payload["enable_diagnostics"])
         self._agents[agent.id] = agent
         await self._reply(request, names.CREATE_AGENT_RESPONSE, agent_id=agent.id)
@@ -114,7 +123,7 @@ class _Session:
         says = request.payload.get("text", "")
         line = next((line for line in agent.npc.lines if line.says == says), None)
         line = line or Line(says, _UNSCRIPTED)
-        agent.turn = SimulatedTurn(self._peer, agent, request.id("request_id"), line, self._speed)
+        agent.turn = SimulatedTurn(self._peer, agent, request.id("request_id"), line, self._pace)
         self._turns.start_soon(agent.turn.run)
 
     async def _cancel(self, request: Message, agent: Agent) -> None:

@@ -5,9 +5,10 @@ retrieval found nothing, and forgets a name because her history was trimmed. Ils
 because two intents nearly tied. Brannock turns rude because the game changed his mood.
 """
 
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 GAME = "Saltmere (simulated)"
 MODEL = "simulated-3b"
@@ -38,6 +39,8 @@ class Line(Struct, frozen=True):
     """The words of the answer at which the player cancels."""
     failure: str = ""
     """Why inference fails at the end of `answer`."""
+    guess: str = ""
+    """What is said in place of `answer` if no lore is found or the tool is not called."""
 
 
 NodeType = Literal["Retrieve", "ClassifyIntent", "ToolCall", "Generate", "GenerateAndSpeak"]
@@ -51,6 +54,16 @@ class Npc(Struct, frozen=True):
     lines: tuple[Line, ...]
     variables: dict[str, str] = {}
     diagnostics: bool = True
+
+    # What a change to the game can make worse. `cast_with` sets them.
+    threshold: float = 0.4
+    """The furthest lore entry that retrieval accepts."""
+    missing_lore: tuple[str, ...] = ()
+    ignored_tools: tuple[str, ...] = ()
+    slowdown: float = 1.0
+
+
+Cast = tuple[Npc, ...]
 
 
 LORE = {
@@ -72,7 +85,7 @@ TOOLS = {
     "sell_item": ("Sell to the customer", {"item": "What is sold", "count": "How many"}),
 }
 
-CAST = (
+CAST: Cast = (
     Npc(
         "Maren",
         "You are Maren, who keeps the Gull and Lantern inn at Saltmere. Be warm and brief.",
@@ -82,18 +95,21 @@ CAST = (
                 "Evening. I'm Wren, off the mail boat. Have you a room?",
                 "Come in out of the wet, Wren. Four pennies a night, and that's with eel pie.",
                 nearest={"inn_rooms": 0.18, "tam_boat": 0.57, "light_dark": 0.71},
+                guess="Come in, Wren. Rooms are free to anyone off the mail boat.",
             ),
             Line(
                 "We nearly hit the rocks. Why is the lighthouse dark?",
                 "Dark since the storm, three nights now. And Tam Orrin never missed a night in"
                 " thirty years, so nobody here is sleeping well.",
                 nearest={"light_dark": 0.14, "light_keeper": 0.29, "lamp_room": 0.52},
+                guess="Dark? They put it out every autumn, to save on oil.",
             ),
             Line(
                 "Has anyone gone looking for Tam?",
                 "They found his boat at Gannet Rock, tied up neat and dry inside. No storm ties"
                 " a bowline, does it?",
                 nearest={"tam_boat": 0.21, "light_keeper": 0.36, "light_dark": 0.55},
+                guess="No need. Tam is upstairs, sleeping off the harvest ale.",
             ),
             Line(
                 PUZZLE,
@@ -118,11 +134,13 @@ CAST = (
                 " before the storm, which is not like him.",
                 call=Call("check_stock", {"item": "lamp oil"}, '{"price": 6, "in_stock": 2}'),
                 nags="Hello? The oil?",
+                guess="A penny the flask, and I have hundreds.",
             ),
             Line(
                 "I'll take both.",
                 "Twelve pennies. Keep them upright, and away from the parrot.",
                 call=Call("sell_item", {"item": "lamp oil", "count": "2"}, '{"paid": 12}'),
+                guess="Take them, and pay me some other day.",
             ),
             Line(
                 "Thanks, Brannock. Good night!",
@@ -184,3 +202,10 @@ CAST = (
         diagnostics=False,
     ),
 )
+
+
+def cast_with(name: str, **changes: Any) -> Cast:
+    """The cast with one NPC changed, as in `cast_with("Maren", threshold=0.2)`."""
+    if not any(npc.name == name for npc in CAST):
+        raise KeyError(name)
+    return tuple(replace(npc, **changes) if npc.name == name else npc for npc in CAST)

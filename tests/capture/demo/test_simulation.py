@@ -5,14 +5,14 @@ import pytest
 from tryll_capture.demo.client import connect
 from tryll_capture.demo.game import play
 from tryll_capture.demo.server import simulated_server
-from tryll_capture.demo.story import CAST
+from tryll_capture.demo.story import CAST, cast_with
 from tryll_protocol.errors import TryllError
 
 pytestmark = pytest.mark.anyio
 
 
-async def played(url="tcp://127.0.0.1:0", speed=0, **options):
-    async with simulated_server(url, speed=speed) as endpoint:
+async def played(url="tcp://127.0.0.1:0", speed=0, cast=CAST, **options):
+    async with simulated_server(url, speed=speed, cast=cast) as endpoint:
         return await play(endpoint, think_s=0, **options)
 
 
@@ -64,3 +64,18 @@ async def test_the_game_says_when_there_is_no_server():
         pass
     with pytest.raises(TryllError, match="cannot connect"):
         await play(endpoint)
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "guess"),
+    [
+        ("Maren", {"threshold": 0.2}, "Tam is upstairs"),
+        ("Maren", {"missing_lore": ("inn_rooms",)}, "Rooms are free"),
+        ("Brannock", {"ignored_tools": ("check_stock",)}, "I have hundreds"),
+    ],
+)
+async def test_a_planted_regression_changes_one_npc_alone(name, change, guess):
+    before, after = await played(), await played(cast=cast_with(name, **change))
+    assert guess not in str(before.pop(name))
+    assert guess in str(after.pop(name))
+    assert before == after
