@@ -7,7 +7,10 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from tryll_protocol.analysis.findings import Finding
+from tryll_protocol.analysis.summary import generating_ms
 from tryll_protocol.turns.turn import Turn
+
+__all__ = ["Row", "Stats", "generating_ms", "summarise"]
 
 EXAMPLES = 3
 
@@ -63,17 +66,6 @@ def summarise(turns: Iterable[tuple[Turn, list[Finding]]]) -> Stats:
         models=[tally.row(model) for model, tally in models.items()],
         findings=list(troubles.values()),
     )
-
-
-def generating_ms(turn: Turn) -> float:
-    """The time that the turn's tokens took, without prefill or pauses where those are known."""
-    if turn.has_diagnostics:
-        makers = [node for node in turn.nodes if node.converses or node.fold]
-        return sum(max(node.duration_ms - (node.prefill_ms or 0), 0) for node in makers)
-    if (first := turn.ttft_ms) is None:
-        return 0
-    waited = sum(pause.duration_ms for pause in turn.pauses if pause.start_ms >= first)
-    return max(turn.duration_ms - first - waited, 0)
 
 
 def _note(troubles: dict[str, Trouble], turn: Turn, found: list[Finding]) -> None:
