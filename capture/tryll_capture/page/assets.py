@@ -1,18 +1,27 @@
-"""The page's own files, served one by one or folded into an exported page."""
+"""The page's own files, served one by one or embedded in an exported page.
+
+Modules import each other as `viewer/NAME.js`, and an import map says where that is: on the
+server, or in a `data:` URL. So the browser links the modules, and nothing rewrites them.
+"""
 
 import base64
 import hashlib
-import re
+import json
+import secrets
+import string
 from pathlib import Path
+from urllib.parse import quote
 
 STATIC = Path(__file__).with_name("static")
-MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
+MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript"}
 """Not from `mimetypes`, which on Windows believes the registry."""
 
-_IMPORT = re.compile(r'^import (\{[^}]*\}) from "\./([\w.-]+)";$', re.MULTILINE)
-_EXPORT = re.compile(r"^export ((?:async )?(?:function\*?|class|const) (\w+))", re.MULTILINE)
-_STYLE = '<link rel="stylesheet" href="static/viewer.css">'
-_SCRIPT = '<script type="module" src="static/live.js"></script>'
+_STYLES = ("theme.css", "viewer.css")
+_SERVED_ONLY = ("live.js", "api.js", "controls.js", "dialogs.js", "files.js", "welcome.js")
+_SERVED_IMPORTS = '{"imports": {"viewer/": "./static/"}}'
+_HEAD, _END = "<!-- head -->", "<!-- end -->"
+_PLAIN = " " + "".join(set(string.punctuation) - set("%#?<"))
+"""What a `data:` URL inside a script element can hold as it is."""
 
 
 def policy(scripts: str, styles: str, connections: str) -> str:
@@ -24,35 +33,42 @@ def policy(scripts: str, styles: str, connections: str) -> str:
     )
 
 
+def served_policy() -> str:
+    return policy(f"'self' {digest(_SERVED_IMPORTS)}", "'self'", "'self'")
+
+
+def served_page() -> str:
+    head = "".join(f'<link rel="stylesheet" href="static/{name}">' for name in _STYLES)
+    head += f'<script type="importmap">{_SERVED_IMPORTS}</script>'
+    start = '<script type="module" src="static/live.js"></script>'
+    return read("index.html").replace(_HEAD, head).replace(_END, start)
+
+
 def standalone_page() -> tuple[str, str]:
-    """The page with its code inside it: what comes before its data, and what comes after."""
-    style, script = _read("viewer.css"), _bundle("exported.js")
-    rules = policy(_digest(script), _digest(style), "'none'")
-    head = f'<meta http-equiv="Content-Security-Policy" content="{rules}"><style>{style}</style>'
-    before, after = _read("index.html").replace(_STYLE, head).split(_SCRIPT)
-    return before, f'<script type="module">{script}</script>{after}'
+    """The page with its code inside it: what comes before its data, and what comes after.
+
+    Only a script with the nonce may run, and what it imports. No recorded text can hold the
+    nonce, which is made after the recording.
+    """
+    style, nonce = "".join(map(read, _STYLES)), secrets.token_urlsafe(18)
+    rules = policy(f"'nonce-{nonce}'", digest(style), "'none'")
+    names = sorted(path.name for path in STATIC.glob("*.js") if path.name not in _SERVED_ONLY)
+    imports = {
+        f"viewer/{name}": f"data:text/javascript,{quote(read(name), _PLAIN)}" for name in names
+    }
+    head = (
+        f'<meta http-equiv="Content-Security-Policy" content="{rules}"><style>{style}</style>'
+        f'<script type="importmap" nonce="{nonce}">{json.dumps({"imports": imports})}</script>'
+    )
+    start = f'<script type="module" nonce="{nonce}">import "viewer/exported.js";</script>'
+    before, after = read("index.html").replace(_HEAD, head).split(_END)
+    return before, start + after
 
 
-def _bundle(entry: str) -> str:
-    """Each module becomes a function that returns its exports, after those that it imports."""
-    modules: dict[str, str] = {}
-
-    def add(name: str) -> None:
-        source = _read(name)
-        for _, needed in _IMPORT.findall(source):
-            if needed not in modules:
-                add(needed)
-        exports = ", ".join(exported for _, exported in _EXPORT.findall(source))
-        body = _EXPORT.sub(r"\1", _IMPORT.sub(r'const \1 = modules["\2"];', source))
-        modules[name] = f'modules["{name}"] = (() => {{\n{body}return {{ {exports} }};\n}})();\n'
-
-    add(entry)
-    return "const modules = {};\n" + "".join(modules.values())
-
-
-def _read(name: str) -> str:
+def read(name: str) -> str:
     return (STATIC / name).read_text("utf-8")
 
 
-def _digest(text: str) -> str:
+def digest(text: str) -> str:
+    """How a policy names an inline script or style."""
     return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"

@@ -1,4 +1,4 @@
-"""What the page asks and is told. static/shapes.d.ts says the same to JavaScript.
+"""What the page asks and is told. static/shapes.d.ts is generated from this.
 
 JavaScript rounds a number above 2**53, so an id is text, and so is any JSON from the game.
 """
@@ -28,7 +28,12 @@ class Filter(Struct, frozen=True, forbid_unknown_fields=True):
     mode: Mode = "conversation"
 
 
-class _Query(Struct, tag_field="ask", tag=lambda name: name.removeprefix("Ask").lower()):
+class _Query(
+    Struct,
+    forbid_unknown_fields=True,
+    tag_field="ask",
+    tag=lambda name: name.removeprefix("Ask").lower(),
+):
     pass
 
 
@@ -212,6 +217,9 @@ class Plot(Struct):
     """How many the points were chosen from."""
     partial: bool
     """Ask again for the missing speeds."""
+
+
+Reply = News | Page | Detail | Plot
 
 
 class Item(Struct, omit_defaults=True):

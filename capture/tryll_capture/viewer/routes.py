@@ -20,9 +20,9 @@ from tryll_capture.export.downloads import Download
 from tryll_capture.journal.records import Command, Refusal
 from tryll_capture.page import assets
 from tryll_capture.settings import Settings
-from tryll_capture.viewer import renewal
 from tryll_capture.viewer.dropped import DroppedFiles
 from tryll_capture.viewer.query_process import Assignment, QueryProcess
+from tryll_capture.viewer.renewal import Renewal
 
 IDLE_S = 30.0
 """A tab that is in sight asks several times a second, and one that is hidden not at all."""
@@ -30,7 +30,7 @@ IDLE_S = 30.0
 _FIRST_QUERY = b'{"ask": "news"}'
 _HEADERS = {
     "Cache-Control": "no-store",
-    "Content-Security-Policy": assets.policy(*["'self'"] * 3) + "; frame-ancestors 'none'",
+    "Content-Security-Policy": f"{assets.served_policy()}; frame-ancestors 'none'",
     "Cross-Origin-Opener-Policy": "same-origin",
     "Cross-Origin-Resource-Policy": "same-origin",
     "Referrer-Policy": "no-referrer",
@@ -62,9 +62,10 @@ async def viewer_routes(
             if file:
                 (await viewer.reader.ask(_FIRST_QUERY)).check()
             yield [
-                Route("/", _asset),
+                Route("/", _page),
                 Route("/static/{name}", _asset),
-                Route("/renewal", viewer.renew),
+                Route("/renewal", viewer.challenge, methods=["GET"]),
+                Route("/renewal", viewer.renew, methods=["POST"]),
                 Route("/v1/view/key", viewer.key),
                 Route("/v1/view/query", viewer.query, methods=["POST"]),
                 Route("/v1/view/files", viewer.drop, methods=["POST"]),
@@ -80,7 +81,7 @@ class _Viewer:
     def __init__(self, settings: Settings, token: str, file: Path | None, tasks: TaskGroup) -> None:
         self._settings = settings
         self._token = token
-        self._journal = settings.journal_path
+        self._renewal = Renewal(settings.journal_path)
         self._dropped = DroppedFiles(settings, tasks, IDLE_S)
         name = str(file or "")
         self.reader = QueryProcess(Assignment(settings, name, name), math.inf if file else IDLE_S)
@@ -118,18 +119,25 @@ class _Viewer:
         await Download(FileControls(path), self._settings, path)(scope, receive, send)
 
     async def key(self, _: Request) -> Response:
-        return json_response({"key": await run_sync(renewal.issue_key, self._journal)})
+        return json_response({"key": await run_sync(self._renewal.issue_key)})
+
+    async def challenge(self, _: Request) -> Response:
+        return json_response({"challenge": self._renewal.challenge})
 
     async def renew(self, request: Request) -> Response:
-        if not (key := await run_sync(renewal.read_key, self._journal)):
-            raise HTTPException(404, "no viewer has been opened; run `tryll-capture view`")
-        return json_response(renewal.seal(self._token, key, request.headers["host"]))
+        signature = await read_body(request)
+        if not await run_sync(self._renewal.accepts, signature, request.headers["host"]):
+            raise HTTPException(403, "that is not this journal's key; run `tryll-capture view`")
+        return json_response({"token": self._token})
+
+
+def _page(_: Request) -> Response:
+    """Not async, so that Starlette reads the disk in a thread."""
+    return Response(assets.served_page(), 200, _HEADERS, "text/html")
 
 
 def _asset(request: Request) -> Response:
-    """Not async, so that Starlette reads the disk in a thread."""
-    name = request.path_params.get("name", "index.html")
     for path in assets.STATIC.iterdir():
-        if path.name == name and path.suffix in assets.MEDIA_TYPES:
+        if path.name == request.path_params["name"] and path.suffix in assets.MEDIA_TYPES:
             return Response(path.read_bytes(), 200, _HEADERS, assets.MEDIA_TYPES[path.suffix])
     raise HTTPException(404)

@@ -59,6 +59,6 @@ def test_it_names_no_path_and_may_reach_nothing(journal):
     page = exported(journal, format="html").decode()
     assert journal.parent.name not in page
     assert re.search(
-        """Content-Security-Policy" content="default-src 'none'; script-src 'sha256""", page
+        """Content-Security-Policy" content="default-src 'none'; script-src 'nonce-[^ ]+';""", page
     )
-    assert not re.search(r"""(src|href)="(?!data:)|^(import|export) """, page, re.MULTILINE)
+    assert not re.search(r"""(src|href)="(?!data:)""", page)

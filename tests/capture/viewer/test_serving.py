@@ -47,7 +47,7 @@ def test_the_daemon_serves_data_only_for_the_token_and_survives_its_reader(rig):
     assert url == f"{game.presence.control}/#token={game.presence.token}"
     status, page, headers = request(game.presence.control, "GET", "/")
     assert (status, b"Aye" in page) == (200, False)
-    assert "default-src 'none'; script-src 'self';" in headers["Content-Security-Policy"]
+    assert "default-src 'none'; script-src 'self' 'sha256-" in headers["Content-Security-Policy"]
     assert request(url, "GET", "/static/..%2Froutes.py")[0] == 404
     for method, path in (("POST", "query"), ("POST", "files"), ("GET", "key")):
         assert request(game.presence.control, method, f"/v1/view/{path}", NEWS)[0] == 401
@@ -61,18 +61,23 @@ def test_the_daemon_serves_data_only_for_the_token_and_survives_its_reader(rig):
 
 def test_the_token_is_renewed_only_for_one_who_has_the_key(rig):
     game = rig()
-    assert game.request("GET", "/renewal")[0] == 404
+
+    def signed(key, host=None):
+        challenge = json.loads(game.request("GET", "/renewal")[1])["challenge"]
+        host = host or urlsplit(game.presence.control).netloc
+        return hmac.digest(key.encode(), f"{challenge} {host}".encode(), "sha256")
+
+    def renew(signature):
+        return request(game.presence.control, "POST", "/renewal", signature)[:2]
+
+    assert renew(signed(""))[0] == 403
     key = json.loads(game.request("GET", "/v1/view/key")[1])["key"]
+    for_the_last_run = signed(key)
     game.stop()
-    address = game.start().presence.control
-    body = request(address, "GET", "/renewal")[1]
-    assert game.presence.token.encode() not in body
-    sealed = json.loads(body)
-    pad = hmac.digest(
-        key.encode(), f"{sealed['salt']} {urlsplit(address).netloc}".encode(), "sha512"
-    )
-    token = bytes(a ^ b for a, b in zip(bytes.fromhex(sealed["token"]), pad, strict=False))
-    assert token.decode() == game.presence.token
+    game.start("--control", game.presence.control)
+    for wrong in (for_the_last_run, signed("0" * 64), signed(key, "127.0.0.1:1"), b""):
+        assert renew(wrong)[0] == 403
+    assert json.loads(renew(signed(key))[1]) == {"token": game.presence.token}
 
 
 def test_a_tab_that_never_reads_holds_up_neither_the_game_nor_another_tab(rig):

@@ -100,16 +100,14 @@ async function renew() {
   const key = recall("key") || secrets.key;
   const response = key && crypto.subtle && (await reach("/renewal"));
   if (!response || !response.ok) return false;
-  const sealed = /** @type {{salt: string, token: string}} */ (await response.json());
+  const { challenge } = await response.json();
   const bytes = (/** @type {string} */ text) => new TextEncoder().encode(text);
-  const hmac = { name: "HMAC", hash: "SHA-512" };
+  const hmac = { name: "HMAC", hash: "SHA-256" };
   const signer = await crypto.subtle.importKey("raw", bytes(key), hmac, false, ["sign"]);
-  const message = bytes(`${sealed.salt} ${location.host}`);
-  const pad = new Uint8Array(await crypto.subtle.sign(hmac, signer, message));
-  const codes = (sealed.token.match(/../g) ?? []).map((hex, i) => parseInt(hex, 16) ^ pad[i]);
-  const token = String.fromCharCode(...codes);
-  if (!/^[\w-]+$/.test(token)) return false; // another journal's daemon has the port now
-  keep("token", token);
+  const body = await crypto.subtle.sign(hmac, signer, bytes(`${challenge} ${location.host}`));
+  const answer = await reach("/renewal", { method: "POST", body });
+  if (!answer.ok) return false; // another journal's daemon has the port now
+  keep("token", (await answer.json()).token);
   return true;
 }
 

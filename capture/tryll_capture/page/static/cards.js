@@ -1,9 +1,9 @@
 // One entry of the conversation: a turn, a note or a raw event.
 
-import { h, marked } from "./dom.js";
-import { amount, clock, duration, facts, moment, plural, statusWord } from "./format.js";
-import { eventJson, jsonBlock } from "./json.js";
-import { linkTo } from "./place.js";
+import { h, marked } from "viewer/dom.js";
+import { amount, clock, duration, facts, moment, plural, statusWord } from "viewer/format.js";
+import { eventJson, jsonBlock } from "viewer/json.js";
+import { linkTo } from "viewer/place.js";
 
 /**
  * @typedef {object} Look how an entry is to be drawn

@@ -1,9 +1,9 @@
 // The middle pane: it draws a feed, and holds still under the reader while that changes.
 
-import { entryElement } from "./cards.js";
-import { byId, morph } from "./dom.js";
+import { entryElement } from "viewer/cards.js";
+import { byId, morph } from "viewer/dom.js";
 
-/** @import { Feed } from "./feed.js" */
+/** @import { Feed } from "viewer/feed.js" */
 
 const NEAR_PX = 600;
 const END_PX = 24;

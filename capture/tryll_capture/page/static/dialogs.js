@@ -1,9 +1,9 @@
 // Asking the user: for a word, for leave to erase, and what to export.
 
-import { byId, field, fill, h } from "./dom.js";
-import { plural } from "./format.js";
+import { byId, field, fill, h } from "viewer/dom.js";
+import { plural } from "viewer/format.js";
 
-/** @import { Viewer } from "./viewer.js" */
+/** @import { Viewer } from "viewer/viewer.js" */
 
 const MAX_TEXT = 16_384;
 /** @type {Texts} */

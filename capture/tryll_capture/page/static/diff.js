@@ -15,7 +15,7 @@ const LINES = /[^\n]*\n|[^\n]+/g;
 /** Two messages that share less than this are different messages, not one that was edited. */
 const ALIKE = 0.4;
 
-/** @param {Message[]} old @param {Message[]} now @returns {MessageDiff[]} */
+/** @param {PromptMessage[]} old @param {PromptMessage[]} now @returns {MessageDiff[]} */
 export function diffPrompts(old, now) {
   return align(old, now, ({ role, content }) => `${role}\n${content}`).flatMap((block) => [
     ...block.same.map((message) => whole("same", message)),
@@ -23,7 +23,7 @@ export function diffPrompts(old, now) {
   ]);
 }
 
-/** @param {Message[]} old @param {Message[]} now @returns {MessageDiff[]} */
+/** @param {PromptMessage[]} old @param {PromptMessage[]} now @returns {MessageDiff[]} */
 function replaced(old, now) {
   /** @type {MessageDiff[]} */
   const diffs = [];
@@ -125,7 +125,7 @@ function commonLengths(a, b) {
   return (/** @type {number} */ i, /** @type {number} */ j) => table[i * width + j];
 }
 
-/** @param {Change} change @param {Message} message @returns {MessageDiff} */
+/** @param {Change} change @param {PromptMessage} message @returns {MessageDiff} */
 function whole(change, { role, content }) {
   return { change, role, parts: [{ change: "same", text: content }] };
 }

@@ -1,6 +1,6 @@
 // The data inside an exported page, answering the queries that a server would.
 
-import { find } from "./search.js";
+import { find } from "viewer/search.js";
 
 const PAGE = 40;
 const SLICE_MS = 50;
@@ -60,7 +60,7 @@ export class Embedded {
   }
 }
 
-/** @param {Stored} item @param {Filter} filter @returns {Entry | undefined} */
+/** @param {Stored} item @param {WholeFilter} filter @returns {Entry | undefined} */
 function shown({ entry, chunks = [] }, filter) {
   const { card, note } = entry;
   if (!isWithin(entry, filter) || (filter.status && card?.status !== filter.status)) return;
@@ -84,7 +84,7 @@ function shown({ entry, chunks = [] }, filter) {
   return { ...entry, match, more_events, events: events.toSpliced(MAX_EVENTS - 1, more_events) };
 }
 
-/** @param {Entry} entry @param {Filter} filter */
+/** @param {Entry} entry @param {WholeFilter} filter */
 function isWithin({ at = 0, agent = "", note }, filter) {
   if (at < filter.since || (filter.until && at > filter.until)) return false;
   if (!filter.agent || `${agent}:`.startsWith(`${filter.agent}:`)) return true;

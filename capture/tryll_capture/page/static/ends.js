@@ -1,11 +1,11 @@
 // What stands before the first entry and after the last: progress, evictions, and nothing found.
 
-import { noteRow } from "./cards.js";
-import { byId, fill, h } from "./dom.js";
-import { plural } from "./format.js";
-import { isFiltered } from "./place.js";
+import { noteRow } from "viewer/cards.js";
+import { byId, fill, h } from "viewer/dom.js";
+import { plural } from "viewer/format.js";
+import { isFiltered } from "viewer/place.js";
 
-/** @import { Viewer } from "./viewer.js" */
+/** @import { Viewer } from "viewer/viewer.js" */
 
 /** @param {Viewer} viewer */
 export function drawEnds({ feed, overview, place, failure, frame }) {

@@ -1,9 +1,9 @@
 // Where an exported page starts.
 
-import { h, tell } from "./dom.js";
-import { Embedded } from "./embedded.js";
-import { drawHeader } from "./header.js";
-import { Viewer } from "./viewer.js";
+import { h, tell } from "viewer/dom.js";
+import { Embedded } from "viewer/embedded.js";
+import { drawHeader } from "viewer/header.js";
+import { Viewer } from "viewer/viewer.js";
 
 const data = document.querySelectorAll('script[type="application/json"]');
 

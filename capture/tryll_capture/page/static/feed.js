@@ -13,7 +13,7 @@ export class Feed {
   /** The source has changed, so it may have more at the end. */
   #stale = false;
 
-  /** @param {Source} source @param {Filter} filter @param {number} around a `seq`, or 0 for the end */
+  /** @param {Source} source @param {WholeFilter} filter @param {number} around a `seq`, or 0 for the end */
   constructor(source, filter, around = 0) {
     this.source = source;
     this.filter = filter;

@@ -1,7 +1,7 @@
 // The top bar and the warnings under it.
 
-import { byId, fill, h } from "./dom.js";
-import { facts, moment, plural } from "./format.js";
+import { byId, fill, h } from "viewer/dom.js";
+import { facts, moment, plural } from "viewer/format.js";
 
 /** @type {Texts} */
 const SIGNS = { capturing: "●", idle: "○", paused: "❚❚", discarded: "⊘", lost: "✕", file: "▤" };

@@ -1,12 +1,20 @@
 // The right pane: everything that is known of the selected turn.
 
-import { agentName, statusTag } from "./cards.js";
-import { actions, byId, fill, h, tell } from "./dom.js";
-import { facts, moment } from "./format.js";
-import { eventJson, indented, jsonBlock } from "./json.js";
-import { linkTo } from "./place.js";
-import { promptsAndOutput } from "./prompts.js";
-import { errors, intent, parameters, retrieval, route, timing, toolCalls } from "./sections.js";
+import { agentName, statusTag } from "viewer/cards.js";
+import { actions, byId, fill, h, tell } from "viewer/dom.js";
+import { facts, moment } from "viewer/format.js";
+import { eventJson, indented, jsonBlock } from "viewer/json.js";
+import { linkTo } from "viewer/place.js";
+import { promptsAndOutput } from "viewer/prompts.js";
+import {
+  errors,
+  intent,
+  parameters,
+  retrieval,
+  route,
+  timing,
+  toolCalls,
+} from "viewer/sections.js";
 
 /**
  * @typedef {object} Scene

@@ -1,6 +1,6 @@
 // JSON is shown from its text and never parsed, so that a 64-bit id keeps every digit.
 
-import { h, marked } from "./dom.js";
+import { h, marked } from "viewer/dom.js";
 
 const TOKEN = /"[^"\\]*(?:\\.[^"\\]*)*":?|\{\}|\[\]|[{}[\],]|[^"{}[\],]+/g;
 const DEPTHS = new Map(Object.entries({ "{": 1, "[": 1, "}": -1, "]": -1 }));

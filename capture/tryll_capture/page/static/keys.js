@@ -1,6 +1,6 @@
 // The keyboard, the help that lists it, and the theme.
 
-import { actions, byId, fill, h } from "./dom.js";
+import { actions, byId, fill, h } from "viewer/dom.js";
 
 /** @type {[keys: string[], action: string, arg: string, help: string][]} */
 const KEYS = [

@@ -1,12 +1,12 @@
 // Where a served page starts: the daemon's state, its controls, and dropped files.
 
-import { Failure, MAX_FILE_BYTES, Served, fetchKey, post, request, takeToken } from "./api.js";
-import { askForExport, askForText, confirmErasure } from "./dialogs.js";
-import { actions, byId, field, fill, h, tell } from "./dom.js";
-import { plural, size } from "./format.js";
-import { drawHeader } from "./header.js";
-import { Viewer } from "./viewer.js";
-import { welcome } from "./welcome.js";
+import { Failure, MAX_FILE_BYTES, Served, fetchKey, post, request, takeToken } from "viewer/api.js";
+import { askForExport, askForText, confirmErasure } from "viewer/dialogs.js";
+import { actions, byId, field, fill, h, tell } from "viewer/dom.js";
+import { plural, size } from "viewer/format.js";
+import { drawHeader } from "viewer/header.js";
+import { Viewer } from "viewer/viewer.js";
+import { welcome } from "viewer/welcome.js";
 
 const STATUS_MS = 1000;
 const PATIENCE_MS = 5000;

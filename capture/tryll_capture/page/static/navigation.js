@@ -1,11 +1,11 @@
 // What clicks, keys and the address bar do to the three panes.
 
-import { actions, byId, field } from "./dom.js";
-import { watchKeys } from "./keys.js";
-import { UNFILTERED, readPlace } from "./place.js";
-import { stopTyping, watchToolbar } from "./toolbar.js";
+import { actions, byId, field } from "viewer/dom.js";
+import { watchKeys } from "viewer/keys.js";
+import { UNFILTERED, readPlace } from "viewer/place.js";
+import { stopTyping, watchToolbar } from "viewer/toolbar.js";
 
-/** @import { Viewer } from "./viewer.js" */
+/** @import { Viewer } from "viewer/viewer.js" */
 
 /** @param {Viewer} viewer */
 export function watchUser(viewer) {

@@ -40,7 +40,7 @@ export function filterKey(place) {
   return linkTo({ ...place, turn: "", diff: "" });
 }
 
-/** @param {Place} place @returns {Filter} */
+/** @param {Place} place @returns {WholeFilter} */
 export function filterOf(place) {
   const [kind, word = ""] = place.show.split(":");
   const minutes = Number(place.time);

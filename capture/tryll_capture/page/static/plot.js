@@ -1,9 +1,9 @@
 // Two small plots with a place for each turn, in order. A click or an arrow key goes to one.
 
-import { actions, byId, fill, h } from "./dom.js";
-import { amount, duration, moment, plural } from "./format.js";
+import { actions, byId, fill, h } from "viewer/dom.js";
+import { amount, duration, moment, plural } from "viewer/format.js";
 
-/** @import { Feed } from "./feed.js" */
+/** @import { Feed } from "viewer/feed.js" */
 
 const WIDTH = 1000;
 const HEIGHT = 100;

@@ -1,11 +1,11 @@
 // The inspector's "Prompt & output": what each node was told and wrote, or how that changed.
 
-import { diffPrompts } from "./diff.js";
-import { h, marked } from "./dom.js";
-import { amount, facts, plural } from "./format.js";
+import { diffPrompts } from "viewer/diff.js";
+import { h, marked } from "viewer/dom.js";
+import { amount, facts, plural } from "viewer/format.js";
 
-/** @import { MessageDiff } from "./diff.js" */
-/** @import { Scene } from "./inspector.js" */
+/** @import { MessageDiff } from "viewer/diff.js" */
+/** @import { Scene } from "viewer/inspector.js" */
 
 const SIGNS = { same: "", removed: "− ", added: "+ ", changed: "± " };
 const TAGS = { removed: "del", added: "ins" };
@@ -70,7 +70,7 @@ function title({ name, model, prompt_tokens, cached_tokens, output_tokens }) {
   return h("h4", {}, name, h("small", {}, about));
 }
 
-/** A long history folds, unless it is being searched. @param {Message[]} messages @param {string} words @param {string} key */
+/** A long history folds, unless it is being searched. @param {PromptMessage[]} messages @param {string} words @param {string} key */
 function prompt(messages, words, key) {
   const rows = messages.map(({ role, content }) => message(role, marked(content, words)));
   if (rows.length <= LONG_HISTORY || words) return rows;

@@ -1,12 +1,12 @@
 // Finding words in an exported page, which has no Python. It answers as page/search.py does.
 
-import { pattern } from "./dom.js";
+import { pattern } from "viewer/dom.js";
 
 const PROMPTS = ["debug_info.nodes", "debug_info.interaction"];
 const BEFORE = 40;
 const AFTER = 120;
 
-/** @param {Entry} entry with its merged events @param {Filter} filter @returns {Match | undefined} */
+/** @param {Entry} entry with its merged events @param {WholeFilter} filter @returns {Match | undefined} */
 export function find({ card, events = [] }, { text: words, prompts }) {
   if (card?.id === words) return { where: "turn", excerpt: words };
   const wanted = new RegExp(pattern(words), "iu");

@@ -1,9 +1,9 @@
 // The inspector's sections, but for the prompts. Each gives nothing when it has nothing to say.
 
-import { h, marked } from "./dom.js";
-import { amount, duration, facts, plural } from "./format.js";
+import { h, marked } from "viewer/dom.js";
+import { amount, duration, facts, plural } from "viewer/format.js";
 
-/** @import { Scene } from "./inspector.js" */
+/** @import { Scene } from "viewer/inspector.js" */
 
 /** @param {Scene} scene */
 export function route({ detail: { turn }, step }) {

@@ -1,49 +1,32 @@
-// What Python sends and takes: page/shapes.py, turns/turn.py and control/status.py.
+// Generated from page/shapes.py by `python -m tests.support.typescript`. Do not edit.
 
-type Texts = Record<string, string>;
-type Mode = "conversation" | "merged" | "unmerged";
-
-interface Filter {
-  text: string;
-  prompts: boolean;
-  agent: string;
-  status: string;
-  finding: string;
-  since: number;
-  until: number;
-  mode: Mode;
+interface Agent {
+  key: string;
+  label: string;
+  turns: number;
+  diagnostics: boolean;
+  destroyed: boolean;
 }
 
-/** The journal behind a server, a dropped file, or the data inside an exported page. */
-interface Source {
-  news(query: {
-    filter: Filter;
-    stamp: string;
-    held: [number, string][];
-    agents: number;
-  }): Promise<News>;
-  page(query: { filter: Filter; before?: number; after?: number }): Promise<Page>;
-  turn(query: { id: string }): Promise<Detail>;
-  plot(query: { filter: Filter }): Promise<Plot>;
+interface AskNews {
+  filter?: Filter;
+  stamp?: string;
+  held?: [number, string][];
+  agents?: number;
 }
 
-interface Raw {
-  seq: number;
-  at: number;
-  dir: string;
-  kind: string;
-  type: string;
-  chunks: number;
-  envelope: string;
-  payload: string;
+interface AskPage {
+  filter?: Filter;
+  before?: number;
+  after?: number;
 }
 
-interface Line {
-  kind: "answer" | "call" | "pause" | "error";
-  text: string;
-  name?: string;
-  result?: string;
-  problem?: string;
+interface AskPlot {
+  filter?: Filter;
+}
+
+interface AskTurn {
+  id: string;
 }
 
 interface Badge {
@@ -66,14 +49,17 @@ interface Card {
   note: string;
 }
 
-interface Note {
-  kind: "bookmark" | "gap" | "connection" | "agent" | "error";
-  text: string;
+interface Connection {
+  epoch: number;
+  game: string;
+  at: number;
+  ended: boolean;
 }
 
-interface Match {
-  where: string;
-  excerpt: string;
+interface Detail {
+  turn: Turn;
+  entry: Entry;
+  previous: string;
 }
 
 interface Entry {
@@ -90,95 +76,35 @@ interface Entry {
   evicted_before?: number;
 }
 
-interface Page {
-  entries: Entry[];
-  reached: number;
-  done: boolean;
-  last_seq: number;
-}
-
-interface Connection {
-  epoch: number;
-  game: string;
-  at: number;
-  ended: boolean;
-}
-
-interface Agent {
-  key: string;
-  label: string;
+interface Evicted {
   turns: number;
-  diagnostics: boolean;
-  destroyed: boolean;
+  observations: number;
 }
 
-interface Overview {
-  file: string;
-  project: string;
-  exported_at: string;
-  era: string;
-  connections: Connection[];
-  agents: Agent[];
-  more: boolean;
-  turns: number;
-  events: number;
-  closings: number;
-  evicted: { turns: number; observations: number };
-  coalesced: boolean;
-  redacted: boolean;
-  warnings: string[];
-  statuses: string[];
-  findings: Texts;
-  formats: string[];
+interface Filter {
+  text?: string;
+  prompts?: boolean;
+  agent?: string;
+  status?: string;
+  finding?: string;
+  since?: number;
+  until?: number;
+  mode?: "conversation" | "merged" | "unmerged";
 }
 
-interface News {
-  stamp: string;
-  overview?: Overview;
-  changed?: Entry[];
-  gone?: number[];
+interface Fold {
+  summary: string;
+  covered_through: number | null;
+  folded_turns: number | null;
+  tokens_before: number | null;
+  tokens_after: number | null;
 }
 
-interface Detail {
-  turn: Turn;
-  entry: Entry;
-  previous: string;
-}
-
-interface Point {
+interface Hit {
   id: string;
-  at: number;
-  ttft_ms: number | null;
-  tokens_per_s: number | null;
-}
-
-interface Plot {
-  points: Point[];
-  turns: number;
-  partial: boolean;
-}
-
-interface Item {
-  entry?: Entry;
-  turn?: Turn;
-  previous?: string;
-  chunks?: Raw[];
-  overview?: Overview;
-}
-
-interface Message {
-  role: string;
-  content: string;
-}
-
-interface Retrieval {
-  source: string;
-  query: string;
-  hits: { id: string; text: string; distance: number | null; bm25_score: number | null }[];
-  top_k: number | null;
-  threshold: number | null;
-  candidates: number | null;
-  removed: number | null;
+  text: string;
+  distance: number | null;
+  bm25_score: number | null;
 }
 
 interface Intent {
@@ -192,7 +118,150 @@ interface Intent {
   probabilities: Record<string, number>;
 }
 
-/** A `Node` in Python: one run of one node of the graph. */
+interface Item {
+  entry?: Entry;
+  turn?: Turn;
+  previous?: string;
+  chunks?: Raw[];
+  overview?: Overview;
+}
+
+interface Line {
+  kind: "answer" | "call" | "error" | "pause";
+  text: string;
+  name?: string;
+  result?: string;
+  problem?: string;
+}
+
+interface Match {
+  where: string;
+  excerpt: string;
+}
+
+interface News {
+  stamp: string;
+  overview?: Overview;
+  changed?: Entry[];
+  gone?: number[];
+}
+
+interface Note {
+  kind: "agent" | "bookmark" | "connection" | "error" | "gap";
+  text: string;
+}
+
+interface Overview {
+  file: string;
+  project: string;
+  exported_at: string;
+  era: string;
+  connections: Connection[];
+  agents: Agent[];
+  more: boolean;
+  turns: number;
+  events: number;
+  closings: number;
+  evicted: Evicted;
+  coalesced: boolean;
+  redacted: boolean;
+  warnings: string[];
+  statuses: string[];
+  findings: Record<string, string>;
+  formats: string[];
+}
+
+interface Page {
+  entries: Entry[];
+  reached: number;
+  done: boolean;
+  last_seq: number;
+}
+
+interface Pause {
+  node: string;
+  cause: string;
+  timeout_ms: number;
+  start_ms: number;
+  duration_ms: number;
+  ending: "cancelled" | "disconnected" | "resumed" | "timed_out" | "unknown" | "waiting";
+  resume_node: string;
+}
+
+interface Plot {
+  points: Point[];
+  turns: number;
+  partial: boolean;
+}
+
+interface Point {
+  id: string;
+  at: number;
+  ttft_ms: number | null;
+  tokens_per_s: number | null;
+}
+
+interface PromptMessage {
+  role: string;
+  content: string;
+  tool_calls: Record<string, string>[];
+}
+
+interface Raw {
+  seq: number;
+  at: number;
+  dir: string;
+  kind: string;
+  type: string;
+  chunks: number;
+  envelope: string;
+  payload: string;
+}
+
+interface RecorderStatus {
+  pid: number | null;
+  restarts: number;
+  fault: string;
+  queued_bytes: number;
+}
+
+interface Retrieval {
+  source: string;
+  query: string;
+  hits: Hit[];
+  top_k: number | null;
+  threshold: number | null;
+  candidates: number | null;
+  removed: number | null;
+}
+
+interface Status {
+  running: boolean;
+  state: "capturing" | "discarded" | "idle" | "paused";
+  pid: number | null;
+  listen: string | null;
+  upstream: string | null;
+  connect: string | null;
+  packets: string | null;
+  control: string | null;
+  project: string | null;
+  schema: string | null;
+  schema_protocol: number;
+  diagnostics: boolean;
+  journal: string;
+  journal_bytes: number;
+  connections: number;
+  probes: number;
+  events: number;
+  turns: number;
+  evicted: Evicted;
+  missed: number;
+  recorder: RecorderStatus | null;
+  otlp: Record<string, string> | null;
+  warnings: string[];
+  hint: string;
+}
+
 interface Step {
   name: string;
   type: string;
@@ -200,77 +269,100 @@ interface Step {
   start_ms: number;
   duration_ms: number;
   model: string;
-  parameters: Texts;
-  prompt: Message[];
+  parameters: Record<string, string>;
+  prompt: PromptMessage[];
   text: string;
   answer: string;
   reasoning: string;
-  output: Texts;
+  output: Record<string, string>;
   prompt_tokens: number | null;
   cached_tokens: number | null;
   output_tokens: number | null;
   prefill_ms: number | null;
+  first_audio_ms: number | null;
   retrieval: Retrieval | null;
   intent: Intent | null;
-  fold: { summary: string; folded_turns: number | null } | null;
+  fold: Fold | null;
   parse_failure: string;
-  replacements: Texts[];
-  removals: Texts[];
+  replacements: Record<string, string>[];
+  removals: Record<string, string>[];
+}
+
+interface Tool {
+  name: string;
+  description: string;
+  parameters: ToolParameter[];
+  node: string;
 }
 
 interface ToolCall {
   id: string;
   name: string;
-  arguments: Texts;
+  arguments: string;
   node: string;
   step: number | null;
+  disposition: string;
+  start_ms: number;
   duration_ms: number | null;
-  outcome: string;
+  outcome:
+    | "cancelled"
+    | "disconnected"
+    | "made"
+    | "resumed"
+    | "skipped"
+    | "timed_out"
+    | "unknown"
+    | "waiting";
   result: string | null;
   reason: string;
 }
 
+interface ToolParameter {
+  name: string;
+  type: string;
+  description: string;
+}
+
 interface Turn {
   id: string;
+  epoch: number;
+  agent_id: number;
+  label: string;
+  game: string;
+  run_id: string;
+  first_seq: number;
+  last_seq: number;
+  started_at: number;
   status: string;
   complete: boolean;
-  started_at: number;
   input: string | null;
   answer: string;
-  variables: Texts;
+  variables: Record<string, string>;
   model: string;
   nodes: Step[];
+  tools: Tool[];
   tool_calls: ToolCall[];
-  pauses: { node: string; start_ms: number; duration_ms: number; ending: string }[];
-  errors: { code: number | null; name: string; message: string; node: string }[];
+  pauses: Pause[];
+  errors: TurnError[];
   duration_ms: number;
+  paused_ms: number;
   ttft_ms: number | null;
   timing_source: string;
   prompt_tokens: number | null;
   cached_tokens: number | null;
   output_tokens: number | null;
+  score: number | null;
+  note: string;
+  gaps: string[];
+  preceded_by: string[];
   has_diagnostics: boolean;
+  diagnostics: string;
 }
 
-interface Status {
-  running: boolean;
-  state: "idle" | "capturing" | "paused" | "discarded";
-  listen: string | null;
-  upstream: string | null;
-  connect: string | null;
-  packets: string | null;
-  journal: string;
-  journal_bytes: number;
-  events: number;
-  missed: number;
-  warnings: string[];
-  hint: string;
+interface TurnError {
+  code: number | null;
+  name: string;
+  message: string;
+  node: string;
+  at_ms: number | null;
 }
-
-/** What the URL says. Every value is text, and empty by default. */
-type Place = Record<
-  "turn" | "diff" | "q" | "prompts" | "agent" | "show" | "time" | "from" | "to" | "mode",
-  string
->;
-
-type Child = Node | string | null | undefined | false | 0 | Child[];

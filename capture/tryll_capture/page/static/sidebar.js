@@ -1,8 +1,8 @@
 // The left pane: connections, newest first, and their agents.
 
-import { agentName } from "./cards.js";
-import { byId, fill, h } from "./dom.js";
-import { amount, facts, moment } from "./format.js";
+import { agentName } from "viewer/cards.js";
+import { byId, fill, h } from "viewer/dom.js";
+import { amount, facts, moment } from "viewer/format.js";
 
 /** @param {Overview | undefined} overview @param {string} chosen @param {{live: boolean, editable: boolean}} can */
 export function drawSidebar(overview, chosen, { live, editable }) {

@@ -1,7 +1,7 @@
 // The search box, the filters and the switch to raw events, kept in step with the URL.
 
-import { byId, field, fill, h } from "./dom.js";
-import { statusWord } from "./format.js";
+import { byId, field, fill, h } from "viewer/dom.js";
+import { statusWord } from "viewer/format.js";
 
 const TYPING_MS = 200;
 const FIELDS = /** @type {const} */ (["q", "show", "time", "from", "to"]);

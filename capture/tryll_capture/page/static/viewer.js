@@ -1,16 +1,16 @@
 // The three panes. One loop asks the source for everything, a query at a time, so that answers
 // never cross and a slow source is simply asked less often.
 
-import { Conversation } from "./conversation.js";
-import { byId } from "./dom.js";
-import { drawEnds } from "./ends.js";
-import { Feed } from "./feed.js";
-import { Inspector } from "./inspector.js";
-import { watchUser } from "./navigation.js";
-import { UNFILTERED, filterKey, filterOf, isFiltered, linkTo, readPlace } from "./place.js";
-import { Plots } from "./plot.js";
-import { drawSidebar } from "./sidebar.js";
-import { drawToolbar } from "./toolbar.js";
+import { Conversation } from "viewer/conversation.js";
+import { byId } from "viewer/dom.js";
+import { drawEnds } from "viewer/ends.js";
+import { Feed } from "viewer/feed.js";
+import { Inspector } from "viewer/inspector.js";
+import { watchUser } from "viewer/navigation.js";
+import { UNFILTERED, filterKey, filterOf, isFiltered, linkTo, readPlace } from "viewer/place.js";
+import { Plots } from "viewer/plot.js";
+import { drawSidebar } from "viewer/sidebar.js";
+import { drawToolbar } from "viewer/toolbar.js";
 
 const BUSY_MS = 100;
 const QUIET_MS = 400;

@@ -1,6 +1,6 @@
 // What an empty journal shows: the steps to connect a game.
 
-import { h } from "./dom.js";
+import { h } from "viewer/dom.js";
 
 /** @param {string} text */
 const code = (text) => h("code", {}, text);
