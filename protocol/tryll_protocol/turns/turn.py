@@ -3,6 +3,7 @@
 Every `start_ms`, `end_ms` and `at_ms` counts from the turn's `started_at`.
 """
 
+from itertools import pairwise
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -75,6 +76,20 @@ class Fold(Struct):
     tokens_after: int | None = None
 
 
+class Exchange(Struct, kw_only=True):
+    """One call to a model server that is not Tryll, without credentials or media."""
+
+    dialect: str
+    path: str = ""
+    request: dict[str, Any] | None = None
+    """The body that the game sent."""
+    status: int | None = None
+    headers: dict[str, str] = {}
+    """A few of the response's, in lower case."""
+    response: dict[str, Any] | None = None
+    """The body that came back. A stream is folded into the form that it has when not streamed."""
+
+
 class Node(Struct, kw_only=True):
     """One run of one node. With no diagnostics, only what the node sent to the game."""
 
@@ -100,8 +115,14 @@ class Node(Struct, kw_only=True):
     cached_tokens: int | None = None
     output_tokens: int | None = None
     """Tryll counts by turn, so this is None when several nodes share the count."""
+    finish_reason: str = ""
+    """`stop`, `length`, `tool_calls`, or the server's own word. Tryll gives none."""
+    queue_ms: float | None = None
+    load_ms: float | None = None
     prefill_ms: float | None = None
+    decode_ms: float | None = None
     first_audio_ms: float | None = None
+    """From the node's start."""
     retrieval: Retrieval | None = None
     intent: Intent | None = None
     fold: Fold | None = None
@@ -109,6 +130,11 @@ class Node(Struct, kw_only=True):
     """Why a tool call that the model attempted could not be read."""
     replacements: list[dict[str, Any]] = []
     removals: list[dict[str, Any]] = []
+    engine: dict[str, Any] = {}
+    """The engine's counters, as reported."""
+    skipped: str = ""
+    """Why a Summarize node made no summary."""
+    exchange: Exchange | None = None
 
     @property
     def end_ms(self) -> float:
@@ -131,6 +157,8 @@ class Tool(Struct):
     description: str = ""
     parameters: list[ToolParameter] = []
     node: str = ""
+    schema: dict[str, Any] | None = None
+    """The JSON Schema of its arguments, where the game gave one."""
 
 
 class ToolCall(Struct, kw_only=True):
@@ -182,11 +210,36 @@ class TurnError(Struct, kw_only=True):
         return ": ".join(filter(None, (head, self.message))) or "an error with no text"
 
 
+class Speech(Struct, kw_only=True):
+    """What is known of a turn's audio, which is itself never kept."""
+
+    heard: str | None = None
+    """The transcript of what the player said."""
+    heard_ms: float | None = None
+    """How long the player spoke."""
+    first_audio_ms: float | None = None
+    audio_ms: float | None = None
+    """The length of the audio that was sent to the game."""
+    interrupted_ms: float | None = None
+    """How far into that audio the player cut in."""
+
+    @property
+    def played_ms(self) -> float | None:
+        return self.audio_ms if self.interrupted_ms is None else self.interrupted_ms
+
+
 class Turn(Struct, kw_only=True):
     id: str
     epoch: int
     agent_id: int
     label: str
+    character: str = ""
+    """The same NPC across connections, restarts and files."""
+    tags: dict[str, str] = {}
+    recording: str = ""
+    """The journal or file that it was read from."""
+    translated_from: str = ""
+    """The dialect that the game spoke, unless that was Tryll's own."""
     game: str = ""
     run_id: str = ""
     first_seq: int
@@ -197,6 +250,9 @@ class Turn(Struct, kw_only=True):
     complete: bool
     input: str | None = None
     answer: str = ""
+    answer_gaps: list[int] = []
+    """The offsets in `answer`, rising, at which a capture gap may have taken words."""
+    speech: Speech | None = None
     variables: dict[str, Any] = {}
     """As the turn began."""
     model: str = ""
@@ -221,6 +277,8 @@ class Turn(Struct, kw_only=True):
     """The reason for each capture gap that may have taken part of this turn."""
     preceded_by: list[str] = []
     """The types of request since the agent's last turn that change its history or cache."""
+    keeps_history: bool = True
+    """False for an agent that clears its history after every turn."""
     has_diagnostics: bool = False
     diagnostics: Any = None
     """`debug_info` as it came."""
@@ -232,6 +290,12 @@ class Turn(Struct, kw_only=True):
     @property
     def ended_at(self) -> int:
         return self.started_at + round(self.duration_ms)
+
+    @property
+    def answer_parts(self) -> list[str]:
+        """The answer, split at its gaps."""
+        edges = [0, *self.answer_gaps, len(self.answer)]
+        return [self.answer[start:end] for start, end in pairwise(edges)]
 
     @property
     def route(self) -> list[str]:
