@@ -17,6 +17,8 @@ from tryll_protocol.schema.marks import Marks
 from tryll_protocol.schema.model import Direction, Merge
 
 ENVIRONMENT_PREFIX = "TRYLL_CAPTURE_"
+PROJECT_FILE = Path("tryll.toml")
+"""Read from the current folder when no other file is named."""
 
 Limit = Annotated[int, Meta(ge=1, le=2**40)]
 
@@ -87,6 +89,8 @@ def load_settings(config: Path | None = None, **flags: Any) -> Settings:
     """A flag that is None was not given."""
     if config is None and (named := os.environ.get(f"{ENVIRONMENT_PREFIX}CONFIG")):
         config = Path(named)
+    if config is None and PROJECT_FILE.is_file():
+        config = PROJECT_FILE
     layers = [_from_file(config) if config else {}, _from_environment(), _from_flags(flags)]
     values: dict[str, Any] = {}
     for layer in layers:

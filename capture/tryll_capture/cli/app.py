@@ -15,7 +15,7 @@ from tryll_protocol.text import one_line
 _COMMANDS = {
     "Record": {"demo": "demo", "run": "run", "status": "control", "doctor": "setup"},
     "Control": dict.fromkeys(
-        ("pause", "resume", "mark", "label", "clear", "discard", "stop"), "control"
+        ("pause", "resume", "mark", "label", "tag", "clear", "discard", "stop"), "control"
     ),
     "Read": {"view": "view", **dict.fromkeys(("turns", "show", "tail", "stats"), "reading")},
     "Share and reuse": {

@@ -15,6 +15,7 @@ from tryll_capture.journal import records
 from tryll_capture.journal.locks import daemon_runs
 from tryll_capture.journal.store import UNCLEAN
 from tryll_capture.settings import load_settings
+from tryll_capture.system.tags import parse_tags
 from tryll_protocol.errors import TryllError
 from tryll_protocol.text import one_line, plural
 
@@ -53,9 +54,23 @@ def discard(yes: Yes = False, journal: Journal = None, config: Config = None) ->
     _send(_confirmed(_path(journal, config), yes), records.Discard(), "Erased. ")
 
 
-def mark(text: Text, journal: Journal = None, config: Config = None) -> None:
+def mark(
+    text: Text,
+    turn: Annotated[str, typer.Option(metavar="ID", help="The turn that it is about.")] = "",
+    journal: Journal = None,
+    config: Config = None,
+) -> None:
     """Put a bookmark in the journal."""
-    _send(_path(journal, config), records.Mark(text), "Marked. ")
+    _send(_path(journal, config), records.Mark(text, turn), "Marked. ")
+
+
+def tag(
+    tags: Annotated[list[str], typer.Argument(metavar="KEY=VALUE...")],
+    journal: Journal = None,
+    config: Config = None,
+) -> None:
+    """Tag the turns that begin from now on. `KEY=` removes a tag."""
+    _send(_path(journal, config), records.Tag(parse_tags(tags)), "Tagged. ")
 
 
 def label(agent: Text, text: Text, journal: Journal = None, config: Config = None) -> None:

@@ -52,7 +52,11 @@ def run(
         bool | None, Option(help="Turn diagnostics on for every new agent, to see its prompts.")
     ] = None,
     launch: Annotated[
-        str | None, Option(metavar="COMMAND", help="Start the server, and stop it with the daemon.")
+        str | None,
+        Option(
+            metavar="COMMAND",
+            help="Start the server, or `auto` for the project's own, and stop it with the daemon.",
+        ),
     ] = None,
     otlp: Annotated[
         str | None, Option(metavar="URL", help="Send each turn to this OTLP traces endpoint.")

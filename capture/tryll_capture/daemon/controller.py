@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 import anyio
@@ -39,6 +40,8 @@ class Controller:
         self.warnings: list[str] = []
         self.lag_s = 0.0
         """How late the tap hears things. A command waits that long, so that it is a barrier."""
+        self.on_erase: list[Callable[[], Awaitable[None]]] = []
+        """Awaited before `clear` and `discard` answer, for dialogue that is held in memory."""
         self._journal = journal
         self.intake = intake
         self.supervisor = supervisor
@@ -79,6 +82,8 @@ class Controller:
             log.info(mode)
         await self.supervisor.deliver(command)
         if isinstance(command, Clear | Discard):
+            for forget in self.on_erase:
+                await forget()
             await self._scrubbed()
 
     def warn(self, warning: str) -> None:

@@ -9,6 +9,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import astuple
 
+from tryll_capture.system.tags import check_tags
 from tryll_protocol.errors import TryllError
 from tryll_protocol.schema.model import Direction
 from tryll_protocol.wire.message import Payload
@@ -36,7 +37,11 @@ class Traffic(_Heard, tag=0):
 
 
 class Opened(_Heard, tag=1):
-    pass
+    path: str = ""
+    """What a WebSocket client asked for, without its query and its `/as/NAME`."""
+    character: str = ""
+    tags: str = ""
+    """Its X-Tryll-Tags header, as written."""
 
 
 class Closed(_Heard, tag=2):
@@ -64,7 +69,27 @@ class ServerNews(_Heard, tag=6):
     payload: Payload
 
 
-Record = Traffic | Opened | Closed | Broken | Forced | Gap | ServerNews
+class HttpBytes(_Heard, tag=7):
+    """Part of an HTTP connection: a request as the game sent it, or a response as it came."""
+
+    connection: int
+    dir: Direction
+    offset: int
+    """The bytes before these in this direction. A jump shows that some were dropped."""
+    data: bytes
+    starts_request: bool = False
+    """`data` begins with a request's whole head, so a reader that lost its place can start here."""
+
+
+class HttpClosed(_Heard, tag=8):
+    """The last record of an HTTP connection."""
+
+    connection: int
+    by: Literal["game", "server", "relay"]
+    reason: str
+
+
+Record = Traffic | Opened | Closed | Broken | Forced | Gap | ServerNews | HttpBytes | HttpClosed
 
 
 class _Command(Struct, forbid_unknown_fields=True, tag_field="command", tag=str.lower):
@@ -94,6 +119,9 @@ class Flush(_Command):
 class Stop(_Command):
     """To the writer: the run ended cleanly."""
 
+    when_idle: bool = False
+    """Stop recording now, and go on forwarding until the game has hung up."""
+
 
 class _Worded(_Command):
     def __post_init__(self) -> None:
@@ -106,11 +134,15 @@ class _Worded(_Command):
 
 class Mark(_Worded):
     text: str
+    turn: str = ""
+    """The turn that it is about, if any."""
 
 
 class Label(_Worded):
     agent: str
     text: str
+    live: bool = False
+    """`agent` is a bare id in the newest epoch, where it need not have been seen yet."""
 
 
 class Score(_Worded):
@@ -119,7 +151,16 @@ class Score(_Worded):
     note: str = ""
 
 
-Command = Pause | Resume | Clear | Discard | Flush | Stop | Mark | Label | Score
+class Tag(_Command):
+    """For the turns that begin from now on. An empty value removes its tag."""
+
+    tags: dict[str, str]
+
+    def __post_init__(self) -> None:
+        check_tags(self.tags)
+
+
+Command = Pause | Resume | Clear | Discard | Flush | Stop | Mark | Label | Score | Tag
 
 
 class Batch(Struct, array_like=True):

@@ -4,13 +4,15 @@ import os
 import secrets
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from tryll_protocol.errors import TryllError
 from tryll_protocol.text import decode_text
+
+DRAFT_SUFFIX = ".part"
 
 _CHUNK = 256 * 1024
 _REPLACE_PATIENCE_S = 1.0
@@ -44,7 +46,9 @@ def create_private(path: Path) -> BinaryIO:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
+def replacing(
+    path: Path, on_draft: Callable[[Path], None] = lambda draft: None
+) -> Iterator[BinaryIO]:
     """Write a private file that takes the place of `path` only if the block succeeds."""
     if path.is_dir():
         raise TryllError(f"cannot write {path}: it is a folder; name a file")
@@ -54,7 +58,8 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
                 yield stream
             return
         target = path.resolve()
-        draft = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.part")
+        draft = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}{DRAFT_SUFFIX}")
+        on_draft(draft)
         try:
             with create_private(draft) as file:
                 yield file
@@ -83,6 +88,18 @@ def _replace(draft: Path, target: Path) -> None:
                     " close it there or choose another name"
                 ) from None
             time.sleep(0.05)
+
+
+def destroy(path: Path) -> bool:
+    """Empty a file and unlink it. Whether its content is gone, even for those who have it open."""
+    if not path.is_symlink():
+        with suppress(OSError):
+            os.truncate(path, 0)
+    try:
+        path.unlink(missing_ok=True)
+    except OSError:  # on Windows, while it is open
+        return path.is_file() and not path.stat().st_size
+    return True
 
 
 def restrict(path: Path) -> None:
