@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from tryll_protocol.agent_log.model import AgentRow, Event, Header, default_label
 from tryll_protocol.errors import FormatError
+from tryll_protocol.redaction.known import KnownSecrets, Secret
 from tryll_protocol.redaction.secrets import (
     REDACTED,
     SecretName,
@@ -30,9 +31,6 @@ from tryll_protocol.redaction.structure import (
 )
 from tryll_protocol.text import one_line
 from tryll_protocol.wire.message import Payload
-
-MAX_REMEMBERED = 512
-"""The latest secrets are also removed where they come up with no name beside them."""
 
 _NOUNS = {
     "api_key": ("API key", "API keys"),
@@ -64,13 +62,18 @@ class Redactor:
         self.removed: Counter[str] = Counter()
         self._patterns = [_compile(pattern) for pattern in patterns]
         self._mask = TextMask(self.removed) if all_text else None
-        self._remembered: dict[str, str] = {}
+        self.known = KnownSecrets()
         self._search_short = lru_cache(_CACHED_TEXTS)(self._search)
+
+    def remember(self, secrets: Sequence[Secret]) -> None:
+        """Secrets to remove wherever they stand, newest first."""
+        for secret in reversed(secrets):
+            self.known.add(secret)
 
     def learn(self, events: Iterable[Event]) -> None:
         """Read ahead: a player may type a password before any tool call names it as one."""
         scout = Redactor()
-        scout._remembered = self._remembered
+        scout.known = self.known
         for _ in scout.events(events):
             pass
 
@@ -101,6 +104,16 @@ class Redactor:
         if self._mask:
             self.removed["text"] += 1
         return replace(agent, label=default if self._mask else self._scrub(agent.label))
+
+    def label(self, name: str) -> str:
+        """The name of a character."""
+        return self.text(name)
+
+    def tags(self, tags: dict[str, str]) -> dict[str, str]:
+        shown: dict[str, str] = self._value(tags)
+        return (
+            {key: self._mask.text(value) for key, value in shown.items()} if self._mask else shown
+        )
 
     def text(self, text: str) -> str:
         """Free text from outside the events, such as a rule's verdict."""
@@ -154,7 +167,7 @@ class Redactor:
         if secret and secret.holds(value):
             self.removed[secret.kind] += 1
             if secret.covers(str(value), prose=True):  # a `token` may be the story's "medallion"
-                self._remember(str(value), secret.kind)
+                self.known.add(Secret(secret.kind, str(value)))
             # `v` is the value of a typed variable, which must keep its type.
             return 0 if key == "v" and not isinstance(value, str) else REDACTED
         if not isinstance(value, str) or not value:
@@ -209,10 +222,8 @@ class Redactor:
         spans = list((self._search_short if len(text) <= _CACHED_LENGTH else self._search)(text))
         for start, end, kind in spans:
             if kind in _REMEMBERED_KINDS and not text[start:end].isalpha():
-                self._remember(text[start:end], kind)
-        for secret, kind in self._remembered.items():
-            if secret in text:
-                spans += (Span(*hit.span(), kind) for hit in re.finditer(re.escape(secret), text))
+                self.known.add(Secret(kind, text[start:end]))
+        spans += self.known.find(text)
         return merged(_outside_placeholders(text, spans)) if spans else spans
 
     def _search(self, text: str) -> tuple[Span, ...]:
@@ -221,15 +232,6 @@ class Redactor:
     def _matches(self, text: str) -> list[Span]:
         hits = (hit for pattern in self._patterns for hit in pattern.finditer(text))
         return [Span(*hit.span(), "pattern") for hit in hits if hit[0]]
-
-    def _remember(self, secret: str, kind: str) -> None:
-        # A short or common word would take ordinary text with it.
-        shortest = 8 if secret.isalpha() or secret.isdigit() else 6
-        if shortest <= len(secret) <= 1024 and secret not in VOCABULARY:
-            self._remembered.pop(secret, None)
-            self._remembered[secret] = kind
-            if len(self._remembered) > MAX_REMEMBERED:
-                del self._remembered[next(iter(self._remembered))]
 
 
 def _named_beside(table: Payload) -> SecretName | None:
