@@ -189,10 +189,9 @@ def test_a_file_by_argument_and_by_dropping(visit, tmp_path):
     def log(name, words):
         return exported(write_journal(tmp_path / name, [opening(), chat(3, "Who?", words)]))
 
-    given, temp = tmp_path / "given.json", tmp_path / "temp"
+    given, temp = tmp_path / "given.json", tmp_path / "a.db.tmp"
     given.write_bytes(log("a.db", "The given one."))
-    temp.mkdir()
-    with viewing(given, env={"TMPDIR": str(temp)}) as url:
+    with viewing(given, "--journal", tmp_path / "a.db") as url:
         page = visit(url)
         expect(card(page, "1:7:3")).to_contain_text("The given one.")
         expect(page.locator("#controls button")).to_have_text(["Open", "Export"])
@@ -207,7 +206,7 @@ def test_a_file_by_argument_and_by_dropping(visit, tmp_path):
 
         press(page, "Close file")
         expect(section(page, "Prompt & output")).to_contain_text("The given one.")
-        eventually(lambda: not any(temp.glob("tryll-viewer-*")))
+        eventually(lambda: not any(temp.glob("*.tmp")))
 
 
 def test_a_diff_can_be_read_back_to_both_prompts(rig, visit):

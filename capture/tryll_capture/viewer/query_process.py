@@ -1,51 +1,47 @@
 """A child that answers the page's queries, so that no reading takes the relay's time."""
 
 import math
-import struct
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import anyio
 import msgspec
 import structlog
-from anyio.abc import Process
-from anyio.streams.buffered import BufferedByteReceiveStream
 from msgspec import Struct
 
 from tryll_capture.control.status import Unmet
 from tryll_capture.settings import Settings
-from tryll_capture.system.children import child
+from tryll_capture.system.channel import ChannelClosed
+from tryll_capture.system.children import start_child
 from tryll_protocol.errors import TryllError
 
-HEAD = struct.Struct("<HI")
-"""Before each message on either pipe: an HTTP status, which is 0 for a query, and a length."""
-
 _PATIENCE_S = 60.0
-_GONE = (OSError, anyio.IncompleteRead, anyio.BrokenResourceError, anyio.ClosedResourceError)
 
 log = structlog.get_logger()
 
 
-class Assignment(Struct):
-    """What a child reads. It is the first message that the child gets."""
+class WorkerSetup(Struct):
+    """What a child reads. It is the first thing that the child is sent."""
 
     settings: Settings
-    file: str = ""
-    name: str = ""
-    """What the user calls the file."""
-    temporary: bool = False
-    """The child deletes the file as it ends, in case its parent was killed."""
+    paths: list[str] = []
+    """With none, the journal."""
+    dropped_name: str = ""
+    """What the user calls the file, if the one path is a temporary copy of it."""
 
 
 class Answer(NamedTuple):
     status: int
+    """As in HTTP."""
     body: bytes
 
-    def check(self) -> None:
+    def decoded(self) -> Any:
+        """Raises TryllError for a refusal."""
+        value = msgspec.json.decode(self.body)
         if self.status != 200:
-            raise TryllError(msgspec.json.decode(self.body)["error"])
+            raise TryllError(value["error"])
+        return value
 
 
 @dataclass
@@ -58,15 +54,15 @@ class _Question:
 class QueryProcess:
     """One query at a time, in the order asked. Each is short, and a search is many of them."""
 
-    def __init__(self, assignment: Assignment, idle_s: float) -> None:
-        self._assignment = assignment
+    def __init__(self, setup: WorkerSetup, idle_s: float) -> None:
+        self._setup = setup
         self._idle_s = idle_s
         self._asking, self._asked = anyio.create_memory_object_stream[_Question]()
 
     async def ask(self, query: bytes) -> Answer:
         for _ in range(2):  # the child may have been killed while it waited
             question = _Question(query)
-            with suppress(*_GONE):
+            with suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
                 await self._asking.send(question)
                 await question.over.wait()
             if question.answer:
@@ -78,38 +74,29 @@ class QueryProcess:
         with self._asking, self._asked:
             async for question in self._asked:
                 try:
-                    await self._shift(question)
-                except _GONE:  # or idle, since a TimeoutError is an OSError
+                    await self._serve_until_idle(question)
+                except TimeoutError:
                     pass
                 except Exception as error:  # nothing of the viewer's may end the relay
                     log.error("the viewer's reader failed", cause=type(error).__name__)
                 finally:
                     question.over.set()
-                if self._assignment.temporary:
+                if self._setup.dropped_name:
                     return
 
-    async def _shift(self, question: _Question) -> None:
-        patience_s = math.inf if self._assignment.file else _PATIENCE_S  # a file is indexed first
-        async with self._child() as (process, output):
-            while True:
-                try:
+    async def _serve_until_idle(self, question: _Question) -> None:
+        patience_s = math.inf if self._setup.paths else _PATIENCE_S  # a file is indexed first
+        async with start_child("tryll_capture.viewer.worker") as child:
+            try:
+                await child.send(self._setup)
+                while True:
                     with anyio.fail_after(patience_s):
-                        await _send(process, question.body)
-                        status, size = HEAD.unpack(await output.receive_exactly(HEAD.size))
-                        question.answer = Answer(status, await output.receive_exactly(size))
-                finally:
+                        await child.send(question.body)
+                        question.answer = await child.receive(Answer)
                     question.over.set()
-                with anyio.fail_after(self._idle_s):
-                    question = await self._asked.receive()
-
-    @asynccontextmanager
-    async def _child(self) -> AsyncIterator[tuple[Process, BufferedByteReceiveStream]]:
-        async with child("tryll_capture.viewer.worker") as process:
-            assert process.stdout
-            await _send(process, msgspec.json.encode(self._assignment))
-            yield process, BufferedByteReceiveStream(process.stdout)
-
-
-async def _send(process: Process, body: bytes) -> None:
-    assert process.stdin
-    await process.stdin.send(HEAD.pack(0, len(body)) + body)
+                    with anyio.fail_after(self._idle_s):
+                        question = await self._asked.receive()
+            except ChannelClosed:
+                log.warning("the viewer's reader ended", cause=(await child.wait()).cause)
+            finally:
+                question.over.set()

@@ -1,7 +1,7 @@
 """The viewer's HTTP routes. They run in the relay's event loop, so they only pass bytes on."""
 
 import math
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
 
@@ -21,7 +21,7 @@ from tryll_capture.journal.records import Command, Refusal
 from tryll_capture.page import assets
 from tryll_capture.settings import Settings
 from tryll_capture.viewer.dropped import DroppedFiles
-from tryll_capture.viewer.query_process import Assignment, QueryProcess
+from tryll_capture.viewer.query_process import QueryProcess, WorkerSetup
 from tryll_capture.viewer.renewal import Renewal
 
 IDLE_S = 30.0
@@ -53,14 +53,19 @@ class FileControls:
 
 @asynccontextmanager
 async def viewer_routes(
-    settings: Settings, token: str, file: Path | None = None
+    settings: Settings,
+    token: str,
+    file: Path | None = None,
+    on_erase: list[Callable[[], Awaitable[None]]] | None = None,
 ) -> AsyncIterator[list[BaseRoute]]:
     """`token` is the one that guards `/v1/`. Raises TryllError if `file` cannot be read."""
     async with anyio.create_task_group() as tasks:
         viewer = _Viewer(settings, token, file, tasks)
+        if on_erase is not None:
+            on_erase.append(viewer.dropped.erase)
         try:
             if file:
-                (await viewer.reader.ask(_FIRST_QUERY)).check()
+                (await viewer.reader.ask(_FIRST_QUERY)).decoded()
             yield [
                 Route("/", _page),
                 Route("/static/{name}", _asset),
@@ -82,14 +87,14 @@ class _Viewer:
         self._settings = settings
         self._token = token
         self._renewal = Renewal(settings.journal_path)
-        self._dropped = DroppedFiles(settings, tasks, IDLE_S)
-        name = str(file or "")
-        self.reader = QueryProcess(Assignment(settings, name, name), math.inf if file else IDLE_S)
+        self.dropped = DroppedFiles(settings, tasks, IDLE_S)
+        paths = [str(file)] if file else []
+        self.reader = QueryProcess(WorkerSetup(settings, paths), math.inf if file else IDLE_S)
         tasks.start_soon(self.reader.run)
 
     async def query(self, request: Request) -> Response:
         id = request.path_params.get("id")
-        reader = self._dropped.find(id).reader if id else self.reader
+        reader = (await self.dropped.find(id)).reader if id else self.reader
         try:
             status, body = await reader.ask(await read_body(request))
         except ClientDisconnect:
@@ -99,23 +104,24 @@ class _Viewer:
     async def drop(self, request: Request) -> Response:
         name = request.query_params.get("name", "the file")
         try:
-            id = await self._dropped.add(name, request.stream())
+            id = await self.dropped.add(name, request.stream())
         except ClientDisconnect:
             return Response(status_code=400)
         try:
-            (await self._dropped.find(id).reader.ask(_FIRST_QUERY)).check()
+            dropped = await self.dropped.find(id)
+            (await dropped.reader.ask(_FIRST_QUERY)).decoded()
         except BaseException:
-            self._dropped.close(id)
+            self.dropped.close(id)
             raise
         return json_response({"id": id})
 
     async def close(self, request: Request) -> Response:
-        self._dropped.close(request.path_params["id"])
+        self.dropped.close(request.path_params["id"])
         return json_response({})
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         """Export a dropped file."""
-        path = self._dropped.find(scope["path_params"]["id"]).path
+        path = (await self.dropped.find(scope["path_params"]["id"])).path
         await Download(FileControls(path), self._settings, path)(scope, receive, send)
 
     async def key(self, _: Request) -> Response:

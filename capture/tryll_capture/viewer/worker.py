@@ -1,8 +1,6 @@
-"""The child behind the viewer: an `Assignment` in, and then an answer out for each query in."""
+"""The child behind the viewer: a `WorkerSetup` in, and then an answer out for each query in."""
 
 import secrets
-import sys
-from collections.abc import Iterator
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
@@ -17,10 +15,10 @@ from tryll_capture.page.overview import overview
 from tryll_capture.page.shapes import AskNews, AskPage, AskPlot, AskTurn, Filter, News, Query
 from tryll_capture.reading.opening import open_source
 from tryll_capture.reading.turns import RecordReader
-from tryll_capture.system.children import yield_to_the_game
+from tryll_capture.system.channel import Parent, serve_parent
 from tryll_capture.viewer import timeline
 from tryll_capture.viewer.plot import Plotter
-from tryll_capture.viewer.query_process import HEAD, Answer, Assignment
+from tryll_capture.viewer.query_process import Answer, WorkerSetup
 from tryll_protocol.errors import TryllError
 
 _decode_query = msgspec.json.Decoder(Query).decode
@@ -29,8 +27,10 @@ _decode_query = msgspec.json.Decoder(Query).decode
 class QueryHandler:
     """Keeps the source open between queries, but holds no snapshot of it."""
 
-    def __init__(self, assignment: Assignment) -> None:
-        self._assignment = assignment
+    def __init__(self, setup: WorkerSetup) -> None:
+        self._settings = setup.settings
+        self._file = "".join(setup.paths)
+        self._name = setup.dropped_name or self._file
         self._stack = ExitStack()
         self._reading: _Reading | None = None
         self._identity: int | None = None
@@ -45,9 +45,9 @@ class QueryHandler:
         except (msgspec.DecodeError, UnicodeError) as error:
             return _failure(f"the query is not understood: {error}")
         except TryllError as error:
-            if not (isinstance(error, Refusal) or self._assignment.file):
+            if not (isinstance(error, Refusal) or self._file):
                 self.close()
-            return _failure(str(error).replace(self._assignment.file, self._assignment.name))
+            return _failure(str(error).replace(self._file, self._name))
 
     def close(self) -> None:
         self._reading = None
@@ -61,7 +61,7 @@ class QueryHandler:
             reading.source.snapshot.release()
 
     def _open(self) -> "_Reading":
-        settings, file = self._assignment.settings, self._assignment.file
+        settings, file = self._settings, self._file
         if not file and (identity := _identity(settings.journal_path)) != self._identity:
             self._identity = identity
             self.close()
@@ -70,7 +70,7 @@ class QueryHandler:
                 Path(file) if file else None, settings, barrier=False, missing_ok=True
             )
             source = self._stack.enter_context(opening)
-            self._reading = _Reading(source, self._assignment.name)
+            self._reading = _Reading(source, self._name)
             if self._identity and not source.ledger.id:  # the file is there, but has no tables yet
                 self._identity = None
         return self._reading
@@ -124,25 +124,17 @@ def _failure(problem: str) -> Answer:
     return Answer(400, msgspec.json.encode({"error": problem}))
 
 
-def _messages() -> Iterator[bytes]:
-    while len(head := sys.stdin.buffer.read(HEAD.size)) == HEAD.size:
-        yield sys.stdin.buffer.read(HEAD.unpack(head)[1])
-
-
-def main() -> None:
-    yield_to_the_game()
-    messages = _messages()
-    assignment = msgspec.json.decode(next(messages), type=Assignment)
+def serve(parent: Parent) -> None:
+    setup = parent.receive(WorkerSetup)
     try:
-        with closing(QueryHandler(assignment)) as handler:
-            for status, body in map(handler.answer, messages):
-                sys.stdout.buffer.writelines((HEAD.pack(status, len(body)), body))
-                sys.stdout.buffer.flush()
+        with closing(QueryHandler(setup)) as handler:
+            for query in parent.items(bytes):
+                parent.send(handler.answer(query))
     finally:
-        if assignment.temporary:
+        if setup.dropped_name:  # in case the parent was killed
             with suppress(OSError):
-                Path(assignment.file).unlink()
+                Path(setup.paths[0]).unlink()
 
 
 if __name__ == "__main__":
-    main()
+    serve_parent(serve)

@@ -1,5 +1,6 @@
 """How a prompt changed from one turn to another."""
 
+import re
 from collections.abc import Iterator
 from difflib import SequenceMatcher
 from typing import Literal
@@ -9,6 +10,10 @@ from msgspec import Struct
 from tryll_protocol.turns.turn import Node, PromptMessage, Turn
 
 Change = Literal["same", "removed", "added"]
+
+_WORDS = re.compile(r"[\u3040-\u30ff\u4e00-\u9fff]|[^\W\u3040-\u30ff\u4e00-\u9fff]+ ?|\s+|.")
+"""Chinese and Japanese have no spaces, so each of their characters counts as a word."""
+_MAX_WORDS = 2000
 
 
 class Line(Struct):
@@ -34,7 +39,7 @@ class PromptDiff(Struct):
 def diff_turns(old: Turn, new: Turn) -> list[PromptDiff]:
     """One diff for each run of a node that had a prompt in either turn."""
     before, after = ([node for node in turn.nodes if node.prompt] for turn in (old, new))
-    if len(before) == len(after) == 1:
+    if len(before) == len(after) == 1 and before[0].type == after[0].type:
         return [_diff_nodes(before[0], after[0])]
     diffs = []
     for node in after:
@@ -54,6 +59,19 @@ def diff_prompts(old: list[PromptMessage], new: list[PromptMessage]) -> list[Mes
         else:
             diffs += _replaced(old[i:i_end], new[j:j_end])
     return diffs
+
+
+def diff_words(old: str, new: str) -> list[Line]:
+    """Runs of words. Without the added ones they spell `old`, and without the removed `new`."""
+    before, after = _WORDS.findall(old), _WORDS.findall(new)
+    # In a long text, matching on its commonest words too would take quadratic time.
+    matcher = SequenceMatcher(None, before, after, autojunk=len(after) > _MAX_WORDS)
+    runs = []
+    for tag, i, i_end, j, j_end in matcher.get_opcodes():
+        runs.append(Line("same" if tag == "equal" else "removed", "".join(before[i:i_end])))
+        if tag != "equal":
+            runs.append(Line("added", "".join(after[j:j_end])))
+    return [run for run in runs if run.text]
 
 
 def spell(message: PromptMessage) -> str:

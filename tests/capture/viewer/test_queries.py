@@ -13,7 +13,7 @@ from tryll_capture.page import entries
 from tryll_capture.reading.turns import iter_with_findings
 from tryll_capture.settings import Settings
 from tryll_capture.viewer import plot, timeline
-from tryll_capture.viewer.query_process import Assignment
+from tryll_capture.viewer.query_process import WorkerSetup
 from tryll_capture.viewer.worker import QueryHandler
 
 
@@ -24,7 +24,7 @@ def journal(tmp_path):
 
 @pytest.fixture
 def handler(journal):
-    with closing(QueryHandler(Assignment(Settings(journal=str(journal))))) as handler:
+    with closing(QueryHandler(WorkerSetup(Settings(journal=str(journal))))) as handler:
         yield handler
 
 
@@ -156,7 +156,7 @@ def test_a_plugins_file_with_no_epochs_and_turns_for_mere_requests(journal, tmp_
     next(event for event in log["events"] if event["type"] == change.type)["turn"] = "1:7:4"
     file = tmp_path / "unreal.json"
     file.write_text(json.dumps(log), "utf-8")
-    with closing(QueryHandler(Assignment(Settings(), str(file), "unreal.json"))) as handler:
+    with closing(QueryHandler(WorkerSetup(Settings(), [str(file)], "unreal.json"))) as handler:
         assert query(handler, "news")["overview"]["agents"][0]["turns"] == 2
         found = everything(handler, agent="1:7")
         assert turns_in(found) == ["1:7:3", "1:7:5"]

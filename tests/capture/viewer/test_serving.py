@@ -17,7 +17,7 @@ from tests.support.talk import opening, turn
 from tests.support.viewing import viewing
 from tryll_capture.settings import Settings
 from tryll_capture.viewer import dropped
-from tryll_capture.viewer.query_process import Assignment, QueryProcess
+from tryll_capture.viewer.query_process import QueryProcess, WorkerSetup
 
 NEWS = b'{"ask": "news"}'
 
@@ -110,9 +110,9 @@ def test_a_journal_with_no_daemon_takes_commands_and_a_file_does_not(tmp_path):
 
 
 def test_only_a_few_dropped_files_are_kept_and_none_afterwards(tmp_path):
-    log = exported(write_journal(tmp_path / "journal.db", [opening(), turn(3, 7, "Aye")]))
-    (temp := tmp_path / "temp").mkdir()
-    with viewing("--journal", tmp_path / "none.db", env={"TMPDIR": str(temp)}) as url:
+    journal = write_journal(tmp_path / "journal.db", [opening(), turn(3, 7, "Aye")])
+    log, temp = exported(journal), tmp_path / "journal.db.tmp"
+    with viewing("--journal", journal) as url:
         status, body, _ = request(url, "POST", "/v1/view/files?name=cut.json", log[:-50])
         assert (status, json.loads(body)["error"].startswith("cut.json")) == (400, True)
         answers = [
@@ -121,8 +121,8 @@ def test_only_a_few_dropped_files_are_kept_and_none_afterwards(tmp_path):
         oldest, *_, newest = (json.loads(body)["id"] for _, body, _ in answers)
         assert request(url, "POST", f"/v1/view/files/{oldest}/query", NEWS)[0] == 410
         assert request(url, "POST", f"/v1/view/files/{newest}/query", NEWS)[0] == 200
-        eventually(lambda: len(list(temp.glob("tryll-viewer-*"))) == dropped.MAX_FILES)
-    eventually(lambda: not any(temp.glob("tryll-viewer-*")))
+        eventually(lambda: len(list(temp.glob("*.tmp"))) == dropped.MAX_FILES)
+    eventually(lambda: not any(temp.glob("*.tmp")))
 
 
 @pytest.mark.parametrize(
@@ -137,7 +137,7 @@ def test_what_cannot_be_read_gets_one_line(tmp_path, arguments):
 
 @pytest.mark.anyio
 async def test_the_reader_ends_when_idle_and_starts_again(tmp_path):
-    reader = QueryProcess(Assignment(Settings(journal=str(tmp_path / "journal.db"))), idle_s=0.2)
+    reader = QueryProcess(WorkerSetup(Settings(journal=str(tmp_path / "journal.db"))), idle_s=0.2)
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(reader.run)
         for _ in range(2):

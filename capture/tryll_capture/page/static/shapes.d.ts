@@ -81,6 +81,15 @@ interface Evicted {
   observations: number;
 }
 
+interface Exchange {
+  dialect: string;
+  path: string;
+  request: Record<string, string> | null;
+  status: number | null;
+  headers: Record<string, string>;
+  response: Record<string, string> | null;
+}
+
 interface Filter {
   text?: string;
   prompts?: boolean;
@@ -235,6 +244,14 @@ interface Retrieval {
   removed: number | null;
 }
 
+interface Speech {
+  heard: string | null;
+  heard_ms: number | null;
+  first_audio_ms: number | null;
+  audio_ms: number | null;
+  interrupted_ms: number | null;
+}
+
 interface Status {
   running: boolean;
   state: "capturing" | "discarded" | "idle" | "paused";
@@ -278,7 +295,11 @@ interface Step {
   prompt_tokens: number | null;
   cached_tokens: number | null;
   output_tokens: number | null;
+  finish_reason: string;
+  queue_ms: number | null;
+  load_ms: number | null;
   prefill_ms: number | null;
+  decode_ms: number | null;
   first_audio_ms: number | null;
   retrieval: Retrieval | null;
   intent: Intent | null;
@@ -286,6 +307,9 @@ interface Step {
   parse_failure: string;
   replacements: Record<string, string>[];
   removals: Record<string, string>[];
+  engine: Record<string, string>;
+  skipped: string;
+  exchange: Exchange | null;
 }
 
 interface Tool {
@@ -293,6 +317,7 @@ interface Tool {
   description: string;
   parameters: ToolParameter[];
   node: string;
+  schema: Record<string, string> | null;
 }
 
 interface ToolCall {
@@ -328,6 +353,10 @@ interface Turn {
   epoch: number;
   agent_id: number;
   label: string;
+  character: string;
+  tags: Record<string, string>;
+  recording: string;
+  translated_from: string;
   game: string;
   run_id: string;
   first_seq: number;
@@ -337,6 +366,8 @@ interface Turn {
   complete: boolean;
   input: string | null;
   answer: string;
+  answer_gaps: number[];
+  speech: Speech | null;
   variables: Record<string, string>;
   model: string;
   nodes: Step[];
@@ -355,6 +386,7 @@ interface Turn {
   note: string;
   gaps: string[];
   preceded_by: string[];
+  keeps_history: boolean;
   has_diagnostics: boolean;
   diagnostics: string;
 }
