@@ -12,13 +12,16 @@ the graph that it was created with:
 Nothing here depends on the order in which recordings are read.
 """
 
+import difflib
 import hashlib
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import msgspec
 
 from tryll_protocol.agent_log.model import default_label
+from tryll_protocol.analysis.search import fold
 from tryll_protocol.turns.values import tables, text
 
 SHARED = " (shared)"
@@ -55,31 +58,53 @@ def definition_of(create_request: dict[str, Any]) -> str:
 class Characters:
     def __init__(self, namings: Iterable[Naming]) -> None:
         self._spellings: dict[str, str] = {}
-        given: dict[str, set[str]] = {}
-        shared: set[str] = set()
-        for naming in sorted(namings):
-            names = given.setdefault(naming.definition, set())
-            if naming.name:
-                names.add(self._spellings.setdefault(naming.name.casefold(), naming.name))
-            if naming.shared or len(names) > 1:
-                shared.add(naming.definition)
-        self._unlabelled = {
-            definition: _made_name(definition) + SHARED
-            if definition in shared
-            else next(iter(names), _made_name(definition))
-            for definition, names in given.items()
-            if definition
-        }
+        self._given: dict[str, set[str]] = {}
+        self._shared: set[str] = set()
+        for definition, name, shared in sorted(namings):
+            names = self._given.setdefault(definition, set())
+            if name:
+                names.add(self._spellings.setdefault(name_key(name), name))
+            if definition and (shared or len(names) > 1):
+                self._shared.add(definition)
 
     def name(self, agent_id: int, label: str, definition: str) -> str:
         """An agent whose creation was not recorded is known only by its id."""
         if label and label != default_label(agent_id):
-            return self._spellings.get(label.casefold(), label)
+            return self._spellings.get(name_key(label), label)
         if not definition:
             return default_label(agent_id)
-        return self._unlabelled.get(definition) or _made_name(definition)
+        if definition in self._shared:
+            return _made_name(definition) + SHARED
+        return next(iter(self._given.get(definition, ())), None) or _made_name(definition)
+
+    def sharing_with(self, name: str) -> str:
+        """The shared name under which more turns of this character may stand, if there is one."""
+        for definition in sorted(self._shared):
+            names = [*self._given[definition], _made_name(definition)]
+            if name_key(name) in map(name_key, names):
+                return _made_name(definition) + SHARED
+        return ""
 
 
+def no_such_character(wanted: str, names: Iterable[str]) -> str:
+    """A complaint that suggests the nearest of `names`, or nothing if it is one of them."""
+    known: dict[str, str] = {}
+    for name in names:
+        if name_key(name) == name_key(wanted):
+            return ""
+        known[name_key(name)] = name
+    nearest = difflib.get_close_matches(name_key(wanted), known, n=3, cutoff=0)
+    hint = f"; the nearest are {', '.join(repr(known[key]) for key in nearest)}" if known else ""
+    return f"no character {wanted!r} is recorded{hint}"
+
+
+@lru_cache(maxsize=1024)
+def name_key(name: str) -> str:
+    """What all spellings of a name have in common."""
+    return fold(name.removesuffix(SHARED)).strip()
+
+
+@lru_cache(maxsize=1024)
 def _made_name(definition: str) -> str:
     colours, animals = _COLOURS.split(), _ANIMALS.split()
     colour, animal, last = hashlib.sha256(definition.encode()).digest()[:3]

@@ -1,16 +1,136 @@
-"""Choosing turns by what is in them."""
+"""The one search: every word somewhere in a turn, in any order, however it was typed.
 
-import json
+The exported page does the same in JavaScript, and one table of cases tests both.
+"""
+
 import re
 import unicodedata
-from collections.abc import Iterator
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
+
+from msgspec import Struct
 
 from tryll_protocol.analysis.findings import TITLES, Finding
+from tryll_protocol.analysis.summary import Summary, call_texts
 from tryll_protocol.errors import TryllError
+from tryll_protocol.text import parse_json
 from tryll_protocol.turns.turn import STATUSES, Turn, plain_status
 
+Texts = Iterable[tuple[str, str]]
+"""Each with the name of the place where it stands."""
+
+_QUOTES = str.maketrans(
+    dict.fromkeys("`\u00b4\u02bc\u2018\u2019\u201a\u201b\u2032\uff40", "'")
+    | dict.fromkeys("\u201c\u201d\u201e\u201f", '"')
+)
 _SPACE = re.compile(r"\s+")
+_WORD = re.compile(r'"([^"]+)"|(\S+)')
+_BEFORE, _AFTER = 40, 120
+
+
+class Match(Struct):
+    where: str
+    excerpt: str
+
+
+class Search:
+    def __init__(self, query: str) -> None:
+        self.words = [phrase or word for phrase, word in _WORD.findall(fold(query))]
+        """Folded. What stood in double quotes is one word."""
+        self._has_phrase = any(" " in word for word in self.words)
+
+    def is_in(self, texts: Texts) -> bool:
+        joined = "\0".join([text for _, text in texts])
+        folded = fold(joined) if self._has_phrase else _fold_letters(joined)
+        return all(word in folded for word in self.words)
+
+    def find(self, texts: Texts) -> Match | None:
+        """If the texts have every word between them, the first text that has one."""
+        texts = list(texts)
+        if not self.is_in(texts):
+            return None
+        for where, text in texts:
+            if spans := self.spans(text):
+                start, end = max(spans[0][0] - _BEFORE, 0), spans[0][1] + _AFTER
+                before, after = "…" if start else "", "…" if end < len(text) else ""
+                return Match(where, f"{before}{text[start:end]}{after}")
+        return None
+
+    def spans(self, text: str) -> list[tuple[int, int]]:
+        """Where each word first stands in `text`, from left to right."""
+
+        def unfolded(offset: int) -> int:
+            # Folding changes lengths, so find the longest beginning that folds to no more.
+            ends = range(len(text) + 1)
+            return bisect_right(ends, offset, key=lambda end: len(fold(text[:end]))) - 1
+
+        folded = fold(text)
+        found = [(folded.index(word), len(word)) for word in self.words if word in folded]
+        return sorted((unfolded(start), unfolded(start + length)) for start, length in found)
+
+
+def fold(text: str) -> str:
+    """One spelling for any letter case, width, composed accent, quotation mark and white space."""
+    return _SPACE.sub(" ", _fold_letters(text))
+
+
+def contains(text: str, phrase: str) -> bool:
+    return fold(phrase) in fold(text)
+
+
+def turn_texts(turn: Turn, prompts: bool = False) -> Iterator[tuple[str, str]]:
+    """What was said and done. `prompts` adds what the models were given and what they wrote."""
+    yield from _dialogue(turn, [*(call.name for call in turn.tool_calls), *call_texts(turn)])
+    if not prompts:
+        return
+    for node in turn.nodes:
+        yield from ((f"{node.name}: {each.role}", each.content) for each in node.prompt)
+        yield f"{node.name}: reasoning", node.reasoning
+        yield f"{node.name}: output", node.text
+        for hit in node.retrieval.hits if node.retrieval else ():
+            yield f"{node.name}: {hit.id}", hit.text
+    yield from texts_in(turn.variables, "variables")
+    yield from texts_in(turn.diagnostics, "diagnostics")
+
+
+def summary_texts(summary: Summary) -> list[tuple[str, str]]:
+    """The same as `turn_texts` without prompts, if the summary has its `call_texts`."""
+    return _dialogue(summary, summary.called + (summary.call_texts or []))
+
+
+def texts_in(value: Any, path: str = "") -> Iterator[tuple[str, str]]:
+    """Every string of a JSON value, by its path."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from texts_in(item, f"{path}.{key}" if path else key)
+    elif isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from texts_in(item, f"{path}[{index}]")
+    elif isinstance(value, str):
+        yield path, value
+        if value.startswith("{") and "\\" in value:  # JSON within JSON hides letters in escapes
+            with suppress(ValueError):
+                yield from texts_in(parse_json(value), path)
+
+
+def _dialogue(turn: Turn | Summary, calls: list[str]) -> list[tuple[str, str]]:
+    texts = [("input", turn.input or ""), ("answer", turn.answer), ("note", turn.note)]
+    for error in turn.errors:
+        texts.append(("error", str(error)))
+    for text in calls:
+        texts += texts_in(text, "tool call")
+    return texts
+
+
+def _fold_letters(text: str) -> str:
+    if text.isascii():
+        return text.lower().replace("`", "'")
+    # Case is folded between two normalisations, since each can undo the other.
+    plain = unicodedata.normalize("NFKC", text.translate(_QUOTES))
+    return unicodedata.normalize("NFKC", plain.casefold())
 
 
 @dataclass(frozen=True)
@@ -36,30 +156,5 @@ class Query:
             and self.tool in ("", *(call.name for call in turn.tool_calls))
             and self.node in ("", *turn.route)
             and (not self.finding or any(self.finding in ("any", each.kind) for each in found))
-            and (not self.text or any(map(self._is_in, self._texts(turn))))
+            and (not self.text or Search(self.text).is_in(turn_texts(turn, self.in_prompts)))
         )
-
-    def _is_in(self, text: str) -> bool:
-        """A line break in an answer is a space to whoever searches."""
-        return contains(_SPACE.sub(" ", text), _SPACE.sub(" ", self.text))
-
-    def _texts(self, turn: Turn) -> Iterator[str]:
-        yield from (turn.input or "", turn.answer, turn.note, *map(str, turn.errors))
-        for call in turn.tool_calls:
-            yield from (
-                call.name,
-                json.dumps(call.arguments, ensure_ascii=False),
-                call.result or "",
-            )
-        for node in turn.nodes if self.in_prompts else ():
-            yield from (node.text, *(message.content for message in node.prompt))
-            yield from (hit.text for hit in (node.retrieval.hits if node.retrieval else ()))
-
-
-def contains(text: str, words: str) -> bool:
-    """In any case, and however an accent is composed."""
-    return _folded(words) in _folded(text)
-
-
-def _folded(text: str) -> str:
-    return unicodedata.normalize("NFC", text.casefold())

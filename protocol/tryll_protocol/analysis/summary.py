@@ -68,9 +68,10 @@ class Summary(Struct, kw_only=True, array_like=True, omit_defaults=True, gc=Fals
     findings: list[Finding]
     finish_reason: str = ""
     first_audio_ms: float | None = None
+    answer_gaps: list[int] = []
 
-    # These can change after a turn has closed. `summary_of` leaves them out unless the Turn has
-    # them, the journal fills them in as it serves a summary, and the reader adds the last two.
+    # These can change after a turn has closed. The journal stores them blank and fills them in as
+    # it serves a summary, and the reader adds the last two.
     label: str = ""
     definition: str = ""
     """Of the agent: see `characters`."""
@@ -137,9 +138,15 @@ def summary_of(turn: Turn, found: list[Finding]) -> Summary:
         errors=turn.errors,
         gaps=turn.gaps,
         findings=found,
+        finish_reason=next((n.finish_reason for n in reversed(turn.nodes) if n.finish_reason), ""),
+        first_audio_ms=turn.speech.first_audio_ms if turn.speech else None,
+        answer_gaps=turn.answer_gaps,
         label=turn.label,
+        tags=turn.tags,
         score=turn.score,
         note=turn.note,
+        character=turn.character,
+        recording=turn.recording,
     )
 
 

@@ -1,0 +1,154 @@
+"""The one set of filters, for the terminal, exports, the viewer, rules and the Python API."""
+
+from collections.abc import Callable, Iterator
+from datetime import datetime
+from itertools import islice
+from typing import Annotated
+
+from msgspec import Meta, Struct
+from msgspec.structs import replace
+
+from tryll_protocol.analysis.characters import name_key
+from tryll_protocol.analysis.findings import TITLES, Finding
+from tryll_protocol.analysis.search import Search, fold, summary_texts, turn_texts
+from tryll_protocol.analysis.summary import Summary, summary_of
+from tryll_protocol.analysis.times import parse_time
+from tryll_protocol.analysis.where import Condition, tag_value
+from tryll_protocol.errors import TryllError
+from tryll_protocol.turns.turn import STATUSES, Turn, plain_status
+
+FAILED = "failed"
+
+ReadTurn = Callable[[Summary], Turn]
+
+
+class Filter(Struct, frozen=True, kw_only=True):
+    """In the user's words. Each part that is given narrows the others."""
+
+    agent: str = ""
+    """`EPOCH:ID`, or a bare id or a label for the newest agent that has it."""
+    turn: str = ""
+    epoch: Annotated[int, Meta(ge=0)] = 0
+    last: Annotated[int, Meta(ge=0)] = 0
+    """The newest so many of the turns that pass the rest."""
+    since: str = ""
+    until: str = ""
+    character: str = ""
+    tag: tuple[str, ...] = ()
+    """`K=V`; or `K` for any value, or `K=` for none."""
+    where: tuple[str, ...] = ()
+    search: str = ""
+    prompts: bool = False
+    """Whether `search` looks in prompts too."""
+    status: str = ""
+    tool: str = ""
+    node: str = ""
+    finding: str = ""
+
+
+ALL = Filter()
+
+
+class Matcher:
+    """A filter, checked and made ready. Raises TryllError for a part that makes no sense.
+
+    It judges what is in a turn. Where a turn is in its recording (`agent`, `turn`, `epoch` and
+    `since`) is for the journal to look up.
+    """
+
+    def __init__(self, filter: Filter, now: datetime | None = None) -> None:
+        now = now or datetime.now()
+        self.filter = filter
+        self.since_ms = parse_time(filter.since, "--since", now) if filter.since else None
+        self.search = Search(filter.search)
+        self._conditions = [Condition(expression) for expression in filter.where]
+        self._tests = list(self._summary_tests(now))
+
+    @property
+    def looks_inside(self) -> bool:
+        """Whether any turn can fail it."""
+        return bool(self._tests or self._conditions or self.search.words)
+
+    def matches(self, summary: Summary, read: ReadTurn) -> bool:
+        """`read` gives the whole turn, and is called only if the summary cannot tell."""
+        for test in self._tests:
+            if not test(summary):
+                return False
+        for condition in self._conditions:
+            if condition.is_on_variable and summary.variables is None:
+                summary = replace(summary, variables=read(summary).variables)
+            if not condition.holds(summary):
+                return False
+        return not self.search.words or self._has_words(summary, read)
+
+    def matches_turn(self, turn: Turn, found: list[Finding]) -> bool:
+        return self.matches(summary_of(turn, found), lambda _: turn)
+
+    def choose(
+        self, scan: Callable[[bool], Iterator[Summary]], read: ReadTurn, newest_first: bool = False
+    ) -> Iterator[Summary]:
+        """Those that pass, `last` included. `scan(True)` gives the candidates newest first."""
+        last = min(self.filter.last, 2**31 - 1)
+        passing = scan(newest_first or last > 0)
+        if self.looks_inside:
+            passing = (summary for summary in passing if self.matches(summary, read))
+        if not last:
+            return passing
+        return islice(passing, last) if newest_first else reversed(list(islice(passing, last)))
+
+    def _has_words(self, summary: Summary, read: ReadTurn) -> bool:
+        if self.search.is_in(summary_texts(summary)) or self.search.words == [summary.id]:
+            return True
+        if self.filter.prompts or summary.call_texts is None:
+            return self.search.is_in(turn_texts(read(summary), self.filter.prompts))
+        return False
+
+    def _summary_tests(self, now: datetime) -> Iterator[Callable[[Summary], bool]]:
+        filter = self.filter
+        if filter.until:
+            until_ms = parse_time(filter.until, "--until", now, end_of_day=True)
+            if self.since_ms is not None and until_ms < self.since_ms:
+                raise TryllError(f"--until {filter.until!r} is before --since {filter.since!r}")
+            yield lambda turn: turn.started_at <= until_ms
+        if filter.status:
+            yield _status_test(filter.status)
+        if filter.finding:
+            yield _finding_test(filter.finding)
+        if filter.character:
+            wanted = name_key(filter.character)
+            yield lambda turn: name_key(turn.character) == wanted
+        if filter.tool:
+            yield lambda turn: filter.tool in turn.called
+        if filter.node:
+            yield lambda turn: filter.node in turn.route
+        yield from map(_tag_test, filter.tag)
+
+
+def _status_test(written: str) -> Callable[[Summary], bool]:
+    status = plain_status(written)
+    if status == FAILED:
+        return lambda turn: turn.failed
+    if status not in STATUSES:
+        raise TryllError(f"{written!r} is not a status; use {', '.join(STATUSES)} or {FAILED}")
+    return lambda turn: turn.status == status
+
+
+def _finding_test(written: str) -> Callable[[Summary], bool]:
+    kind = written.lower().replace("-", "_")
+    if kind == "any":
+        return lambda turn: bool(turn.findings)
+    if kind not in TITLES:
+        raise TryllError(f"{written!r} is not a finding; use {', '.join(TITLES)} or any")
+    return lambda turn: any(finding.kind == kind for finding in turn.findings)
+
+
+def _tag_test(written: str) -> Callable[[Summary], bool]:
+    key, equals, wanted = (part.strip() for part in fold(written).partition("="))
+    if not key:
+        raise TryllError(f"--tag {written!r} names no tag; write K=V, as in build=41")
+
+    def test(turn: Summary) -> bool:
+        value = fold(tag_value(turn, key))
+        return value == wanted if equals else bool(value)
+
+    return test
