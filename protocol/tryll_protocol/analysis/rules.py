@@ -2,16 +2,24 @@
 
 import re
 import tomllib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from difflib import get_close_matches
-from typing import Annotated, Any, NamedTuple
+from functools import lru_cache
+from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta, Struct
 
+from tryll_protocol.analysis.characters import name_key
+from tryll_protocol.analysis.filters import Filter, Matcher
+from tryll_protocol.analysis.findings import TITLES, Finding
+from tryll_protocol.analysis.rule_checks import ANY_FINDING, CHECKS, Subject, condition_of, spelled
 from tryll_protocol.analysis.search import contains
-from tryll_protocol.errors import FormatError
+from tryll_protocol.errors import FormatError, TryllError
+from tryll_protocol.patterns import compile_pattern
 from tryll_protocol.turns.turn import STATUSES, Turn, plain_status
+
+_PERCENT = re.compile(r"\s*(?:at least\s*)?(\d+(?:[.,]\d+)?)\s*%\s*")
 
 Budget = float | None
 Words = tuple[Annotated[str, Meta(min_length=1)], ...]
@@ -20,9 +28,14 @@ Words = tuple[Annotated[str, Meta(min_length=1)], ...]
 class Rule(Struct, frozen=True, kw_only=True):
     name: str
     agent: Words = ()
+    character: Words = ()
+    tag: Words = ()
+    where: Words = ()
     input_contains: Words = ()
     optional: bool = False
     """Whether it may apply to no turn at all."""
+    at_least: float | None = None
+    """The share of its turns that must keep it. None means each of them."""
 
     status: Words = ()
     max_ttft_ms: Budget = None
@@ -35,20 +48,20 @@ class Rule(Struct, frozen=True, kw_only=True):
     must_not_match: Words = ()
     must_call: Words = ()
     must_not_call: Words = ()
+    must_call_with: dict[str, dict[str, Any]] = {}
     must_run: Words = ()
     must_not_run: Words = ()
+    must_retrieve: Words = ()
+    must_not_retrieve: Words = ()
+    must_hold: Words = ()
+    must_not_find: Words = ()
     no_gaps: bool = False
     diagnostics: bool = False
 
     @property
     def demands(self) -> dict[str, Any]:
-        given = ((key, getattr(self, key)) for key in _CHECKS)
+        given = ((key, getattr(self, key)) for key in CHECKS)
         return {key: value for key, value in given if value or type(value) is float}
-
-    def applies_to(self, turn: Turn) -> bool:
-        if self.agent and not any(map(turn.is_of, self.agent)):
-            return False
-        return any(contains(turn.input or "", words) for words in self.input_contains or [""])
 
 
 class Verdict(Struct, frozen=True):
@@ -69,8 +82,12 @@ class Verdict(Struct, frozen=True):
         return Verdict(clean(self.rule), clean(self.demands), failures, self.unchecked)
 
 
-def judge(turn: Turn, rules: Iterable[Rule]) -> list[Verdict]:
-    return [_verdict(turn, rule) for rule in rules if rule.applies_to(turn)]
+def judge(
+    turn: Turn, rules: Iterable[Rule], findings: list[Finding] | None = None
+) -> list[Verdict]:
+    """One for each rule that applies. Raises FormatError if a pattern takes too long."""
+    subject = Subject(turn, findings)
+    return [_verdict(subject, rule) for rule in rules if _applies(rule, subject)]
 
 
 def parse_rules(toml: str, name: str) -> list[Rule]:
@@ -91,8 +108,9 @@ def parse_rules(toml: str, name: str) -> list[Rule]:
             rule = _rule({"name": f"rule {number}"} | table)
             if rules.setdefault(rule.name, rule) is not rule:
                 raise ValueError(f'an earlier rule is also named "{rule.name}"; rename one')
-        except ValueError as error:
-            raise FormatError(f"{name}: rule {number}: {error}") from None
+        except (ValueError, TryllError) as error:
+            fault = str(error).removeprefix("--")  # a filter's words are those of its flag
+            raise FormatError(f"{name}: rule {number}: {fault}") from None
     return list(rules.values())
 
 
@@ -100,12 +118,16 @@ def _rule(table: dict[str, Any]) -> Rule:
     for key, value in table.items():
         if key not in Rule.__struct_fields__:
             near = get_close_matches(key, Rule.__struct_fields__, n=1)
-            cure = f"did you mean {near[0]}?" if near else f"the checks are {', '.join(_CHECKS)}"
+            cure = f"did you mean {near[0]}?" if near else f"the checks are {', '.join(CHECKS)}"
             raise ValueError(f"`{key}` is not a key; {cure}")
         if key.startswith("max_") and not (type(value) in (int, float) and value >= 0):
             raise ValueError(f"`{key}` takes a number from 0 up, with no quotes or unit")
         if key in _SWITCHES and not isinstance(value, bool):
             raise ValueError(f"`{key}` takes true or false, with no quotes")
+        if key == "at_least":
+            table[key] = _share(value)
+        if key == "tag" and isinstance(value, dict):
+            value = [f"{name}={wanted}" for name, wanted in value.items()]
         if key in _LISTS:
             words = value if isinstance(value, list) else [value]
             table[key] = [str(word) if type(word) is int else word for word in words]
@@ -115,98 +137,64 @@ def _rule(table: dict[str, Any]) -> Rule:
         raise ValueError(str(error).replace("$.", "")) from None
     if not rule.demands:
         raise ValueError('it checks nothing; add a check, such as status = "success"')
-    for status in rule.status:
-        if plain_status(status) not in STATUSES:
-            raise ValueError(f'"{status}" is not a status; use {", ".join(STATUSES)}')
-    for pattern in rule.must_match + rule.must_not_match:
-        if "\b" in pattern:  # TOML's "\b" is a backspace, so the rule would never match
-            raise ValueError("put a regular expression with \\b in 'single quotes'")
-        try:
-            re.compile(pattern)
-        except (re.error, OverflowError) as error:
-            raise ValueError(f"'{pattern}' is not a regular expression: {error}") from None
+    _check_words(rule)
     return rule
 
 
-def _verdict(turn: Turn, rule: Rule) -> Verdict:
+def _check_words(rule: Rule) -> None:
+    """So that a slip shows when the file is read, and not when a turn first meets it."""
+    for status in rule.status:
+        if plain_status(status) not in STATUSES:
+            raise ValueError(f'"{status}" is not a status; use {", ".join(STATUSES)}')
+    for kind in rule.must_not_find:
+        if kind not in (ANY_FINDING, *TITLES):
+            raise ValueError(f'"{kind}" is not a finding; use {", ".join(TITLES)} or {ANY_FINDING}')
+    for pattern in rule.must_match + rule.must_not_match:
+        if "\b" in pattern:  # TOML's "\b" is a backspace, so the rule would never match
+            raise ValueError("put a regular expression with \\b in 'single quotes'")
+        compile_pattern(pattern)
+    _matcher(rule.tag, rule.where)
+    for expression in rule.must_hold:
+        condition_of(expression)
+
+
+def _share(written: object) -> float:
+    percent = _PERCENT.fullmatch(written) if isinstance(written, str) else None
+    share = float(percent[1].replace(",", ".")) / 100 if percent else written
+    if isinstance(share, bool) or not isinstance(share, int | float) or not 0 < share <= 1:
+        raise ValueError('`at_least` takes a share of the turns; write "95%" or 0.95')
+    return share
+
+
+@lru_cache(maxsize=1024)
+def _matcher(tags: Words, conditions: Words) -> Matcher:
+    return Matcher(Filter(tag=tags, where=conditions))
+
+
+def _applies(rule: Rule, subject: Subject) -> bool:
+    turn = subject.turn
+    if rule.agent and not any(map(turn.is_of, rule.agent)):
+        return False
+    if rule.character and name_key(turn.character) not in map(name_key, rule.character):
+        return False
+    said = turn.input or ""
+    if rule.input_contains and not any(contains(said, words) for words in rule.input_contains):
+        return False
+    if rule.tag or rule.where:
+        return _matcher(rule.tag, rule.where).matches(subject.summary, lambda _: turn)
+    return True
+
+
+def _verdict(subject: Subject, rule: Rule) -> Verdict:
     demands, failures, unchecked = rule.demands, [], []
     for key, wanted in demands.items():
-        faults = list(_CHECKS[key].faults(turn, wanted))
+        faults = list(CHECKS[key].faults(subject, wanted))
         failures += faults
-        if not faults and _CHECKS[key].is_blind(turn):
+        if not faults and CHECKS[key].is_blind(subject, wanted):
             unchecked.append(key)
-    spelled = (f"{key} = {msgspec.json.encode(value).decode()}" for key, value in demands.items())
-    return Verdict(rule.name, "; ".join(spelled), failures, unchecked)
+    written = "; ".join(f"{key} = {spelled(value)}" for key, value in demands.items())
+    return Verdict(rule.name, written, failures, unchecked)
 
 
-class _Check(NamedTuple):
-    faults: Callable[[Turn, Any], Iterable[str]]
-    is_blind: Callable[[Turn], bool] = lambda _: False
-
-
-def _wrong_status(turn: Turn, allowed: Words) -> Iterator[str]:
-    if turn.status not in map(plain_status, allowed):
-        why = f" ({turn.errors[-1]})" if turn.errors else ""
-        yield f"the status is {turn.status}, not {' or '.join(allowed)}{why}"
-
-
-def _budget(field: str, said: str) -> _Check:
-    def faults(turn: Turn, limit: float) -> Iterator[str]:
-        if (spent := getattr(turn, field)) is not None and spent > limit:
-            yield f"{said.format(f'{spent:.12g}')}, over the budget of {limit:.12g}"
-
-    return _Check(faults, lambda turn: getattr(turn, field) is None)
-
-
-def _pair(key: str, has: Callable[[Turn, str], bool], lacks: str, shows: str) -> dict[str, _Check]:
-    """`must_KEY` and `must_not_KEY`."""
-    needs_diagnostics = key in ("call", "run")
-
-    def missing(turn: Turn, words: Words) -> Iterator[str]:
-        blind = needs_diagnostics and not turn.has_diagnostics
-        doubt = ", as far as a turn with no diagnostics shows" if blind else ""
-        return (lacks.format(word) + doubt for word in words if not has(turn, word))
-
-    def present(turn: Turn, words: Words) -> Iterator[str]:
-        return (shows.format(word) for word in words if has(turn, word))
-
-    return {
-        f"must_{key}": _Check(missing),
-        f"must_not_{key}": _Check(present, lambda t: needs_diagnostics and not t.has_diagnostics),
-    }
-
-
-_CHECKS: dict[str, _Check] = {
-    "status": _Check(_wrong_status),
-    "max_ttft_ms": _budget("ttft_ms", "the first token took {} ms"),
-    "max_duration_ms": _budget("duration_ms", "the turn took {} ms"),
-    "max_prompt_tokens": _budget("prompt_tokens", "the prompts held {} tokens"),
-    "max_output_tokens": _budget("output_tokens", "{} tokens were generated"),
-    **_pair(
-        "contain",
-        lambda turn, word: contains(turn.answer, word),
-        'the answer lacks "{}"',
-        'the answer contains "{}"',
-    ),
-    **_pair(
-        "match",
-        lambda turn, pattern: re.search(pattern, turn.answer) is not None,
-        "the answer does not match '{}'",
-        "the answer matches '{}'",
-    ),
-    **_pair(
-        "call",
-        lambda turn, name: any(call.name == name for call in turn.tool_calls),
-        "the tool {} was not called",
-        "the tool {} was called",
-    ),
-    **_pair(
-        "run", lambda turn, name: name in turn.route, "the node {} did not run", "the node {} ran"
-    ),
-    "no_gaps": _Check(lambda turn, _: (f"a capture gap touched it ({gap})" for gap in turn.gaps)),
-    "diagnostics": _Check(
-        lambda turn, _: () if turn.has_diagnostics else ["it has no diagnostics"]
-    ),
-}
 _LISTS = frozenset(field.name for field in msgspec.structs.fields(Rule) if field.default == ())
 _SWITCHES = frozenset(field.name for field in msgspec.structs.fields(Rule) if field.type is bool)

@@ -1,8 +1,9 @@
 import pytest
 
+from tryll_protocol.analysis.findings import Finding
 from tryll_protocol.analysis.rules import judge, parse_rules
 from tryll_protocol.errors import FormatError
-from tryll_protocol.turns.turn import Node, ToolCall, Turn
+from tryll_protocol.turns.turn import Hit, Node, Retrieval, ToolCall, Turn
 
 
 def turn(**fields):
@@ -11,7 +12,9 @@ def turn(**fields):
         "started_at": 0, "status": "success", "complete": True, "has_diagnostics": True,
         "input": "How much?", "answer": "Five gold.", "duration_ms": 500, "ttft_ms": 120,
         "prompt_tokens": 200, "output_tokens": 12,
-        "nodes": [Node(name="talk")], "tool_calls": [ToolCall(name="price")],
+        "character": "Barnaby", "tags": {"build": "41"}, "variables": {"mood": "calm"},
+        "nodes": [Node(name="talk", retrieval=Retrieval("lore", "", [Hit("oil", "Oil is dear.")]))],
+        "tool_calls": [ToolCall(name="price", arguments={"item": "Oil", "count": "3"})],
     }  # fmt: skip
     return Turn(**usual | fields)
 
@@ -56,6 +59,22 @@ def verdicts(body, **fields):
         ('must_not_call = "sell"', 'must_not_call = "price"', "the tool price was called"),
         ('must_run = "talk"', 'must_run = "lore"', "the node lore did not run"),
         ('must_not_run = "lore"', 'must_not_run = "talk"', "the node talk ran"),
+        (
+            'must_retrieve = ["oil", "is DEAR"]',
+            'must_retrieve = "key"',
+            'the lore "key" was not retrieved',
+        ),
+        ('must_not_retrieve = "key"', 'must_not_retrieve = "oil"', 'the lore "oil" was retrieved'),
+        (
+            'must_call_with.price = { item = "oil", count = 3 }',
+            'must_call_with.price.item = "rope"',
+            'the tool price was called with {"item":"Oil","count":"3"}, not {"item":"rope"}',
+        ),
+        (
+            'must_hold = ["var.mood=calm", "hits>0"]',
+            'must_hold = "var.mood=angry"',
+            'var.mood=angry does not hold: var.mood is "calm"',
+        ),
     ],
 )
 def test_each_check_passes_and_fails(kept, broken, fault):
@@ -84,6 +103,13 @@ def test_what_was_not_recorded_is_named_as_unchecked():
         ('agent = "1:7"', False),
         ('input_contains = ["price", "how much"]', True),
         ('input_contains = "price"', False),
+        ('character = ["Maren", "BARNABY"]', True),
+        ('character = "Maren"', False),
+        ('tag = "build=41"', True),
+        ("tag.build = 41", True),
+        ('tag = ["build=41", "scene"]', False),
+        ('where = ["ttft_ms>100", "var.mood=calm"]', True),
+        ('where = "ttft_ms>500"', False),
     ],
 )
 def test_a_rule_applies_to_the_turns_that_it_names(scope, applies):
@@ -109,11 +135,36 @@ def test_a_rule_applies_to_the_turns_that_it_names(scope, applies):
         ("[[rule]]\nmust_contain = ''", "must_contain"),
         ("[[rule]]\nstatus = 'ok'", '"ok" is not a status'),
         ("[[rule]]\nmust_match = '('", "is not a regular expression"),
+        (f"[[rule]]\nmust_match = '{'(' * 2000}a{')' * 2000}'", "nested too deeply"),
+        ("[[rule]]\nno_gaps = true\nwhere = 'ttft>5'", "rule 1: where 'ttft>5': there is no field"),
+        ("[[rule]]\nmust_hold = 'calm'", "is not FIELD OP VALUE"),
+        ("[[rule]]\nmust_not_find = 'typo'", '"typo" is not a finding'),
+        ("[[rule]]\nno_gaps = true\nat_least = 95", 'write "95%" or 0.95'),
         ("[[rule]]\nname = 'a'\nno_gaps = true\n" * 2, "rule 2: an earlier rule is also named"),
     ],
+    ids=lambda text: text[:40],
 )
 def test_a_faulty_file_is_refused_by_name(toml, complaint):
     with pytest.raises(FormatError) as refusal:
         parse_rules(toml, "rules.toml")
     assert str(refusal.value).startswith("rules.toml")
     assert complaint in str(refusal.value)
+
+
+@pytest.mark.parametrize("written", ["0.955", '"95.5%"', '"95,5 %"', '"at least 95.5%"'])
+def test_a_rate_is_written_in_any_usual_way(written):
+    (rule,) = parse_rules(f"[[rule]]\nno_gaps = true\nat_least = {written}", "rules.toml")
+    assert rule.at_least == pytest.approx(0.955)
+
+
+def test_a_rule_can_forbid_findings():
+    rules = parse_rules('[[rule]]\nmust_not_find = "no_hits"', "rules.toml")
+    found = [Finding("cache_miss", "missed"), Finding("no_hits", "nothing")]
+    assert judge(turn(), rules, found[:1])[0].passed
+    assert judge(turn(), rules, found)[0].failures == ["it has the finding no_hits: nothing"]
+    assert judge(turn(), rules)[0].unchecked == ["must_not_find"]
+
+
+def test_a_condition_on_an_unknown_figure_is_unchecked():
+    (verdict,) = verdicts('must_hold = "ttft_ms<500"', ttft_ms=None)
+    assert (verdict.passed, verdict.unchecked) == (True, ["must_hold"])
