@@ -1,0 +1,1 @@
+"""Other model servers' protocols, translated into Tryll's messages."""

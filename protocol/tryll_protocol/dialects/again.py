@@ -1,0 +1,59 @@
+"""Using a recorded exchange again: sending its request anew, or serving its answer."""
+
+from typing import Any
+
+import msgspec
+
+from tryll_protocol.dialects import bodies, common
+from tryll_protocol.dialects.model import NDJSON, SYSTEM_ROLES, Answer, Dialect, Json
+from tryll_protocol.values import at, items
+
+
+def with_definition(dialect: Dialect, recorded: Json, newer: Json) -> Json:
+    """What was said in one request, with the system prompt, tools and parameters of another."""
+    body = common.without(newer, *dialect.dialogue_keys)
+    old, new = dialect.read_request(recorded), dialect.read_request(newer)
+    for key in filter(recorded.__contains__, dialect.dialogue_keys):
+        said = body[key] = recorded[key]
+        system = [message for message in items(newer, key) if _is_system(message)]
+        if isinstance(said, list):
+            body[key] = system + [message for message in said if not _is_system(message)]
+        elif isinstance(said, str) and system:
+            body[key] = [*system, {"role": "user", "content": said}]
+        elif isinstance(said, str) and old and new and old.system and not old.is_raw:
+            body[key] = said.replace(old.system, new.system, 1)  # it is inside a template
+    return body
+
+
+def _is_system(message: Any) -> bool:
+    return at(message, "role") in SYSTEM_ROLES
+
+
+def read_response(dialect: Dialect, content_type: str, data: bytes) -> Answer:
+    """A whole body, streamed or not, that is no longer compressed. Raises DecodeError."""
+    splitter = bodies.splitter_for(dialect, content_type, wants_stream=False)
+    events = splitter.feed(data) + splitter.finish()
+    if not isinstance(splitter, bodies.Lines):
+        return dialect.read_answer(bodies.parse_object(data))
+    folded: Json = {}
+    for event in events:
+        if event.strip() != bodies.DONE:
+            dialect.fold(folded, bodies.parse_object(event))
+    return dialect.read_answer(common.joined(folded))
+
+
+def serve(dialect: Dialect, response: Json, *, stream: bool) -> tuple[str, list[bytes]]:
+    """The content type and chunks of a recorded answer, however it was first sent."""
+    if not stream:
+        return "application/json", [msgspec.json.encode(response)]
+    chunks = []
+    for event in dialect.unfold(response):
+        data = msgspec.json.encode(event)
+        if dialect.stream_type == NDJSON:
+            chunks.append(data + b"\n")
+        else:
+            name = f"event: {event['type']}\n".encode() if "type" in event else b""
+            chunks.append(b"%sdata: %s\n\n" % (name, data))
+    if dialect.end_mark:
+        chunks.append(b"data: %s\n\n" % dialect.end_mark)
+    return dialect.stream_type, chunks
