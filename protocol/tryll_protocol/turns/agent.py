@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from tryll_protocol.agent_log.model import Event
 from tryll_protocol.schema import names
 from tryll_protocol.turns.turn import Tool, ToolParameter
-from tryll_protocol.turns.values import at, items, table, tables, text
+from tryll_protocol.values import at, items, table, tables, text
 
 UPDATE = names.UPDATE_AGENT_VARIABLES_REQUEST
 HISTORY_EDITS = frozenset(
@@ -28,7 +28,12 @@ CHANGES = HISTORY_EDITS | {
 _CONTEXT = {
     names.CONNECTION_READY: ["run_id"],
     names.CREATE_SESSION_REQUEST: ["game_name"],
-    names.CREATE_AGENT_REQUEST: ["graph", "default_model_name", "variables"],
+    names.CREATE_AGENT_REQUEST: [
+        "graph",
+        "default_model_name",
+        "variables",
+        "maintain_dialogue_history",
+    ],
 }
 
 MAX_REFUSAL_DISTANCE = 64
@@ -116,6 +121,7 @@ class Setup:
         self.game = text(payloads.get(names.CREATE_SESSION_REQUEST), "game_name")
         self.default_model = text(created, "default_model_name")
         self.variables = {text(variable, "name"): _value(variable) for variable in variables}
+        self.keeps_history = at(created, "maintain_dialogue_history") is not False
         self.changes = sorted(CHANGES.intersection(payloads))
         self._nodes = {text(node, "name"): node for node in tables(created, "graph", "nodes")}
 

@@ -1,16 +1,18 @@
 """Building a Turn from its events."""
 
-from collections.abc import Iterable, Iterator
-from itertools import groupby
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from tryll_protocol.agent_log.model import AgentRow, Event, TurnRow, default_label, parse_utc
 from tryll_protocol.agent_log.tracker import ANSWERS, INFERENCE_FAILED
+from tryll_protocol.dialects.realtime import HEARD, INTERRUPTED
 from tryll_protocol.redaction.redactor import Redactor
 from tryll_protocol.schema import names
 from tryll_protocol.turns.agent import Setup, accepted
+from tryll_protocol.turns.answer import place_answer, utterances
 from tryll_protocol.turns.calls import Waits, merge_calls
-from tryll_protocol.turns.debug_info import offered_tools, read_calls, read_nodes
+from tryll_protocol.turns.debug_info import given_tools, offered_tools, read_calls, read_nodes
+from tryll_protocol.turns.speech import read_speech
 from tryll_protocol.turns.turn import (
     Ending,
     Fold,
@@ -21,7 +23,7 @@ from tryll_protocol.turns.turn import (
     TurnError,
     plain_status,
 )
-from tryll_protocol.turns.values import at, count, number, pairs, span, table, tables, text
+from tryll_protocol.values import at, count, number, pairs, span, table, tables, text
 
 CONNECTION_DROPPED = 1002
 ERROR_NAMES = {
@@ -45,6 +47,7 @@ _NODE_TYPES = {
     "intent_llm_classified": "ClassifyIntentLLM",
     "attributes_classified": "ClassifyAttributesLLM",
     "summarized": "Summarize",
+    "branch_taken": "Branch",
 }
 
 
@@ -85,10 +88,15 @@ def build_turn(record: Record) -> Turn:
     turn.paused_ms = span(waited if paused_s is None else paused_s * 1000)
     turn.nodes = _schedule(read_nodes(debug), turn.pauses) or _seen_nodes(events, setup)
     turn.tool_calls = merge_calls(turn.id, [waits.calls, *read_calls(debug, turn.nodes)])
-    turn.tools = setup.tools() or offered_tools(turn.nodes)
+    turn.tools = given_tools(debug)
+    if not (turn.translated_from and turn.has_diagnostics):
+        turn.tools = setup.tools() or offered_tools(turn.nodes)
     turn.errors = _errors(events, debug)
     _place_calls(turn)
-    _place_answers(turn, events)
+    place_answer(turn, events, record.around)
+    turn.speech = read_speech(turn, events, record.around)
+    if turn.speech and turn.speech.heard and turn.translated_from and not turn.input:
+        turn.input = turn.speech.heard  # it came after the turn had begun
     _count_tokens(turn)
     speakers = [node.model for node in turn.nodes if node.converses and node.model]
     others = [node.model for node in turn.nodes if node.prompt and node.model]
@@ -135,12 +143,14 @@ def _outline(record: Record, events: list[Event], setup: Setup) -> Turn:
         variables=setup.variables,
         duration_ms=span(row.duration_ms),
         ttft_ms=span(row.ttft_ms) or None,
-        timing_source=row.timing_source or "server",
+        timing_source=row.timing_source or text(diagnostics, "timing_source") or "server",
+        translated_from=text(diagnostics, "translated_from"),
         output_tokens=count(last, names.TURN_COMPLETE, "tokens_generated"),
         score=number(last, names.LOG_SCORE, "score"),
         note=text(last, names.LOG_SCORE, "note"),
         gaps=gaps if sent is not None else ["start_not_recorded", *gaps],
         preceded_by=setup.changes,
+        keeps_history=setup.keeps_history,
         has_diagnostics=bool(tables(diagnostics, "nodes")),
         diagnostics=diagnostics or None,
     )
@@ -154,18 +164,6 @@ def is_drop(event: Event) -> bool:
 
 def _node_of(event: Event) -> str:
     return text(event.payload, "node_name")
-
-
-def _utterances(events: Iterable[Event]) -> Iterator[tuple[str, str]]:
-    """What each node in turn said. A chunk that is not a delta replaces the node's text so far."""
-    chunks = (e for e in events if e.type == names.ANSWER_TEXT and text(e.payload, "text"))
-    for node, run in groupby(chunks, _node_of):
-        parts: list[str] = []
-        for chunk in run:
-            if not chunk.payload.get("is_delta", True):
-                parts.clear()
-            parts.append(chunk.payload["text"])
-        yield node, "".join(parts)
 
 
 def _follow(turn: Turn, events: list[Event], around: list[Event]) -> Waits:
@@ -198,7 +196,7 @@ def _seen_nodes(events: list[Event], setup: Setup) -> list[Node]:
             type=setup.type_of(name),
             start_ms=span(run[0].t_ms - origin),
             duration_ms=span(max(event.t_end_ms or event.t_ms for event in run) - run[0].t_ms),
-            text="".join(said for _, said in _utterances(run)),
+            text="".join(utterance.text for utterance in utterances(run)),
         )
         for event in run:
             if event.type == names.NODE_EVENT:
@@ -226,7 +224,7 @@ def _runs(events: list[Event]) -> list[list[Event]]:
 def _read_node_event(node: Node, kind: str, given: dict[str, str]) -> None:
     node.type = node.type or _NODE_TYPES.get(kind, "")
     node.exit = given.get("exit_route") or given.get("exit") or node.exit
-    if kind not in ("tool_call", "paused"):
+    if kind not in ("tool_call", "paused", HEARD, INTERRUPTED):
         node.output |= given
     if kind == "summarized":
         covered, folded = count(given, "covered_through"), count(given, "folded_turns")
@@ -250,15 +248,6 @@ def _place_calls(turn: Turn) -> None:
         if call.step is None and runs:
             begun = [step for step in runs if turn.nodes[step].start_ms <= call.start_ms]
             call.step = begun[-1] if begun else runs[0]
-
-
-def _place_answers(turn: Turn, events: list[Event]) -> None:
-    utterances = list(_utterances(events))
-    turn.answer = "\n".join(said for _, said in utterances)
-    for name, said in utterances:
-        silent = [node for node in turn.nodes if node.name == name and not node.answer]
-        if silent:
-            next((node for node in silent if node.text), silent[0]).answer = said
 
 
 def _errors(events: list[Event], debug: dict[str, Any]) -> list[TurnError]:
@@ -287,7 +276,10 @@ def _count_tokens(turn: Turn) -> None:
     turn.prompt_tokens = _total(node.prompt_tokens for node in turn.nodes)
     turn.cached_tokens = _total(node.cached_tokens for node in turn.nodes)
     speakers = [node for node in turn.nodes if node.converses]
-    if turn.has_diagnostics and turn.output_tokens is not None and len(speakers) == 1:
+    if turn.translated_from:
+        # On Tryll's wire a count that nobody gave is 0.
+        turn.output_tokens = _total(node.output_tokens for node in turn.nodes)
+    elif turn.has_diagnostics and turn.output_tokens is not None and len(speakers) == 1:
         summaries = sum(node.output_tokens or 0 for node in turn.nodes)
         speakers[0].output_tokens = max(turn.output_tokens - summaries, 0)
 

@@ -4,10 +4,11 @@ from collections import Counter
 from typing import Any
 
 from tryll_protocol.agent_log.model import Event
+from tryll_protocol.dialects.agent import OPTIONAL_RESULT
 from tryll_protocol.schema import names
 from tryll_protocol.turns.debug_info import parse_arguments
 from tryll_protocol.turns.turn import Ending, Pause, ToolCall
-from tryll_protocol.turns.values import count, pairs, span, tables, text
+from tryll_protocol.values import count, pairs, span, tables, text
 
 _PAUSING = frozenset({"pause", "pause_and_acknowledge", "await_result"})
 _NOTIFYING = frozenset({"notify", "notify_and_acknowledge"})
@@ -107,9 +108,21 @@ class Waits:
         for call in (pause and self._held) or self.calls:
             if call.result is None:
                 call.result = results.get(call.id)
+        pause = pause or self._pause_in_hindsight()
         if pause:
             pause.resume_node = text(event.payload, "resume_node")
             self._settle(pause, "resumed", at_ms)
+
+    def _pause_in_hindsight(self) -> Pause | None:
+        """A model server's call turns out to have been waited for only when its result comes."""
+        unsettled = [call for call in self.calls if call.outcome == "made"]
+        optional = [call for call in unsettled if call.disposition == OPTIONAL_RESULT]
+        held = [call for call in optional if call.result is not None]
+        if not held:
+            return None
+        self._held = held
+        self.pauses.append(Pause(node=held[0].node, cause="tool_call", start_ms=held[0].start_ms))
+        return self.pauses[-1]
 
 
 def merge_calls(turn_id: str, accounts: list[list[ToolCall]]) -> list[ToolCall]:

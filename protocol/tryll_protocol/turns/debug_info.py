@@ -5,6 +5,7 @@ from typing import Any
 
 from tryll_protocol.text import parse_json
 from tryll_protocol.turns.turn import (
+    Exchange,
     Fold,
     Hit,
     Intent,
@@ -13,8 +14,11 @@ from tryll_protocol.turns.turn import (
     Retrieval,
     Tool,
     ToolCall,
+    ToolParameter,
+    plain_status,
 )
-from tryll_protocol.turns.values import at, count, items, number, span, table, tables, text
+from tryll_protocol.values import at, count, items, number, span, table, tables, text
+from tryll_protocol.wire.message import is_omitted
 
 Json = dict[str, Any]
 
@@ -31,6 +35,7 @@ def read_calls(debug: Json, nodes: list[Node]) -> list[list[ToolCall]]:
     """Three accounts of the same calls, each of which may be missing or know more."""
     made = [
         ToolCall(
+            id=text(call, "id") if node.exchange else "",
             name=text(call, "name"),
             arguments=parse_arguments(at(call, "arguments_json")),
             node=node.name,
@@ -46,6 +51,21 @@ def read_calls(debug: Json, nodes: list[Node]) -> list[list[ToolCall]]:
         for call in tables(debug, "tool_calls")
     ]
     return [made, _recorded_calls(debug), listed]
+
+
+def given_tools(debug: Json) -> list[Tool]:
+    """Those that a game sent to a model server, which it does with each request."""
+    tools = {}
+    for entry in tables(debug, "nodes"):
+        for given in tables(entry, "diagnostics", "input", "tools"):
+            name, schema = text(given, "name"), table(given, "schema")
+            parameters = [
+                ToolParameter(key, text(value, "type"), text(value, "description"))
+                for key, value in table(schema, "properties").items()
+            ]
+            description = text(given, "description")
+            tools[name] = Tool(name, description, parameters, text(entry, "name"), schema or None)
+    return list(tools.values())
 
 
 def offered_tools(nodes: list[Node]) -> list[Tool]:
@@ -72,9 +92,6 @@ def _node(entry: Json, slots: dict[str, str]) -> Node:
     name, kind = text(entry, "name"), text(entry, "_type").removesuffix("Node")
     found = table(entry, "diagnostics")
     parameters, output = table(found, "parameters"), table(found, "output")
-    prefill = table(found, "engine", "scheduler", "last_sync", "prefill")
-    decoded, reused = count(prefill, "tokens_decoded"), count(prefill, "tokens_reused")
-    prefill_us = number(prefill, "backend_us")
     node = Node(
         name=name,
         type=kind,
@@ -86,22 +103,61 @@ def _node(entry: Json, slots: dict[str, str]) -> Node:
         text=text(output, "text") or (slots.get(name, "") if name else ""),
         reasoning=text(output, "reasoning_content"),
         output=output,
-        prompt_tokens=None if decoded is None else decoded + (reused or 0),
-        cached_tokens=None if decoded is None else reused,
-        prefill_ms=None if prefill_us is None else span(prefill_us / 1000),
+        finish_reason=text(output, "finish_reason"),
+        engine=table(found, "engine"),
+        voice=table(found, "tts") or table(found, "voice"),
+        skipped=text(found, "skipped", "reason"),
         first_audio_ms=number(table(found, "tts") or parameters, "time_to_first_audio_ms"),
-        parse_failure=_parse_failure(output),
+        parse_failure=_parse_failure(output, text(parameters, "mode")),
         replacements=tables(entry, "variable_replacements"),
         removals=tables(entry, "output_filter_removals"),
     )
+    if "exchange" in found:
+        _read_exchange(node, table(found, "exchange"), table(found, "usage"))
+    else:
+        _read_scheduler(node, table(node.engine, "scheduler"))
     query = text(found, "input", "query")
     if kind == "Retrieve":
         node.retrieval = _retrieval(node, query)
-    if "classification" in output or kind in ("ClassifyIntent", "ClassifyIntentLLM"):
+    has_verdict = "classification" in output and kind != "ClassifyAttributesLLM"
+    if has_verdict or kind in ("ClassifyIntent", "ClassifyIntentLLM"):
         node.intent = _intent(table(output, "classification"), parameters, query)
     if kind == "Summarize":
         _read_fold(node, table(found, "last_fold"))
     return node
+
+
+def _read_scheduler(node: Node, scheduler: Json) -> None:
+    prefill = table(scheduler, "last_sync", "prefill")
+    decoded, reused = count(prefill, "tokens_decoded"), count(prefill, "tokens_reused")
+    if decoded is not None:
+        node.prompt_tokens, node.cached_tokens = decoded + (reused or 0), reused
+    node.prefill_ms = _milliseconds(number(prefill, "backend_us"))
+    node.queue_ms = _milliseconds(number(scheduler, "last_job", "queue_wait_us"))
+
+
+def _milliseconds(microseconds: float | None) -> float | None:
+    return None if microseconds is None else span(microseconds / 1000)
+
+
+def _read_exchange(node: Node, given: Json, usage: Json) -> None:
+    node.exchange = Exchange(
+        dialect=text(given, "dialect"),
+        path=text(given, "path"),
+        request=_body(given.get("request")),
+        status=count(given, "status"),
+        headers={name: str(value) for name, value in table(given, "headers").items()},
+        response=_body(given.get("response")),
+    )
+    for name in ("prompt_tokens", "cached_tokens", "output_tokens", "reasoning_tokens"):
+        setattr(node, name, count(usage, name))
+    for name in ("load_ms", "prefill_ms", "decode_ms"):
+        setattr(node, name, number(usage, name))
+    node.prompt_truncated = usage.get("truncated") is True
+
+
+def _body(given: Any) -> Json | None:
+    return given if isinstance(given, dict) and not is_omitted(given) else None
 
 
 def _message(message: Json) -> PromptMessage:
@@ -109,11 +165,13 @@ def _message(message: Json) -> PromptMessage:
     return PromptMessage(text(message, "role"), text(message, "content"), calls)
 
 
-def _parse_failure(output: Json) -> str:
-    """`no_call` is a model that answered in prose, which is no failure."""
+def _parse_failure(output: Json, mode: str) -> str:
+    """`no_call` is a model that answered in prose, which is no failure. `unclassified` may well
+    be prose too, since it only says that the model's template has no marker for a call."""
     kind, error = text(output, "parse_failure").strip(), text(output, "parse_error")
     flagged = any(output.get(key) is True for key in ("parse_failure", "parse_fallback"))
-    if kind == "no_call" or not (kind or error or flagged):
+    may_be_prose = kind == "unclassified" and plain_status(mode) != "requirecall"
+    if kind == "no_call" or may_be_prose or not (kind or error or flagged):
         return ""
     return ": ".join(filter(None, (kind or "unclassified", error)))
 
@@ -160,7 +218,7 @@ def _intent(verdict: Json, parameters: Json, query: str) -> Intent:
 def _read_fold(node: Node, fold: Json) -> None:
     if not fold:
         # The engine's counters are then those of an earlier fold.
-        node.prompt_tokens = node.cached_tokens = node.prefill_ms = None
+        node.prompt_tokens = node.cached_tokens = node.prefill_ms = node.queue_ms = None
         return
     prompt_tokens = count(fold, "summarizer_prompt_tokens")
     node.output_tokens = count(fold, "summary_tokens")

@@ -6,15 +6,16 @@ from typing import Any
 from msgspec import Struct
 
 from tryll_protocol.turns.turn import Node, Turn
-from tryll_protocol.turns.values import count, number, table, tables, text
+from tryll_protocol.values import count, number, table, tables, text
 
 _SHOWN_ELSEWHERE = frozenset(
     {
         "text", "reasoning_content", "tool_calls", "results", "classification", "parse_failure",
         "parse_error", "parse_fallback", "finish_reason", "summary_text",
+        "time_to_first_audio_ms",
     }
 )  # fmt: skip
-"""The keys of a node's output that have a field of `Node`, or a detail of their own."""
+"""The keys of a node's report that have a field of `Node`, or a detail of their own."""
 
 
 class Detail(Struct, frozen=True):
@@ -61,6 +62,12 @@ def _engine(node: Node) -> Iterator[Detail]:
     longest_us = number(scheduler, "maxima", "decode_queue_wait_us")
     if longest_us is not None:
         yield Detail("longest queue wait", f"{_duration(longest_us / 1000)} in this context")
+    if delay_us := number(scheduler, "pacing", "paced_delay_us"):
+        yield Detail("throttled", _duration(delay_us / 1000))
+    chat = table(node.engine, "chat_turn")
+    if count(chat, "tool_count"):
+        kind = "lazy" if chat.get("grammar_lazy") else "strict"
+        yield Detail("tool grammar", kind if chat.get("has_grammar") else "none")
     if scheduler:
         return
     counters = table(node.engine, "llama_perf")
@@ -99,13 +106,21 @@ def _attributes(node: Node) -> Iterator[Detail]:
 def _rest(node: Node) -> Iterator[Detail]:
     if node.finish_reason:
         yield Detail("finish reason", node.finish_reason)
+    if node.reasoning_tokens:
+        yield Detail("reasoning tokens", f"{node.reasoning_tokens:,}")
     if node.skipped:
         yield Detail("skipped", node.skipped)
     if node.exchange and node.exchange.status:
         yield Detail("HTTP", f"{node.exchange.status} from {node.exchange.path}")
-    for key, value in node.output.items():
+    if voice := ", ".join(f"{label} {value}" for label, value in _plain_values(node.voice)):
+        yield Detail("voice", voice)
+    yield from (Detail(label, value) for label, value in _plain_values(node.output))
+
+
+def _plain_values(section: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    for key, value in section.items():
         if key not in _SHOWN_ELSEWHERE and isinstance(value, str | int | float) and value != "":
-            yield Detail(key.replace("_", " "), _spelled(value))
+            yield key.replace("_", " "), _spelled(value)
 
 
 def _spelled(value: Any) -> str:

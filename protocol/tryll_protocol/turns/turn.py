@@ -82,7 +82,7 @@ class Exchange(Struct, kw_only=True):
     dialect: str
     path: str = ""
     request: dict[str, Any] | None = None
-    """The body that the game sent."""
+    """The body that the game sent. None if it was too large, or came while not recording."""
     status: int | None = None
     headers: dict[str, str] = {}
     """A few of the response's, in lower case."""
@@ -115,6 +115,10 @@ class Node(Struct, kw_only=True):
     cached_tokens: int | None = None
     output_tokens: int | None = None
     """Tryll counts by turn, so this is None when several nodes share the count."""
+    reasoning_tokens: int | None = None
+    """Those of `output_tokens` that went on reasoning."""
+    prompt_truncated: bool = False
+    """The server says that it cut the prompt."""
     finish_reason: str = ""
     """`stop`, `length`, `tool_calls`, or the server's own word. Tryll gives none."""
     queue_ms: float | None = None
@@ -132,6 +136,8 @@ class Node(Struct, kw_only=True):
     removals: list[dict[str, Any]] = []
     engine: dict[str, Any] = {}
     """The engine's counters, as reported."""
+    voice: dict[str, Any] = {}
+    """The settings that it spoke with, as reported."""
     skipped: str = ""
     """Why a Summarize node made no summary."""
     exchange: Exchange | None = None
