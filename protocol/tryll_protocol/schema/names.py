@@ -57,6 +57,8 @@ WIRE_TRANSCRIPT_UPDATE: Final = "WireTranscriptUpdate"
 # Events of the log that never cross the wire.
 LOG_CAPTURE_GAP: Final = "LogCaptureGap"
 LOG_CONNECTION_STATE: Final = "LogConnectionState"
+LOG_LABEL: Final = "LogLabel"
 LOG_LOCAL_ERROR: Final = "LogLocalError"
 LOG_MARKER: Final = "LogMarker"
 LOG_SCORE: Final = "LogScore"
+LOG_TAGS: Final = "LogTags"
