@@ -22,7 +22,7 @@ import msgspec
 
 from tryll_protocol.agent_log.model import default_label
 from tryll_protocol.analysis.search import fold
-from tryll_protocol.turns.values import tables, text
+from tryll_protocol.values import tables, text
 
 SHARED = " (shared)"
 

@@ -67,7 +67,7 @@ class Search:
             ends = range(len(text) + 1)
             return bisect_right(ends, offset, key=lambda end: len(fold(text[:end]))) - 1
 
-        folded = fold(text)
+        folded = fold(text) if self.words else ""
         found = [(folded.index(word), len(word)) for word in self.words if word in folded]
         return sorted((unfolded(start), unfolded(start + length)) for start, length in found)
 

@@ -4,6 +4,7 @@ import re
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 
+from tryll_protocol.analysis.search import fold
 from tryll_protocol.errors import TryllError
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
@@ -32,7 +33,7 @@ def parse_time(text: str, option: str, now: datetime, *, end_of_day: bool = Fals
 
     A day with no time of day means its first millisecond or, with `end_of_day`, its last.
     """
-    words = " ".join(text.lower().replace(", ", " ").split())
+    words = fold(text).replace(", ", " ").strip()
     try:
         if not words or len(words) > _MAX_LENGTH:
             raise ValueError(words)
@@ -82,7 +83,7 @@ def _days(words: str, today: date) -> set[date]:
             ago = (today.weekday() - number) % 7
             return {today - timedelta(ago or 7 * words.startswith("last "))}
     plain = _LONG_MONTH.sub(r"\1", _ORDINAL.sub("", words))
-    parts = " ".join(re.findall(r"[^\s/.,-]+", plain))
+    parts = " ".join(re.findall(r"[^\s/.,年月日-]+", plain))
     days = _fitting(parts, _LAYOUTS) or _fitting(parts, _SHORT_YEAR_LAYOUTS)
     if days:
         return days

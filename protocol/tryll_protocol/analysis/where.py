@@ -40,22 +40,22 @@ TEXTS: dict[str, _Read] = {
 FIELDS = [*NUMBERS, *TEXTS, "var.NAME", "tag.NAME"]
 
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
-_CONDITION = re.compile(r"([^=!<>~]+)(==|!=|!~|<=|>=|=|<|>|~)(.*)", re.DOTALL)
+_CONDITION = re.compile(r"([^=!<>~]+)(==|!=|!~|<=|>=|=|<|>|~)(.*)")
 
 
 class Condition:
     def __init__(self, expression: str) -> None:
         """Raises TryllError."""
-        parts = _CONDITION.fullmatch(expression)
+        parts = _CONDITION.fullmatch(fold(expression))
         if not parts:
             raise TryllError(
                 f'--where {expression!r} is not FIELD OP VALUE; write "ttft_ms>500" or'
                 ' "var.mood=angry", in quotes, since a shell takes > and < for itself'
             )
-        self.field = fold(parts[1]).strip()
+        self.field = parts[1].strip()
         self._negated = parts[2].startswith("!")
         self._operator = parts[2].lstrip("!").replace("==", "=")
-        self._text = _unquoted(fold(parts[3]).strip())
+        self._text = _unquoted(parts[3].strip())
         self._number = _number(self._text)
         if complaint := self._complaint():
             raise TryllError(f"--where {expression!r}: {complaint}")
@@ -70,13 +70,14 @@ class Condition:
     def _holds_for(self, value: Any) -> bool:
         if isinstance(value, bool):
             value = str(value)
+        elif isinstance(value, float) and math.isclose(value, self._number, rel_tol=1e-7):
+            value = self._number  # a game's floats have 32 bits, so its 0.1 is not ours
         if self._operator in _ORDERS:
             return bool(_ORDERS[self._operator](_number(value), self._number))
         if self._operator == "~":
             return self._text in fold(str(value))
         if isinstance(value, int | float):
-            # A game's floats have 32 bits, so its 0.1 is not ours.
-            return math.isclose(value, self._number, rel_tol=1e-7 * isinstance(value, float))
+            return _number(value) == self._number
         return fold(str(value)).strip() == self._text
 
     def _complaint(self) -> str:
