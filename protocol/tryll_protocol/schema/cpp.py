@@ -57,8 +57,8 @@ _SCALAR = re.compile(r"GetField<(\w+)>\(\w+, (.+)\)( != 0)?")
 _CAST = re.compile(r"static_cast<([\w:]+)>\( ?(.+)\)")
 _OPTIONAL = re.compile(r"GetOptional<(\w+), ([\w:]+)>\(\w+\)")
 _POINTER = re.compile(r"GetPointer< ?const (.+?) ?\*>\( ?\w+\)")
-_VECTOR = re.compile(r"Vector<(?:Offset<([\w:]+)> ?|(\w+))>")
-_ENUM_VECTOR = re.compile(r"Vector<([\w:]+)>")
+_OFFSET_VECTOR = re.compile(r"Vector<Offset<([\w:]+)> ?>")
+_SCALAR_VECTOR = re.compile(r"Vector<([\w:]+)>")
 _CASE = re.compile(r"case ([\w:]+): \{([^}]*)\}")
 _MEMBER = re.compile(r"reinterpret_cast<const ([\w:]+) ?\*>.*VerifyTable")
 
@@ -169,18 +169,18 @@ def _scalar(field: Field, stored: str, shown: str) -> Field:
 
 
 def _pointer(field: Field, target: str, name: str) -> Field:
-    if found := _VECTOR.fullmatch(target):
-        field, target = replace(field, vector=True), found[1] or found[2]
+    if found := _SCALAR_VECTOR.fullmatch(target):  # `link` gives an enum its own kind
+        return _scalar(replace(field, vector=True), "u8", found[1])
+    if found := _OFFSET_VECTOR.fullmatch(target):
+        field, target = replace(field, vector=True), found[1]
     if target == "void":
         if field.vector:
             raise unsupported(name, UNION_VECTOR)
         return replace(field, kind="union")
-    if target == "String" or target in _KINDS:
-        return replace(field, kind=_KINDS.get(target, "string"))
+    if target == "String":
+        return replace(field, kind="string")
     if target.startswith("Vector<const "):
         raise unsupported(name, STRUCT)
-    if found := _ENUM_VECTOR.fullmatch(target):  # `link` gives it the enum's own kind
-        return replace(field, kind="u8", ref=_type_name(found[1]), vector=True)
     if not re.fullmatch(r"[\w:]+", target):
         raise FormatError(f"cannot read `{target[:80]}`, the type of {name}")
     return replace(field, kind="table", ref=_type_name(target))

@@ -86,6 +86,33 @@ def test_other_flatc_flags_change_nothing(form, extra, later, tmp_path):
     assert same(derive(form, tmp_path, LATER, [*FLAGS[form], *extra.split()]), later)
 
 
+@pytest.mark.parametrize(
+    ("form", "flags"),
+    [
+        ("cpp", CPP),
+        ("cpp", (*CPP, "--scoped-enums")),
+        ("cpp", ("--cpp", "--scoped-enums")),
+        ("cpp", (*CPP, "--cpp-std", "c++17")),
+        ("csharp", CSHARP),
+    ],
+)
+@pytest.mark.parametrize("namespace", ["namespace Tryll;", ""])
+def test_types_outside_any_namespace(form, flags, namespace, tmp_path):
+    text = f"""
+        enum Mood : ubyte {{ Calm, Angry }} enum Wide : long {{ Low = -5, Nil = 0 }}
+        table Part {{ mood:Mood = Angry; }} union Pick {{ Part }} {namespace}
+        table Hello {{
+            moods:[Mood]; wides:[Wide]; maybe:Mood = null; part:Part; parts:[Part]; pick:Pick;
+            sizes:[ushort]; words:[string];
+        }}
+        union Body {{ Hello }} table Message {{ body:Body; }} root_type Message;
+    """
+    schemas = [write(tmp_path, {"global.fbs": text}) / "global.fbs"]
+    derived = derive(form, tmp_path / form, schemas, flags)
+    assert fields(derived, "Hello")["wides"] == Field("wides", 1, "i64", "Wide", vector=True)
+    assert derived == derive("bfbs", tmp_path / "bfbs", schemas)
+
+
 @pytest.mark.parametrize("seed", [1, 2])
 def test_the_three_forms_agree_at_trylls_scale(seed, tmp_path):
     schemas = [write(tmp_path, {"large.fbs": large_schema(seed)}) / "large.fbs"]
