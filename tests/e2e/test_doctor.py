@@ -10,9 +10,16 @@ from websockets.sync.server import serve
 from tests.support.command import cli, cli_json, eventually
 from tests.support.flatc import CORE_FBS
 from tests.support.plugins import unity_project, unreal_project, write
+from tests.support.projects import UNREAL_SERVER
 from tests.support.talk import binary, create, hello, opening, session, text
 from tryll_capture.doctor import examine
-from tryll_capture.project.editors import UNITY_SETTINGS, UNREAL_SECTION, UNREAL_SETTINGS
+from tryll_capture.project.editors import (
+    UNITY_SETTINGS,
+    UNREAL_SECTION,
+    UNREAL_SETTINGS,
+    find_project,
+)
+from tryll_capture.project.recordable import changes_to_record
 from tryll_capture.settings import load_settings
 from tryll_protocol.wire.framing import frame
 
@@ -110,6 +117,7 @@ def test_no_server_or_the_wrong_kind_behind_the_upstream(doctor, server):
 def test_a_server_that_run_will_launch_is_not_missing(doctor, tmp_path):
     write(tmp_path, {"tryll.toml": "launch = 'tryll_server.exe'"})
     assert not doctor(tmp_path / "tryll.toml", upstream=vacant())["fault"]
+    assert says(doctor(tmp_path / "tryll.toml")["fault"], "where `run` is to launch one")
 
 
 def test_a_version_mismatch(doctor, tryll):
@@ -151,12 +159,11 @@ def test_unity_settings_that_bypass_the_relay(doctor, tmp_path):
 
 def test_unreal_settings_and_the_server_that_its_editor_insists_on(doctor, tryll, tmp_path):
     game, listen = unreal_project(tmp_path / "game", [CORE_FBS], 29), vacant()
-    exe = "Plugins/TryllClient/Binaries/ThirdParty/TryllServer/Default/tryll_server.exe"
     ini = f"[{UNREAL_SECTION}]\nbAutoLaunchServer=False\nServerPort={port_of(listen)}\n"
-    write(game, {UNREAL_SETTINGS: ini, exe: ""})
+    write(game, {UNREAL_SETTINGS: ini, UNREAL_SERVER: ""})
     flags = {"project": game, "listen": listen}
 
-    own = doctor(**flags, upstream=tryll(exe_path=str(game / exe)))
+    own = doctor(**flags, upstream=tryll(exe_path=str(game / UNREAL_SERVER)))
     other = doctor(**flags, upstream=tryll(exe_path="C:\\other.exe", codegen_fingerprint="fedcba"))
 
     assert not own["fault"]
@@ -164,6 +171,42 @@ def test_unreal_settings_and_the_server_that_its_editor_insists_on(doctor, tryll
     assert not says(own["note"], "own server")
     assert says(other["note"], "other.exe is not the plugin's own server", SNIFF)
     assert says(other["note"], "fingerprint is fedcba")
+
+
+def test_the_unreal_steps_are_ticked_off_as_they_are_done(doctor, rig, tryll, tmp_path):
+    game = unreal_project(tmp_path / "game", [CORE_FBS], 29)
+
+    def done(listen, **flags):
+        ini = f"[{UNREAL_SECTION}]\nbAutoLaunchServer=False\nServerPort={port_of(listen)}\n"
+        write(game, {UNREAL_SETTINGS: ini})
+        found = doctor(project=game, listen=listen, **flags)["ok"]
+        return [int(text[5]) for text in found if text.startswith("step")]
+
+    assert says(doctor(project=game)["note"], "step 1: to do", "tryll-capture setup")
+    assert done(vacant()) == [1, 3]
+    assert done(tryll()) == [1, 2]  # The editor's own server has the port.
+    daemon = rig()
+    assert done(daemon.listen, journal=daemon.journal) == [1, 3, 4]
+    daemon.play(session())
+    assert done(daemon.listen, journal=daemon.journal) == [1, 2, 3, 4, 5]
+
+
+def test_the_server_that_launch_auto_needs(doctor, tmp_path):
+    game = unreal_project(tmp_path / "game", [CORE_FBS], 29)
+    flags = {"launch": "auto", "upstream": vacant()}
+    assert says(doctor(**flags)["fault"], "has no project")
+    assert says(doctor(**flags, project=game)["fault"], "no tryll_server.exe in", "Default")
+    write(game, {UNREAL_SERVER: ""})
+    assert says(doctor(**flags, project=game)["ok"], "launch: the project's server is")
+
+
+def test_unitys_settings_are_no_fault_once_it_has_the_package(doctor, tmp_path, monkeypatch):
+    game = unity_project(tmp_path / "game", [CORE_FBS], 29)
+    changes_to_record(find_project(game)).apply()
+    assert not doctor(project=game, upstream=vacant())["fault"]
+    write(game, {".tryll-capture/python.txt": "a Python that was uninstalled"})
+    monkeypatch.setenv("PATH", "")
+    assert says(doctor(project=game)["fault"], "cannot find the tryll-capture program")
 
 
 def test_a_project_without_the_plugin(doctor, tmp_path):

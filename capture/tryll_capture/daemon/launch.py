@@ -1,11 +1,18 @@
 """`--launch`: the user's server, started before the relay and stopped with it."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+import subprocess
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from pathlib import Path
 
 import anyio
+import structlog
 
+from tryll_capture.project.editors import find_project
+from tryll_capture.project.server import AUTO, server_command
+from tryll_capture.settings import Settings
+from tryll_capture.system.address import Endpoint, is_loopback
 from tryll_capture.system.process_tree import ProcessTree
 from tryll_protocol.errors import TryllError
 
@@ -24,25 +31,49 @@ _EXIT_CODES = {
 }
 
 
+log = structlog.get_logger()
+
+
+def launched_server(
+    settings: Settings, on_exit: Callable[[str], None]
+) -> AbstractAsyncContextManager[None]:
+    """The server that `settings.launch` names, on the upstream's port."""
+    upstream = Endpoint.parse(settings.upstream)
+    host, port = upstream.hosts[0], upstream.port
+    if settings.launch.strip().lower() != AUTO:
+        return launched(settings.launch, host, port, on_exit)
+    if upstream.scheme != "tcp" or not is_loopback(host):
+        raise TryllError(
+            f"--launch auto starts a Tryll server on this machine, and --upstream is {upstream};"
+            " give one such as tcp://127.0.0.1:9200"
+        )
+    project = find_project(Path(settings.project), "--launch auto needs one as --project")
+    command = server_command(project, port)
+    log.info("launching", command=subprocess.list2cmdline(command))
+    # The server looks for its data in the folder that it is run from.
+    return launched(command, "127.0.0.1", port, on_exit, cwd=Path(command[0]).parent)
+
+
 @asynccontextmanager
 async def launched(
-    command: str,
+    command: str | Sequence[str],
     host: str,
     port: int,
     on_exit: Callable[[str], None],
     start_seconds: float = START_SECONDS,
+    cwd: Path | None = None,
 ) -> AsyncIterator[None]:
-    """Runs `command` in the system's shell, and enters once the port accepts.
+    """Runs `command`, as `ProcessTree.start` does, and enters once the port accepts.
 
     `on_exit` hears why the server ended, unless it was we who ended it.
     """
     if await _accepts(host, port):
         raise TryllError(
-            f"--launch: something already listens on {host}:{port};"
+            f"--launch: something already listens on {host}:{port}, so the port is in use;"
             " stop it, choose another --upstream, or leave out --launch"
         )
     try:
-        tree = await ProcessTree.start(command)
+        tree = await ProcessTree.start(command, cwd)
     except (OSError, ValueError) as error:
         raise TryllError(f"--launch: the command cannot start: {error}") from None
     try:

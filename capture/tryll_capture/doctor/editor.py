@@ -1,18 +1,29 @@
 """Can the project's schema be read, and will its client come to the relay?"""
 
+import shutil
 from collections.abc import Iterator
+from pathlib import Path
 
 from tryll_capture.doctor.finding import OR_SNIFF, Finding, fault
 from tryll_capture.doctor.ports import same_place
 from tryll_capture.project import Setup
 from tryll_capture.project.editors import Project
+from tryll_capture.project.recordable import PYTHON_FILE
+from tryll_capture.project.server import AUTO, find_server
+from tryll_capture.settings import Settings
 from tryll_capture.system.address import Endpoint
-from tryll_protocol.errors import FormatError
+from tryll_protocol.errors import FormatError, TryllError
 
 _MENUS = {
     "unity": "Edit > Project Settings > Tryll Client",
     "unreal": "Edit > Project Settings > Plugins > Tryll Client",
 }
+_TOOL_WINDOWS = Finding(
+    "note",
+    "settings",
+    "Tryll's tool windows (Chat, Dialog Lab) connect to a server themselves, and Play shares that",
+    f"close them before Play; {OR_SNIFF}",
+)
 
 
 def check_project(setup: Setup) -> Iterator[Finding]:
@@ -32,6 +43,32 @@ def check_project(setup: Setup) -> Iterator[Finding]:
             "none was found, so its settings were not checked and node parameters are not decoded",
             "run this in a Unity or Unreal project, or give --project",
         )
+
+
+def check_package(project: Project, settings: Settings) -> Iterator[Finding]:
+    """Our Unity package chooses the ports on each Play, so Tryll's settings stay as they are."""
+    yield Finding("ok", "package", "the Unity package sends each Play through the relay")
+    python = project.root / PYTHON_FILE
+    has_python = python.is_file() and Path(python.read_text("utf-8", "replace").strip()).is_file()
+    if not (has_python or shutil.which("tryll-capture")):
+        text = "it cannot find the tryll-capture program, so Play starts no daemon"
+        yield Finding("fault", "package", text, "run `tryll-capture setup` on this machine")
+    if not settings.journal:
+        text = "it records in the project's own journal, and commands here read the default one"
+        yield Finding("note", "package", text, "run `tryll-capture setup`, and work in its folder")
+    yield _TOOL_WINDOWS
+
+
+def check_launch(project: Project | None, settings: Settings) -> Iterator[Finding]:
+    if settings.launch.strip().lower() != AUTO:
+        return
+    if project is None:
+        yield Finding("fault", "launch", "--launch auto has no project", "give --project")
+        return
+    try:
+        yield Finding("ok", "launch", f"the project's server is {find_server(project)}")
+    except TryllError as error:
+        yield fault("launch", str(error))
 
 
 def check_client(project: Project, listen: Endpoint) -> Iterator[Finding]:
@@ -61,31 +98,15 @@ def check_client(project: Project, listen: Endpoint) -> Iterator[Finding]:
         ))  # fmt: skip
     place = f"in {_MENUS[project.host]} ({client.file.relative_to(project.root).as_posix()})"
     for index, (problem, cure) in enumerate(faults, 1):
-        alternative = f"; {OR_SNIFF}" if index == len(faults) else ""
+        alternative = f"; or run `tryll-capture setup`; {OR_SNIFF}" if index == len(faults) else ""
         text = f"{problem}, which bypasses the relay"
         yield Finding("fault", "settings", text, f"{place}, {cure}{alternative}")
     if not faults:
         yield Finding("ok", "settings", f"the client connects to {target.authority}")
-        yield _ALWAYS_LAUNCHES[project.host]
+        if project.host == "unity":
+            yield _TOOL_WINDOWS
 
 
 def _reaches(target: Endpoint, listen: Endpoint) -> bool:
     everywhere = listen.host in ("0.0.0.0", "::") and target.port == listen.port
     return everywhere or same_place(target, listen)
-
-
-_ALWAYS_LAUNCHES = {
-    "unity": Finding(
-        "note",
-        "settings",
-        "Tryll's tool windows (Chat, Dialog Lab) ignore Auto Launch Server and can go around us",
-        f"close them before Play; {OR_SNIFF}",
-    ),
-    "unreal": Finding(
-        "note",
-        "settings",
-        "the editor ignores Auto Launch Server, and uses the relay only if it has itself once"
-        " started a server on that port with the same settings",
-        f"follow docs/unreal.md; {OR_SNIFF}",
-    ),
-}

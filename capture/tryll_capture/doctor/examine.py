@@ -7,9 +7,11 @@ from msgspec.structs import replace
 
 from tryll_capture.control.client import Daemon
 from tryll_capture.control.status import Status
-from tryll_capture.doctor.editor import check_client, check_project
+from tryll_capture.doctor.editor import check_client, check_launch, check_package, check_project
 from tryll_capture.doctor.finding import OR_SNIFF, Finding, fault
 from tryll_capture.doctor.ports import check_feed, check_listen, check_upstream, same_place
+from tryll_capture.doctor.probe import Answer, probe
+from tryll_capture.doctor.unreal import check_steps
 from tryll_capture.project import Setup
 from tryll_capture.reading.opening import Source, load_setup, open_source
 from tryll_capture.settings import Settings
@@ -66,30 +68,45 @@ def _check_way_in(settings: Settings, setup: Setup, status: Status) -> Iterator[
         yield Finding("ok", "feed", f"the daemon is connected to {status.connect}")
     elif settings.connect:
         yield from check_feed(Endpoint.parse(settings.connect), setup)
+    elif setup.project and setup.project.has_capture_package() and not settings.launch:
+        yield from check_package(setup.project, settings)
     else:
         yield from _check_relay(settings, setup, status)
 
 
 def _check_relay(settings: Settings, setup: Setup, status: Status) -> Iterator[Finding]:
     listen, upstream = Endpoint.parse(settings.listen), Endpoint.parse(settings.upstream)
+    holder, server = None, Answer()
     if status.listen and same_place(listen, Endpoint.parse(status.listen)):
         yield Finding("ok", "port", f"the relay listens on {status.listen}")
     else:
-        yield check_listen(listen)
+        port, holder = check_listen(listen)
+        yield port
+    yield from check_launch(setup.project, settings)
     if same_place(listen, upstream):
         text = f"--listen and --upstream are both {upstream.authority}"
         yield Finding("fault", "server", text, "start the server on another port, such as 9200")
     else:
+        server = probe(upstream)
         will_launch = bool(settings.launch) and not status.running
-        yield from check_upstream(upstream, setup, will_launch=will_launch)
-    if setup.project:
-        yield from check_client(setup.project, listen)
+        yield from check_upstream(upstream, server, setup, will_launch=will_launch)
+    if setup.project is None:
+        return
+    client = list(check_client(setup.project, listen))
+    yield from client
+    if setup.project.host == "unreal":
+        is_set_up = all(finding.level != "fault" for finding in client)
+        yield from check_steps(
+            setup.project, status, is_set_up=is_set_up, holder=holder, server=server
+        )
 
 
 def _check_daemon(status: Status, setup: Setup) -> Iterator[Finding]:
     if not status.running:
         text = f"none is running on {status.journal}"
-        yield Finding("note", "daemon", text, "start it with `tryll-capture run`")
+        has_package = setup.project and setup.project.has_capture_package()
+        cure = "press Play in Unity" if has_package else "start it with `tryll-capture run`"
+        yield Finding("note", "daemon", text, cure)
         return
     yield Finding("ok", "daemon", f"running as process {status.pid}, {status.state}")
     if setup.source and not setup.schema.fits(status.schema_protocol):
@@ -133,18 +150,18 @@ def _check_agents(source: Source, settings: Settings) -> Iterator[Finding]:
     """Only those of the newest connection, since the set-up may have been mended since."""
     known = (row for row in source.agents() if row.created_seq or row.completed_turns)
     newest = 0
-    blind: list[str] = []
+    lacking: list[str] = []
     for epoch, rows in groupby(known, key=lambda row: row.epoch):
         if epoch > newest:
-            newest, blind = epoch, []
+            newest, lacking = epoch, []
         if epoch == newest:
-            blind += [f"{row.epoch}:{row.agent_id}" for row in rows if not row.diagnostics]
-    if not blind:
+            lacking += [f"{row.epoch}:{row.agent_id}" for row in rows if not row.diagnostics]
+    if not lacking:
         if newest:
             yield Finding("ok", "agents", f"all of epoch {newest} have diagnostics")
         return
-    more = f" and {len(blind) - _MAX_NAMED} more" if len(blind) > _MAX_NAMED else ""
-    text = f"no diagnostics, and so no prompts, for {', '.join(blind[:_MAX_NAMED])}{more}"
+    more = f" and {len(lacking) - _MAX_NAMED} more" if len(lacking) > _MAX_NAMED else ""
+    text = f"no diagnostics, and so no prompts, for {', '.join(lacking[:_MAX_NAMED])}{more}"
     if settings.diagnostics:
         yield Finding("note", "agents", text, "restart Play: --diagnostics affects only new agents")
     elif settings.connect or settings.sniff or settings.pcap:

@@ -1,19 +1,17 @@
 """Is the relay's port free, and is the right server behind it?"""
 
-import os
 from collections.abc import Iterator
-from pathlib import Path
 
 from tryll_capture.doctor.finding import OR_SNIFF, Finding, fault
-from tryll_capture.doctor.probe import PATIENCE_S, knock
+from tryll_capture.doctor.probe import TIMEOUT_S, Answer, probe
 from tryll_capture.project import Setup
 from tryll_capture.system.address import Endpoint, is_loopback, listen_socket
 from tryll_protocol.errors import TryllError
 from tryll_protocol.wire.message import Message
 
 _START_SERVER = (
-    "from its own folder, start `tryll_server.exe --port {port} --mode client-dev --project-name"
-    " NAME --project-dir DIR`, or give that command to `run --launch`; or correct --upstream"
+    "give `run` the options `--launch auto --project DIR`, or start"
+    " `tryll_server.exe --port {port}` yourself, or correct --upstream"
 )
 
 
@@ -22,13 +20,14 @@ def same_place(one: Endpoint, other: Endpoint) -> bool:
     return same_host and one.port == other.port
 
 
-def check_listen(listen: Endpoint) -> Finding:
-    """For when our daemon is not the one that holds it."""
+def check_listen(listen: Endpoint) -> tuple[Finding, Answer | None]:
+    """For when our daemon does not hold the port. Also gives the answer of a program that does."""
     try:
         listen_socket(listen).close()
     except TryllError as error:
-        if _is_here(listen) and knock(_dialable(listen)).hello:
-            return Finding(
+        holder = probe(_dialable(listen)) if _is_here(listen) else Answer()
+        if holder.hello:
+            taken = Finding(
                 "fault",
                 "port",
                 f"a Tryll server, or a relay with another journal, already has {listen}, so the"
@@ -36,14 +35,19 @@ def check_listen(listen: Endpoint) -> Finding:
                 "close the editor's Tryll windows, stop Play and wait 60 s for its server to exit"
                 f" (for another relay, give its --journal); {OR_SNIFF}",
             )
-        return fault("port", str(error))
-    return Finding("ok", "port", f"{listen} is free for the relay")
+            return taken, holder
+        return fault("port", str(error)), holder
+    return Finding("ok", "port", f"{listen} is free for the relay"), None
 
 
-def check_upstream(upstream: Endpoint, setup: Setup, *, will_launch: bool) -> Iterator[Finding]:
-    answer = knock(upstream)
+def check_upstream(
+    upstream: Endpoint, answer: Answer, setup: Setup, *, will_launch: bool
+) -> Iterator[Finding]:
     if answer.hello:
         yield from _check_hello(upstream, answer.hello, setup)
+        if will_launch:
+            text = f"a server already has {upstream.authority}, where `run` is to launch one"
+            yield Finding("fault", "server", text, "stop it, or leave out --launch")
     elif answer.wants_login:
         yield _needs_login("server", upstream)
     elif answer.failure and will_launch:
@@ -56,13 +60,13 @@ def check_upstream(upstream: Endpoint, setup: Setup, *, will_launch: bool) -> It
         yield Finding(
             "fault" if upstream.scheme == "tcp" else "note",
             "server",
-            f"what listens at {upstream} sent no Tryll hello within {PATIENCE_S:g} s",
+            f"what listens at {upstream} sent no Tryll hello within {TIMEOUT_S:g} s",
             "check that --upstream has the Tryll server's port and scheme; its own is tcp://",
         )
 
 
 def check_feed(feed: Endpoint, setup: Setup) -> Iterator[Finding]:
-    answer = knock(feed)
+    answer = probe(feed)
     if answer.hello:
         yield from _check_hello(feed, answer.hello, setup)
     elif answer.wants_login:
@@ -76,9 +80,8 @@ def check_feed(feed: Endpoint, setup: Setup) -> Iterator[Finding]:
 
 def _check_hello(server: Endpoint, hello: Message, setup: Setup) -> Iterator[Finding]:
     protocol, schema = hello.id("protocol_version"), setup.schema
-    version, theirs, exe = (
-        str(hello.payload.get(key, ""))[:260]
-        for key in ("version", "codegen_fingerprint", "exe_path")
+    version, theirs = (
+        str(hello.payload.get(key, ""))[:260] for key in ("version", "codegen_fingerprint")
     )
     name = f"Tryll {version}" if version else "a Tryll server"
     yield Finding("ok", "server", f"{name} answers at {server} with protocol {protocol}")
@@ -99,27 +102,6 @@ def _check_hello(server: Endpoint, hello: Message, setup: Setup) -> Iterator[Fin
             f"the server's fingerprint is {theirs} and the schema's is {schema.fingerprint}",
             "if node parameters look wrong, use the server and the plugin of one release",
         )
-    if exe and setup.project and setup.project.host == "unreal" and not _is_bundled(exe, setup):
-        yield Finding(
-            "note",
-            "server",
-            f"{exe} is not the plugin's own server, so the Unreal editor will bypass the relay",
-            f"start the one in the plugin's Binaries/ThirdParty/TryllServer; {OR_SNIFF}",
-        )
-
-
-def _is_bundled(exe: str, setup: Setup) -> bool:
-    """Compared as the editor compares them: canonical, and ignoring case."""
-    try:
-        bundled = setup.project.plugin() / "Binaries" if setup.project else Path()
-        servers = list(bundled.glob("ThirdParty/TryllServer/*/tryll_server.exe"))
-        return not servers or _canonical(exe) in map(_canonical, servers)
-    except (TryllError, OSError, ValueError):
-        return True
-
-
-def _canonical(path: str | Path) -> str:
-    return os.path.realpath(path).lower()
 
 
 def _needs_login(topic: str, endpoint: Endpoint) -> Finding:

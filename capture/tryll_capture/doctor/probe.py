@@ -1,4 +1,4 @@
-"""Knocking on a port as Tryll's launchers do: connect, read the hello, say nothing, close."""
+"""Probing a port as Tryll's launchers do: connect, read the hello, say nothing, close."""
 
 import socket
 import time
@@ -14,7 +14,10 @@ from tryll_protocol.wire.codec import read_hello
 from tryll_protocol.wire.framing import FrameSplitter
 from tryll_protocol.wire.message import Message
 
-PATIENCE_S = 3.0
+TIMEOUT_S = 3.0
+
+_PROBE_HEADER = {"X-Tryll-Probe": "1"}
+"""Tells a game's feed to keep what it has queued for the recorder."""
 
 
 class Answer(NamedTuple):
@@ -22,9 +25,12 @@ class Answer(NamedTuple):
     failure: str = ""
     """Why there was no connection."""
     wants_login: bool = False
+    seconds: float = 0
+    """How long the hello took."""
 
 
-def knock(endpoint: Endpoint) -> Answer:
+def probe(endpoint: Endpoint) -> Answer:
+    began = time.monotonic()
     try:
         first = _first_frame(endpoint) if endpoint.scheme == "tcp" else _first_message(endpoint)
     except InvalidStatus as refusal:
@@ -35,14 +41,15 @@ def knock(endpoint: Endpoint) -> Answer:
     except OSError as error:
         return Answer(failure=explain(error))
     text = isinstance(first, str)
-    return Answer(read_hello(first.encode() if isinstance(first, str) else first, text))
+    hello = read_hello(first.encode() if isinstance(first, str) else first, text)
+    return Answer(hello, seconds=time.monotonic() - began)
 
 
 def _first_frame(endpoint: Endpoint) -> bytes:
     splitter = FrameSplitter()
     address = (endpoint.host, endpoint.port)
-    with socket.create_connection(address, PATIENCE_S) as server, suppress(OSError):
-        deadline = time.monotonic() + PATIENCE_S
+    with socket.create_connection(address, TIMEOUT_S) as server, suppress(OSError):
+        deadline = time.monotonic() + TIMEOUT_S
         while time.monotonic() < deadline and not splitter.fault and (chunk := server.recv(65536)):
             if frames := splitter.feed(chunk):
                 return frames[0]
@@ -53,7 +60,14 @@ def _first_message(endpoint: Endpoint) -> bytes | str:
     login = ":".join(quote(part, safe="") for part in endpoint.credentials or ())
     url = str(endpoint).replace("://", f"://{login}@" if login else "://", 1)
     url += f"?{endpoint.query}" if endpoint.query else ""
-    server = connect(url, proxy=None, open_timeout=PATIENCE_S, close_timeout=1, compression=None)
+    server = connect(
+        url,
+        proxy=None,
+        open_timeout=TIMEOUT_S,
+        close_timeout=1,
+        compression=None,
+        additional_headers=_PROBE_HEADER,
+    )
     with server, suppress(TimeoutError, ConnectionClosed):
-        return server.recv(PATIENCE_S)
+        return server.recv(TIMEOUT_S)
     return b""

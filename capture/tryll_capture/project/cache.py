@@ -12,7 +12,7 @@ import platformdirs
 from tryll_protocol import schema as readers
 from tryll_protocol.schema.model import Schema
 
-_SEAL_SIZE = hashlib.sha256().digest_size
+_CHECKSUM_SIZE = hashlib.sha256().digest_size
 
 
 def cached(folder: Path, sources: dict[str, str], derive: Callable[[], Schema]) -> Schema:
@@ -22,13 +22,13 @@ def cached(folder: Path, sources: dict[str, str], derive: Callable[[], Schema]) 
     inputs = _digest(sources)
     with suppress(OSError, msgspec.DecodeError):
         stored = path.read_bytes()
-        if stored[:_SEAL_SIZE] == _seal(inputs, stored[_SEAL_SIZE:]):
-            return msgspec.msgpack.decode(stored[_SEAL_SIZE:], type=Schema)
+        if stored[:_CHECKSUM_SIZE] == _checksum(inputs, stored[_CHECKSUM_SIZE:]):
+            return msgspec.msgpack.decode(stored[_CHECKSUM_SIZE:], type=Schema)
     schema = derive()
     body = msgspec.msgpack.encode(schema)  # JSON would lose a default of NaN or infinity.
     with suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(_seal(inputs, body) + body)
+        path.write_bytes(_checksum(inputs, body) + body)
     return schema
 
 
@@ -42,6 +42,6 @@ def _digest(sources: dict[str, str]) -> bytes:
     return digest.digest()
 
 
-def _seal(inputs: bytes, body: bytes) -> bytes:
+def _checksum(inputs: bytes, body: bytes) -> bytes:
     """Fails for other sources, and for a file that is damaged or half written."""
     return hashlib.sha256(inputs + body).digest()

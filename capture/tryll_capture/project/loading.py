@@ -5,7 +5,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from tryll_capture.project.editors import Project, find_project, project_at
+from tryll_capture.project.editors import Project, find_project, project_around
 from tryll_capture.project.schemas import read_schema
 from tryll_protocol.agent_log.model import Exporter
 from tryll_protocol.errors import TryllError
@@ -55,7 +55,7 @@ def load(project: Path | None, schema: Path | None, marks: Marks) -> Setup:
         found,
         source,
         tuple(map(one_line, faults)),
-        tuple(map(one_line, [*remarks, *_idle_marks(chosen, marks)])),
+        tuple(map(one_line, [*remarks, *_unused_marks(chosen, marks)])),
         failed=bool(faults and (project or schema)),
     )
 
@@ -65,10 +65,10 @@ def _nearest_project() -> Project | None:
         here = Path.cwd()
     except OSError:
         return None
-    return next(filter(None, map(project_at, (here, *here.parents))), None)
+    return project_around(here)
 
 
-def _idle_marks(schema: Schema, marks: Marks) -> Iterator[str]:
+def _unused_marks(schema: Schema, marks: Marks) -> Iterator[str]:
     names = {message.name for message in schema.messages.values()}
     for name in sorted((marks.direction.keys() | marks.coalesce.keys()) - names):
         yield f"[marks] names {name}, which is no message of the schema, so it does nothing"

@@ -1,5 +1,6 @@
 """A schema from the disk: a plugin's generated code, a `.bfbs` or a `.fbs`."""
 
+import json
 import os
 import re
 import shutil
@@ -11,11 +12,11 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from tryll_capture.project.cache import cached
-from tryll_capture.project.editors import project_at, read_source
+from tryll_capture.project.editors import project_at
+from tryll_capture.project.engine_files import read_source
 from tryll_protocol.errors import FormatError
 from tryll_protocol.schema.model import Schema
 from tryll_protocol.schema.source_text import integer, without_comments
-from tryll_protocol.text import encoding_of
 
 MAX_FOLDERS = 5_000
 """How far a search for generated code goes, should it be given a whole drive."""
@@ -34,7 +35,7 @@ class Found(NamedTuple):
     warnings: list[str]
 
 
-class _Stamp(NamedTuple):
+class _Constant(NamedTuple):
     """A constant in one of the plugin's own files."""
 
     file: str
@@ -44,21 +45,23 @@ class _Stamp(NamedTuple):
 class _Language(NamedTuple):
     folder: str
     suffix: str
-    version: _Stamp
-    fingerprint: _Stamp
+    version: _Constant
+    fingerprint: _Constant
 
 
 _CPP = _Language(
     "Generated",
     "_generated.h",
-    _Stamp("Source/ThirdParty/TryllCommon/include/tryll/Protocol.h", "ProtocolVersion"),
-    _Stamp("Source/TryllClient/Public/Generated/CodegenFingerprint.gen.h", "kCodegenFingerprint"),
+    _Constant("Source/ThirdParty/TryllCommon/include/tryll/Protocol.h", "ProtocolVersion"),
+    _Constant(
+        "Source/TryllClient/Public/Generated/CodegenFingerprint.gen.h", "kCodegenFingerprint"
+    ),
 )
 _CSHARP = _Language(
     "Runtime/Generated",
     ".cs",
-    _Stamp("Runtime/Generated/Internal/TryllProtocol.gen.cs", "Version"),
-    _Stamp("Runtime/Generated/Internal/CodegenFingerprint.gen.cs", "Value"),
+    _Constant("Runtime/Generated/Internal/TryllProtocol.gen.cs", "Version"),
+    _Constant("Runtime/Generated/Internal/CodegenFingerprint.gen.cs", "Value"),
 )
 
 
@@ -84,7 +87,7 @@ def _read_file(path: Path) -> Schema:
 
 
 def _compile(path: Path) -> bytes:
-    is_utf8 = encoding_of(path.read_bytes()) == "utf-8-sig"
+    is_utf8 = json.detect_encoding(path.read_bytes()).startswith("utf-8")
     if not (flatc := shutil.which("flatc")):
         raise FormatError(f"{path}: a .fbs needs flatc, and none is on PATH; {_GET_FLATC}")
     with tempfile.TemporaryDirectory() as scratch:
@@ -110,7 +113,7 @@ def _read_plugin(plugin: Path) -> Found:
     for language, folder in (*usual, (_CPP, plugin), (_CSHARP, plugin)):
         if sources := _sources(folder, language):
             schema = cached(folder, sources, lambda: _parse(language, sources, folder))  # noqa: B023
-            return Found(plugin, *_stamped(schema, plugin, language))
+            return Found(plugin, *_with_version(schema, plugin, language))
     raise FormatError(
         f"{plugin}: no flatc output here (Generated/*_generated.h or Runtime/Generated/Tryll/*.cs);"
         " give the Tryll plugin's folder, a .bfbs or a .fbs"
@@ -139,22 +142,22 @@ def _parse(language: _Language, sources: dict[str, str], folder: Path) -> Schema
     return (read_cpp if language is _CPP else read_csharp)(sources, str(folder))
 
 
-def _stamped(schema: Schema, plugin: Path, language: _Language) -> tuple[Schema, list[str]]:
+def _with_version(schema: Schema, plugin: Path, language: _Language) -> tuple[Schema, list[str]]:
     warnings: list[str] = []
     version = _constant(plugin, language.version, r"(0[xX][0-9a-fA-F]+|[0-9]{1,9})", warnings)
     fingerprint = _constant(plugin, language.fingerprint, r'"([^"\n]*)"', warnings)
     return replace(schema, version=integer(version or "0"), fingerprint=fingerprint), warnings
 
 
-def _constant(plugin: Path, stamp: _Stamp, literal: str, warnings: list[str]) -> str:
+def _constant(plugin: Path, constant: _Constant, literal: str, warnings: list[str]) -> str:
     """Its literal, or nothing. The folder given may be a few levels inside the plugin."""
-    files = (folder / stamp.file for folder in (plugin, *plugin.parents[:3]))
+    files = (folder / constant.file for folder in (plugin, *plugin.parents[:3]))
     if not (file := next(filter(Path.is_file, files), None)):
         return ""
     assignment = (
-        rf"\b{stamp.name}\s*(?:\[\d*\]\s*)?(?:=(?!=)|[{{(])[^;]*?(?<!\w)(?:L|u8?)?{literal}"
+        rf"\b{constant.name}\s*(?:\[\d*\]\s*)?(?:=(?!=)|[{{(])[^;]*?(?<!\w)(?:L|u8?)?{literal}"
     )
     if found := re.search(assignment, without_comments(read_source(file))):
         return found[1]
-    warnings.append(f"{file}: cannot read {stamp.name}, so it is not compared with the server's")
+    warnings.append(f"{file}: cannot read {constant.name}, so it is not compared with the server's")
     return ""

@@ -1,8 +1,10 @@
-"""A shell command and all that it starts, held so that they can be stopped together."""
+"""A command and all that it starts, held so that they can be stopped together."""
 
 import subprocess
 import sys
+from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import Self
 
 import anyio
@@ -109,11 +111,15 @@ class ProcessTree:
         self._group = _Group(process.pid)
 
     @classmethod
-    async def start(cls, command: str) -> Self:
-        """Its output joins our remarks on stderr, and Ctrl+C reaches only us."""
+    async def start(cls, command: str | Sequence[str], cwd: Path | None = None) -> Self:
+        """A string is run by the shell, and a list is not.
+
+        Its output joins our remarks on stderr, and Ctrl+C reaches only us.
+        """
         output = sys.__stderr__ or subprocess.DEVNULL
         process = await anyio.open_process(
             command,
+            cwd=cwd,
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,
