@@ -4,6 +4,7 @@ import difflib
 import os
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args, get_origin
 
@@ -102,10 +103,10 @@ def load_settings(config: Path | None = None, **flags: Any) -> Settings:
 
 
 def control_endpoint(text: str) -> Endpoint:
-    try:
-        return Endpoint.parse(text if "://" in text else f"http://{text}", ("http",))
-    except TryllError:
-        raise TryllError("write it as HOST:PORT, such as 127.0.0.1:9110") from None
+    with suppress(TryllError):
+        if re.search(r":\d+/?\s*$", text):
+            return Endpoint.parse(text if "://" in text else f"http://{text}", ("http",))
+    raise TryllError("write it as HOST:PORT, such as 127.0.0.1:9110")
 
 
 def nearest(word: str, valid: Iterable[str]) -> str:

@@ -13,7 +13,13 @@ from tryll_protocol.errors import TryllError
 from tryll_protocol.text import one_line
 
 _COMMANDS = {
-    "Record": {"demo": "demo", "run": "run", "status": "control", "doctor": "setup"},
+    "Record": {
+        "demo": "demo",
+        "setup": "setup",
+        "run": "run",
+        "status": "control",
+        "doctor": "setup",
+    },
     "Control": dict.fromkeys(
         ("pause", "resume", "mark", "label", "tag", "clear", "discard", "stop"), "control"
     ),

@@ -1,6 +1,5 @@
 """`status`, and the commands that change what is recorded."""
 
-import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from tryll_capture.cli.confirm import Yes, confirm
 from tryll_capture.cli.options import AsJson, Config, Journal, Text, print_json, remark
 from tryll_capture.control import client
 from tryll_capture.control.status import Status, Unmet
@@ -16,10 +16,7 @@ from tryll_capture.journal.locks import daemon_runs
 from tryll_capture.journal.store import UNCLEAN
 from tryll_capture.settings import load_settings
 from tryll_capture.system.tags import parse_tags
-from tryll_protocol.errors import TryllError
 from tryll_protocol.text import one_line, plural
-
-Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
 
 _STOPPING_S = 60.0
 
@@ -111,19 +108,7 @@ def _path(journal: Path | None, config: Path | None) -> Path:
 
 def _confirmed(path: Path, yes: bool) -> Path:
     if not yes:
-        print(
-            f"Erase everything in {one_line(str(path))}? [y/N] ",
-            end="",
-            file=sys.stderr,
-            flush=True,
-        )
-        answer = sys.stdin.readline() if sys.stdin else ""
-        if not answer:
-            print(file=sys.stderr)
-            raise TryllError("nothing was erased, since nobody answered; give --yes")
-        if answer.strip().lower() not in ("y", "yes"):
-            remark("Nothing was erased.")
-            raise typer.Exit(1)
+        confirm(f"Erase everything in {path}?", "erased")
     return path
 
 

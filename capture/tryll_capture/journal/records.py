@@ -34,6 +34,8 @@ class Traffic(_Heard, tag=0):
     dir: Direction | None
     text: bool
     bodies: list[bytes]
+    begun: int = 0
+    """How many bytes of the first message came earlier, as parts."""
 
 
 class Opened(_Heard, tag=1):
@@ -89,7 +91,17 @@ class HttpClosed(_Heard, tag=8):
     reason: str
 
 
-Record = Traffic | Opened | Closed | Broken | Forced | Gap | ServerNews | HttpBytes | HttpClosed
+class Part(_Heard, tag=9):
+    """Some of a large message. The recorder joins the parts, so the writer never sees one."""
+
+    dir: Direction | None
+    offset: int
+    data: bytes
+
+
+Record = (
+    Traffic | Opened | Closed | Broken | Forced | Gap | ServerNews | HttpBytes | HttpClosed | Part
+)
 
 
 class _Command(Struct, forbid_unknown_fields=True, tag_field="command", tag=str.lower):

@@ -12,6 +12,7 @@ from tryll_capture.journal.epochs import newest_epoch
 from tryll_capture.journal.locks import writer_lock
 from tryll_capture.journal.records import Batch, Refusal
 from tryll_capture.journal.writer import Writer
+from tryll_capture.recorder.parts import Parts
 from tryll_capture.recorder.pipe import Receipt, Start
 from tryll_capture.system.channel import ChannelClosed, Parent
 from tryll_protocol.errors import TryllError
@@ -22,9 +23,10 @@ _LIFE_SIGN_S = 0.5
 
 def record(relay: Parent) -> None:
     start = relay.receive(Start)
-    recorder = _Recorder(start, relay)
+    recorder, parts = _Recorder(start, relay), Parts()
     with writer_lock(Path(start.journal)), closing(recorder):
         for batch in relay.items(Batch):
+            batch.records = list(parts.joined(batch.records))
             recorder.write(batch)
 
 
