@@ -73,7 +73,7 @@ namespace TryllCapture
         public Task CloseAsync() => server?.CloseAsync() ?? Task.CompletedTask;
 
         /// <summary><see cref="CloseAsync"/>, without waiting for it.</summary>
-        public void Dispose() => CloseAsync();
+        public void Dispose() => _ = CloseAsync();
 
         internal long NextRequestId() => Interlocked.Increment(ref lastRequestId);
 

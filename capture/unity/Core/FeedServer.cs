@@ -34,13 +34,13 @@ namespace TryllCapture
 
         public int Port { get; }
 
-        public Task CloseAsync() => Task.Run(async () =>
+        public async Task CloseAsync()
         {
             closing = true;
             listener.Stop();
-            await Task.WhenAny(serving, Task.Delay(LastWrites));
+            await Task.WhenAny(serving, Task.Delay(LastWrites)).ConfigureAwait(false);
             current?.Close();
-        });
+        }
 
         void Serve(Socket socket)
         {
