@@ -13,6 +13,7 @@ from msgspec import Meta, Struct
 
 from tryll_capture.system.address import Endpoint
 from tryll_capture.system.files import read_text, typed_path
+from tryll_capture.system.tags import check_tags, parse_tags
 from tryll_protocol.errors import FormatError, TryllError
 from tryll_protocol.schema.marks import Marks
 from tryll_protocol.schema.model import Direction, Merge
@@ -48,6 +49,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     project_name: str = ""
     diagnostics: bool = False
     launch: str = ""
+    tags: dict[str, str] = {}
 
     otlp: str = ""
     redact: bool = False
@@ -75,6 +77,7 @@ _CURES: dict[Any, str] = {
     bool: "write true or false",
     str: "put it in quotes",
     Limit: "write a whole number from 1",
+    dict[str, str]: "write a table of texts in quotes, such as { build = '1.2' }",
     tuple[str, ...]: "write a list, such as ['one', 'two']",
 }
 _PATHS = ("journal", "pcap", "project", "schema")
@@ -83,6 +86,9 @@ _SCHEMES = {
     "upstream": ("tcp", "ws", "wss", "http", "https"),
     "connect": ("ws", "wss"),
 }
+_SEPARATORS = {"allow_origins": r"[,\s]+", "redact_patterns": r"\r?\n", "tags": ","}
+"""Between the items of a list in an environment variable."""
+_FLAGS = {"allow_origins": "allow-origin", "tags": "tag"}
 _TAPS = ({"listen", "upstream"}, {"connect"}, {"pcap"}, {"sniff", "sniff_filter"})
 
 
@@ -98,7 +104,8 @@ def load_settings(config: Path | None = None, **flags: Any) -> Settings:
         if chosen := _tap(layer):  # it replaces the way in of the layers below
             others = set().union(*_TAPS) - chosen
             values = {key: value for key, value in values.items() if key not in others}
-        values |= layer
+        tags = values.get("tags", {}) | layer.get("tags", {})
+        values |= layer | {"tags": tags}
     return Settings(**values)
 
 
@@ -139,18 +146,22 @@ def _from_environment() -> dict[str, Any]:
         # Other tools share the prefix, so only a near miss is taken for a mistake.
         for meant in difflib.get_close_matches(name, names, 1, 0.94):
             raise FormatError(f"{name} is no setting; did you mean {meant}?")
-    for key, kind in _TYPES.items():
+    for key in _TYPES:
         name = ENVIRONMENT_PREFIX + key.upper()
-        if key != "marks" and (text := os.environ.get(name, "").strip()):
-            separator = r"[,\s]+" if key == "allow_origins" else r"\r?\n"
-            value = re.split(separator, text) if get_origin(kind) is tuple else text
+        text = os.environ.get(name, "").strip()
+        if text and key != "marks":
+            value = re.split(_SEPARATORS[key], text) if key in _SEPARATORS else text
             values[key] = _checked(key, value, name)
     return values
 
 
 def _from_flags(flags: Mapping[str, Any]) -> dict[str, Any]:
     given = {key: str(v) if isinstance(v, Path) else v for key, v in flags.items() if v is not None}
-    return {key: _checked(key, v, f"--{key.replace('_', '-')}") for key, v in given.items()}
+    return {key: _checked(key, value, _flag(key)) for key, value in given.items()}
+
+
+def _flag(key: str) -> str:
+    return "--" + _FLAGS.get(key, key.replace("_", "-"))
 
 
 def _tap(layer: Mapping[str, Any]) -> set[str]:
@@ -166,12 +177,16 @@ def _checked(key: str, value: Any, place: str, *, strict: bool = False) -> Any:
     try:
         if key == "marks" and isinstance(value, dict):
             _check_marks(value)
+        elif key == "tags" and isinstance(value, list):
+            value = parse_tags(map(str, value))
         _check_choice(value, _TYPES[key])
         value = msgspec.convert(value, _TYPES[key], strict=strict)
         if key in _SCHEMES and (value or key != "connect"):
             Endpoint.parse(value, _SCHEMES[key])
         elif key == "control" and value:
             control_endpoint(value)
+        elif key == "tags":
+            check_tags(value)
         elif key == "redact_patterns":
             for pattern in value:
                 re.compile(pattern)

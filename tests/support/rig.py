@@ -97,7 +97,7 @@ class Rig(ExitStack):
 
         self.callback(self._end, process)
         self.presence = eventually(ready)
-        self.listen = self.status()["listen"]
+        self.listen = self.command("flush")["listen"]
         return self
 
     def log(self):

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from tryll_capture.cli.confirm import Yes, confirm
-from tryll_capture.cli.options import AsJson, Config, Journal, Text, print_json, remark
+from tryll_capture.cli.options import AsJson, Config, Journal, Text, print_json, remark, typed
 from tryll_capture.control import client
 from tryll_capture.control.status import Status, Unmet
 from tryll_capture.journal import records
@@ -67,7 +67,8 @@ def tag(
     config: Config = None,
 ) -> None:
     """Tag the turns that begin from now on. `KEY=` removes a tag."""
-    _send(_path(journal, config), records.Tag(parse_tags(tags)), "Tagged. ")
+    command = records.Tag(parse_tags(typed(pair) or "" for pair in tags))
+    _send(_path(journal, config), command, "Tagged. ")
 
 
 def label(agent: Text, text: Text, journal: Journal = None, config: Config = None) -> None:

@@ -4,15 +4,18 @@ import re
 import threading
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Option
 
 from tryll_capture.cli.options import remark
+from tryll_capture.system.interrupts import INTERRUPTED
 from tryll_protocol.errors import TryllError
 
-_INTERRUPTED = 130
+if TYPE_CHECKING:
+    from tryll_capture.daemon.scratch import ScratchDaemon
+
 _NEXT = """\
 Maren told the player of a dragon statue that does not exist. Why did she say that?
   tryll-capture view {file}
@@ -36,15 +39,15 @@ def demo(
     import anyio
 
     from tryll_capture.cli.check import print_summary
-    from tryll_capture.demo.show import perform, record
+    from tryll_capture.demo.show import play_live, record
 
     if output:
         output = _checked(output)
     remark("Recording a simulated game and a simulated server. No model runs: all is scripted.")
     if live:
-        exported = anyio.run(perform, output, partial(_announce, browser=browser))
+        exported = anyio.run(play_live, output, partial(_announce, browser=browser))
     elif (exported := anyio.run(record, output or Path())) is None:
-        raise typer.Exit(_INTERRUPTED)
+        raise typer.Exit(INTERRUPTED)
     if exported and not print_summary(exported.path):
         raise typer.Exit(1)
     if exported and not live:
@@ -60,16 +63,22 @@ def _checked(output: Path) -> Path:
     return output
 
 
-def _announce(url: str, *, browser: bool) -> None:
+def _announce(daemon: "ScratchDaemon", *, browser: bool) -> None:
     import webbrowser
 
+    url = f"{daemon.control.url}/#token={daemon.control.token}"
     print(url, flush=True)
+    remark(f"Journal: {daemon.journal}")
+    remark(f"In another terminal, try: tryll-capture tail --journal {_quoted(daemon.journal)}")
     remark("The simulated game plays on until Ctrl+C.")
     if browser:  # Some browsers do not return until they are closed.
         threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
 
 
 def _suggest(path: Path, turn: str) -> None:
-    file = str(path) if re.fullmatch(r"[\w./:-]+", str(path)) else f'"{path}"'
-    for line in ("", *_NEXT.format(file=file, turn=turn).splitlines()):
+    for line in ("", *_NEXT.format(file=_quoted(path), turn=turn).splitlines()):
         remark(line)
+
+
+def _quoted(path: Path) -> str:
+    return str(path) if re.fullmatch(r"[\w./:-]+", str(path)) else f'"{path}"'

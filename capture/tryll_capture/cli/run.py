@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from tryll_capture.cli.options import Config, Journal, Project, SchemaPath
+from tryll_capture.cli.options import Config, Journal, Project, SchemaPath, typed
 from tryll_capture.settings import Settings, load_settings
 
 _DEFAULTS = Settings()
@@ -34,7 +34,7 @@ def run(
         str | None, _tap("FILTER", "A capture filter, such as `tcp port 9100`.")
     ] = None,
     allow_origin: Annotated[
-        list[str] | None, _tap("ORIGIN", "A web page that may use a ws:// listener.")
+        list[str] | None, _tap("ORIGIN", "A web page that may use a ws:// or http:// listener.")
     ] = None,
     max_turns: Annotated[int | None, _limit("Closed turns per agent", _DEFAULTS.max_turns)] = None,
     max_observations: Annotated[
@@ -58,6 +58,10 @@ def run(
             help="Start the server, or `auto` for the project's own, and stop it with the daemon.",
         ),
     ] = None,
+    tag: Annotated[
+        list[str] | None,
+        Option(metavar="KEY=VALUE", help="Tag the turns, with a build or a tester. Repeatable."),
+    ] = None,
     otlp: Annotated[
         str | None, Option(metavar="URL", help="Send each turn to this OTLP traces endpoint.")
     ] = None,
@@ -79,6 +83,7 @@ def run(
     """Record the game's traffic until stopped."""
     flags: dict[str, Any] = dict(locals())
     flags["allow_origins"] = flags.pop("allow_origin") or None
+    flags["tags"] = [typed(pair) for pair in flags.pop("tag") or ()] or None
     settings = load_settings(**flags)
 
     from tryll_capture.daemon.run import run_daemon

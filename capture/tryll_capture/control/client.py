@@ -16,6 +16,7 @@ from tryll_capture.system.address import Endpoint, explain
 from tryll_protocol.errors import TryllError
 
 _STARTING_S = 15.0
+_PING_S = 1.5
 _STATUS_S = 5.0
 _COMMAND_S = 120.0
 """The daemon gives up long before this, unless it is working through a backlog."""
@@ -29,12 +30,17 @@ class Daemon:
 
     @classmethod
     def find(cls, journal: Path) -> Self | None:
+        """Waits for one that is starting, stopping or dying to be done with that.
+
+        The lock alone proves nothing: a killed process holds it until its last thread has gone.
+        """
         deadline = time.monotonic() + _STARTING_S
         while daemon_runs(journal):
-            if found := presence.read(journal):
+            found = presence.read(journal)
+            if found and cls(found)._listens():
                 return cls(found)
             if time.monotonic() > deadline:
-                raise Unmet(f"the daemon on {journal} is still starting; try again in a moment")
+                raise Unmet(f"the daemon on {journal} is still starting or stopping; try again")
             time.sleep(0.02)
         return None
 
@@ -48,10 +54,27 @@ class Daemon:
         self.status()  # a frozen daemon should cost five seconds, not two minutes
         return self._request("POST", name, msgspec.json.encode(fields), _COMMAND_S)
 
-    def _request(self, method: str, name: str, body: bytes | None, timeout: float) -> Status:
+    def _listens(self) -> bool:
+        """A daemon that is frozen does, and a command to it will say so."""
+        with closing(self._connection(_PING_S)) as connection:
+            try:
+                connection.connect()
+            except OSError:
+                return False
+            try:
+                connection.request("HEAD", "/v1/")
+                connection.getresponse()
+            except (OSError, http.client.HTTPException) as error:
+                return isinstance(error, TimeoutError)
+        return True
+
+    def _connection(self, timeout: float) -> http.client.HTTPConnection:
         # http.client knows nothing of proxies, which is what we want.
         endpoint = Endpoint.parse(self.url, ("http",))
-        connection = http.client.HTTPConnection(endpoint.host, endpoint.port, timeout=timeout)
+        return http.client.HTTPConnection(endpoint.host, endpoint.port, timeout=timeout)
+
+    def _request(self, method: str, name: str, body: bytes | None, timeout: float) -> Status:
+        connection = self._connection(timeout)
         headers = {"Authorization": f"Bearer {self.token}", "Content-Type": "application/json"}
         try:
             with closing(connection):

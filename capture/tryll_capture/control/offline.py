@@ -28,9 +28,22 @@ def status(journal: Path) -> Status:
     found = status_of(journal, ledger)
     if epoch and epoch.warning:
         found.warnings.append(epoch.warning)
-    if ledger.run:
+    if ledger.run or presence.is_unfinished(journal):
         found.warnings.append(store.UNCLEAN)
     return found
+
+
+def ledger_to_start_from(journal: Path) -> Ledger:
+    """Quickly, for a daemon. Its recorder will check the whole journal."""
+    try:
+        with writer_lock(journal):  # the recorder of a killed run may still be writing
+            if store.exists(journal):
+                with closing(store.connect(journal)) as db:
+                    return store.read_ledger(db, journal)
+    except (store.Corrupt, *store.FAULTS) as error:
+        if not store.is_damage(error):
+            raise store.unusable(journal, error) from None
+    return Ledger()
 
 
 def command(journal: Path, command: Command) -> Status:

@@ -6,7 +6,7 @@ import socket
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
-from typing import Protocol, get_args
+from typing import Protocol, TypeVar, get_args
 
 import anyio
 import msgspec
@@ -28,8 +28,13 @@ from tryll_protocol.errors import TryllError
 from tryll_protocol.text import parse_json
 
 _MAX_BODY = 256 * 1024
+_MAX_HEAD = 16 * 1024
+_MAX_LENIENT_VALUES = 1000
+_READ_BYTES = 2048
 _LAST_REQUESTS_S = 0.2
 _COMMANDS = {command.__name__.lower(): command for command in get_args(Command)}
+
+T = TypeVar("T")
 
 
 class Controls(Protocol):
@@ -43,11 +48,7 @@ def control_routes(controls: Controls) -> list[BaseRoute]:
 
     async def command(request: Request) -> Response:
         kind = _COMMANDS[request.url.path.rpartition("/")[2]]
-        try:
-            parsed = msgspec.convert(parse_json(await read_body(request) or b"{}"), kind)
-        except ValueError as error:
-            raise TryllError(f"the request's body is not as documented: {error}") from None
-        await controls.command(parsed)
+        await controls.command(await read_struct(request, kind))
         return await status(request)
 
     commands = [Route(f"/v1/{name}", command, methods=["POST"]) for name in _COMMANDS]
@@ -65,8 +66,14 @@ async def serving(
 ) -> AsyncIterator[None]:
     """Every path needs an address of ours as its Host and Origin, and `/v1/` the token too."""
     app = Starlette(routes=routes, exception_handlers={TryllError: _error, HTTPException: _error})
+    async with serving_app(_Guard(app, token), listener):
+        yield
+
+
+@asynccontextmanager
+async def serving_app(app: ASGIApp, listener: socket.socket) -> AsyncIterator[None]:
     config = uvicorn.Config(
-        _Guard(app, token),
+        app,
         http="h11",
         ws="none",
         lifespan="off",
@@ -75,12 +82,14 @@ async def serving(
         proxy_headers=False,
         server_header=False,
         limit_concurrency=128,
+        h11_max_incomplete_event_size=_MAX_HEAD,
     )
     # Not uvicorn's Server: it takes over the signals, wakes ten times a second, and on Windows
-    # starts with a WMI query, which is slow there and fatal under Wine.
+    # starts with a WMI query, which is slow there and fatal under Wine. Its protocol class is not
+    # public, so pyproject.toml caps the version.
     config.load()
     state = ServerState()
-    protocol = partial(H11Protocol, config, state, {})
+    protocol = partial(_InSmallReads, config, state, {})
     server = await asyncio.get_running_loop().create_server(protocol, sock=listener)
     try:
         yield
@@ -91,6 +100,17 @@ async def serving(
                 await asyncio.wait(requests, timeout=_LAST_REQUESTS_S)
         for connection in list(state.connections):
             connection.transport.close()
+
+
+class _InSmallReads(H11Protocol, asyncio.BufferedProtocol):
+    """The game's traffic shares this event loop, and gets its turn after each read."""
+
+    def get_buffer(self, sizehint: int) -> bytearray:
+        self._read = bytearray(_READ_BYTES)
+        return self._read
+
+    def buffer_updated(self, nbytes: int) -> None:
+        self.data_received(bytes(self._read[:nbytes]))
 
 
 class _Guard:
@@ -104,7 +124,7 @@ class _Guard:
     def _refusal(self, scope: Scope) -> Response | None:
         headers = Headers(scope=scope)
         host = headers.get("host", "")
-        if not _names_us(host, *scope["server"]):
+        if not names_us(host, *scope["server"]):
             return json_response({"error": "the Host is not this daemon's address"}, 403)
         if headers.get("origin", f"http://{host}") != f"http://{host}":
             return json_response({"error": "requests from other web pages are refused"}, 403)
@@ -115,7 +135,7 @@ class _Guard:
         return None
 
 
-def _names_us(host: str, address: str, port: int) -> bool:
+def names_us(host: str, address: str, port: int) -> bool:
     """No name but `localhost` will do, since an attacker can point any other one here."""
     try:
         named = Endpoint.parse(f"ws://{host}", ("ws",))
@@ -126,12 +146,27 @@ def _names_us(host: str, address: str, port: int) -> bool:
 
 
 async def read_body(request: Request) -> bytes:
-    body = b""
+    body = bytearray()
     async for chunk in request.stream():
         body += chunk
         if len(body) > _MAX_BODY:
             raise HTTPException(413, f"the body is over {_MAX_BODY:,} bytes")
-    return body
+    return bytes(body)
+
+
+async def read_struct(request: Request, kind: type[T]) -> T:
+    """Decoded by type, so that a body of many values is refused at the first that is wrong."""
+    body = await read_body(request) or b"{}"
+    try:
+        try:
+            return msgspec.json.decode(body, type=kind)
+        except ValueError as error:
+            is_long = sum(map(body.count, b",[{")) > _MAX_LENIENT_VALUES
+            if is_long or isinstance(error, msgspec.ValidationError):
+                raise
+            return msgspec.convert(parse_json(body), kind)  # it allows a BOM, and half an emoji
+    except (ValueError, RecursionError) as error:
+        raise TryllError(f"the request's body is not as documented: {str(error)[:200]}") from None
 
 
 async def _error(_: Request, error: Exception) -> Response:

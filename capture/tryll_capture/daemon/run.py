@@ -1,27 +1,31 @@
-"""The daemon's life: claim the journal, start the parts, wait, and end them in order."""
+"""The daemon's life: claim the journal, start the parts, wait, and end them in order.
+
+All that is slow comes before the game's port is opened, or happens in the recorder. So a game
+that can connect is forwarded at once, and its traffic queues while the journal is being checked.
+"""
 
 import gc
 import os
 import secrets
 import uuid
-from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
-from pathlib import Path
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 
 import anyio
 import structlog
+from anyio.to_thread import run_sync
+from starlette.routing import BaseRoute
 
-from tryll_capture.control import presence
+from tryll_capture.control import offline, presence
+from tryll_capture.control.presence import Claim, Presence
 from tryll_capture.control.server import control_routes, serving
 from tryll_capture.control.status import Unmet
 from tryll_capture.daemon import taps
 from tryll_capture.daemon.controller import Controller
 from tryll_capture.daemon.listeners import Listeners, listening
-from tryll_capture.daemon.supervisor import PATIENCE_S, RecorderSupervisor
+from tryll_capture.daemon.supervisor import RecorderSupervisor
 from tryll_capture.export.downloads import export_route
-from tryll_capture.journal import store
-from tryll_capture.journal.locks import writer_lock
-from tryll_capture.journal.records import Flush, Stop
+from tryll_capture.journal.records import Stop, Tag
 from tryll_capture.journal.retention import Limits
 from tryll_capture.journal.tables import Ledger
 from tryll_capture.journal.writer import Run
@@ -37,54 +41,67 @@ from tryll_capture.system.signals import on_interrupt
 from tryll_capture.system.tasks import ungrouped
 from tryll_capture.viewer.routes import viewer_routes
 
-_FAREWELL_S = 1.0
-"""How long a stop waits for a recorder that shows no progress."""
+_FINISHING_S = 20.0
+"""How long the recorder may pack and index after its last batch. Cutting it short loses nothing."""
+_RESTORE_S = 0.5
 
 log = structlog.get_logger()
 
 
-def run_daemon(settings: Settings) -> None:
+def run_daemon(settings: Settings, on_ready: Callable[[Presence], None] = lambda _: None) -> None:
     """Returns when the daemon is told to stop, or at the end of a packet capture file."""
     taps.check_flags(settings)
     with (
         logging_to_stderr(settings.log_format, settings.log_level),
-        presence.claim(settings.journal_path),
-        listening(settings) as listeners,
+        presence.claim(settings.journal_path) as claim,
         ungrouped(),
     ):
-        ledger = _prepare(settings.journal_path)
+        ledger = offline.ledger_to_start_from(settings.journal_path)
         taps.check_journal(settings, ledger)
-        anyio.run(_live, settings, load_setup(settings), ledger, listeners)
+        anyio.run(_live, settings, load_setup(settings), ledger, claim, on_ready)
 
 
-def _prepare(journal: Path) -> Ledger:
-    try:
-        with writer_lock(journal):
-            ledger, aside = store.prepare(journal)
-    except store.FAULTS as error:
-        raise store.unusable(journal, error) from None
-    if aside:
-        log.error("the journal was corrupt and has been set aside", path=str(aside))
-    return ledger
-
-
-async def _live(settings: Settings, setup: Setup, ledger: Ledger, listeners: Listeners) -> None:
+async def _live(
+    settings: Settings,
+    setup: Setup,
+    ledger: Ledger,
+    claim: Claim,
+    on_ready: Callable[[Presence], None],
+) -> None:
     controller = _assemble(settings, setup, ledger)
+    token = secrets.token_urlsafe(32)
 
     def interrupt() -> None:
         if controller.stopping.is_set():  # a second Ctrl+C does not wait for the backlog
             everything.cancel()
         controller.stopping.set()
 
+    async def serve(listeners: Listeners, routes: list[BaseRoute]) -> None:
+        _note_listeners(controller, listeners)
+        async with anyio.create_task_group() as tasks:
+            await tasks.start(taps.tap, settings, setup.schema, listeners.game, controller)
+            async with serving(routes, listeners.control, token):
+                await controller.supervisor.started()
+                found = Presence(os.getpid(), listeners.control_url, token)
+                await run_sync(claim.publish, found)
+                facts = {key: value for key, value in controller.facts.items() if value}
+                log.info(
+                    "ready", state=controller.state, **facts, journal=str(settings.journal_path)
+                )
+                on_ready(found)
+                tasks.start_soon(controller.give_hints)
+                await _keep_restoring(claim)
+
     with anyio.CancelScope() as everything, on_interrupt(interrupt):
-        async with (
-            _sending(settings),
-            _recording(controller, PATIENCE_S if settings.pcap else _FAREWELL_S),
-            anyio.create_task_group() as tasks,
-        ):
-            tasks.start_soon(_serve, settings, setup, listeners, controller)
-            await controller.stopping.wait()
-            tasks.cancel_scope.cancel()
+        viewer = viewer_routes(settings, token, on_erase=controller.on_erase)
+        async with _sending(settings), viewer as pages:
+            routes = [*control_routes(controller), export_route(controller, settings), *pages]
+            gc.freeze()  # or a full collection would walk every module while the game waits
+            with listening(settings) as listeners:
+                async with _recording(controller, claim), anyio.create_task_group() as tasks:
+                    tasks.start_soon(serve, listeners, routes)
+                    await controller.stopping.wait()
+                    tasks.cancel_scope.cancel()
 
 
 def _assemble(settings: Settings, setup: Setup, ledger: Ledger) -> Controller:
@@ -94,14 +111,12 @@ def _assemble(settings: Settings, setup: Setup, ledger: Ledger) -> Controller:
         settings.max_session_observations,
         settings.max_journal_mb,
     )
+    journal = settings.journal_path
     run = Run(uuid.uuid4().hex, limits, setup.schema, setup.exporter)
     clock = Clock(ledger.last_at)
     backlog = Backlog(clock, limits.batch_bytes)
-    controller = Controller(
-        settings.journal_path,
-        Intake(backlog, clock, ledger.last_epoch),
-        RecorderSupervisor(backlog, settings.journal_path, run, ledger),
-    )
+    intake = Intake(backlog, clock, ledger.last_epoch)
+    controller = Controller(journal, intake, RecorderSupervisor(backlog, journal, run, ledger))
     controller.facts |= {
         "project": setup.project and str(setup.project.root),
         "schema": setup.source and str(setup.source),
@@ -110,7 +125,19 @@ def _assemble(settings: Settings, setup: Setup, ledger: Ledger) -> Controller:
     }
     for warning in setup.warnings:
         controller.warn(warning)
+    if presence.is_unfinished(journal) and not ledger.run and not settings.pcap:
+        intake.gap(
+            "unclean_shutdown"
+        )  # it ended before its first commit, so the journal can't tell
+    backlog.seal(Tag(settings.tags) if settings.tags else None)  # the recorder's first work
     return controller
+
+
+def _note_listeners(controller: Controller, listeners: Listeners) -> None:
+    controller.facts["control"] = listeners.control_url
+    for host, port, *_ in (listener.getsockname() for listener in listeners if listener):
+        if not is_loopback(host):
+            controller.warn(f"port {port} is open to the network, on {host}")
 
 
 def _sending(settings: Settings) -> AbstractAsyncContextManager[object]:
@@ -122,9 +149,10 @@ def _sending(settings: Settings) -> AbstractAsyncContextManager[object]:
 
 
 @asynccontextmanager
-async def _recording(controller: Controller, patience_s: float) -> AsyncIterator[None]:
+async def _recording(controller: Controller, claim: Claim) -> AsyncIterator[None]:
     """Raises Unmet on leaving if the recorder could not write all that it was given."""
     supervisor = controller.supervisor
+    claim.begin()
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(supervisor.run)
         try:
@@ -132,33 +160,16 @@ async def _recording(controller: Controller, patience_s: float) -> AsyncIterator
         finally:
             controller.intake.close_all("the capture was stopped")
             try:
-                await supervisor.deliver(Stop(), patience_s)
+                await supervisor.deliver(Stop())
             except Unmet as error:
                 raise Unmet(f"the newest messages were not recorded, since {error}") from None
+            claim.finish()
             supervisor.dismiss()
-            tasks.cancel_scope.deadline = anyio.current_time() + _FAREWELL_S / 2
+            tasks.cancel_scope.deadline = anyio.current_time() + _FINISHING_S
 
 
-async def _serve(
-    settings: Settings, setup: Setup, listeners: Listeners, controller: Controller
-) -> None:
-    journal, token = settings.journal_path, secrets.token_urlsafe(32)
-    routes = [*control_routes(controller), export_route(controller, settings)]
-    controller.facts["control"] = listeners.control_url
-    for host, port, *_ in (listener.getsockname() for listener in listeners if listener):
-        if not is_loopback(host):
-            controller.warn(f"port {port} is open to the network, on {host}")
-    with suppress(Unmet):  # traffic must flow even if the recorder cannot start
-        await controller.supervisor.deliver(Flush())
-    async with anyio.create_task_group() as tasks:
-        await tasks.start(taps.tap, settings, setup.schema, listeners.game, controller)
-        async with (
-            viewer_routes(settings, token) as pages,
-            serving([*routes, *pages], listeners.control, token),
-        ):
-            presence.publish(journal, presence.Presence(os.getpid(), listeners.control_url, token))
-            facts = {key: value for key, value in controller.facts.items() if value}
-            log.info("ready", state=controller.state, **facts, journal=str(journal))
-            gc.freeze()  # or a full collection would walk every module while the game waits
-            await controller.give_hints()
-            await anyio.sleep_forever()
+async def _keep_restoring(claim: Claim) -> None:
+    """So that commands still find us after `rm journal.db*`."""
+    while True:
+        await anyio.sleep(_RESTORE_S)
+        await run_sync(claim.restore)

@@ -19,6 +19,8 @@ from tryll_capture.system.children import Child, Exit, start_child
 PATIENCE_S = 5.0
 """How long a barrier waits with no sign of progress."""
 
+_STARTING_S = 15.0
+"""For a new process to load its modules, which a busy machine or a virus scanner slows."""
 _HUNG_S = 30.0
 _TICK_S = 0.5
 
@@ -32,6 +34,8 @@ class RecorderSupervisor:
         self._journal = journal
         self._run = run
         self._pid: int | None = None
+        self._answers = False
+        """The present recorder has sent a receipt."""
         self._restarts = 0
         self._fault = ""
         self._heard_at = self._progress_at = time.monotonic()
@@ -45,12 +49,18 @@ class RecorderSupervisor:
         fault = self._fault or ("the recorder is not responding" if silent else "")
         return RecorderStatus(self._pid, self._restarts, fault, self._backlog.size)
 
-    async def deliver(self, command: Command, patience_s: float = PATIENCE_S) -> None:
+    async def started(self) -> None:
+        """Until the recorder has said anything at all, or has failed to."""
+        with anyio.move_on_after(_STARTING_S):
+            while not (self._answers or self._fault):
+                await self._news.wait()
+
+    async def deliver(self, command: Command) -> None:
         """Returns once the command, and all that came before it, is committed."""
         number = self._backlog.seal(command)
         self._refusals[number] = ""
         try:
-            await self._committed(number, patience_s)
+            await self._committed(number)
             if refusal := self._refusals[number]:
                 raise Refusal(refusal)
         finally:
@@ -59,7 +69,7 @@ class RecorderSupervisor:
     async def settle(self, seconds: float) -> None:
         """Give the recorder a moment to catch up."""
         with anyio.move_on_after(seconds), suppress(Unmet):
-            await self._committed(self._backlog.seal_if_open(), seconds)
+            await self._committed(self._backlog.seal_if_open())
 
     async def wait_for_room(self) -> None:
         """For a tap that can wait, such as a file, and so need not drop."""
@@ -80,6 +90,7 @@ class RecorderSupervisor:
                 return
             self._restarts += 1
             self._report(f"the recorder ended ({cause}); restarting it")
+            self._wake_waiters()
             failures = failures + 1 if failed_at == self.receipt.batch else 1
             failed_at = self.receipt.batch
             if code == RAISED and failures > 1 and self._backlog.batches:
@@ -91,6 +102,7 @@ class RecorderSupervisor:
         try:
             async with start_child("tryll_capture.recorder") as recorder:
                 self._pid, self._heard_at = recorder.pid, time.monotonic()
+                self._answers = False
                 async with anyio.create_task_group() as tasks:
                     tasks.start_soon(self._send, recorder)
                     tasks.start_soon(self._watch, recorder)
@@ -119,7 +131,7 @@ class RecorderSupervisor:
                     await backlog.arrival.wait()
 
     def _take(self, receipt: Receipt) -> None:
-        self._heard_at = time.monotonic()
+        self._answers, self._heard_at = True, time.monotonic()
         self._report(receipt.fault)
         if not receipt.fault:
             self._progress_at = self._heard_at
@@ -130,6 +142,9 @@ class RecorderSupervisor:
                 self._refusals[receipt.batch] = receipt.refusal
             self.receipt = receipt
             self._backlog.committed(receipt.batch)
+        self._wake_waiters()
+
+    def _wake_waiters(self) -> None:
         self._news.set()
         self._news = anyio.Event()
 
@@ -151,9 +166,10 @@ class RecorderSupervisor:
             elif time.monotonic() - self._heard_at > _HUNG_S:
                 recorder.kill()
 
-    async def _committed(self, number: int, patience_s: float) -> None:
+    async def _committed(self, number: int) -> None:
         began = time.monotonic()
         while self.receipt.batch < number:
+            patience_s = PATIENCE_S if self._answers else _STARTING_S
             left = max(began, self._progress_at) + patience_s - time.monotonic()
             if left <= 0:
                 cause = self._fault or "it is not responding"

@@ -1,19 +1,22 @@
 """The whole demo: the simulated game, a real daemon, and the simulated server."""
 
 from collections.abc import Callable
-from contextlib import chdir
+from contextlib import AbstractAsyncContextManager, chdir
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import anyio
 
-from tryll_capture.demo.daemon import ScratchDaemon, scratch_daemon
+from tryll_capture.daemon.scratch import ScratchDaemon, scratch_daemon
 from tryll_capture.demo.game import play
 from tryll_capture.demo.server import simulated_server
 from tryll_capture.demo.story import PUZZLE
 from tryll_capture.export.job import ExportJob
+from tryll_capture.journal.records import Label
 from tryll_capture.reading.opening import open_source
 from tryll_capture.settings import Settings
+from tryll_capture.system.address import Endpoint
 from tryll_capture.system.files import replacing
 from tryll_capture.system.signals import on_interrupt
 
@@ -29,22 +32,32 @@ class Exported(NamedTuple):
 async def record(output: Path) -> Exported | None:
     """Play the story once and export it. None if Ctrl+C came first."""
     with anyio.CancelScope() as scope, on_interrupt(scope.cancel):
-        async with simulated_server() as server, scratch_daemon(server) as daemon:
-            await play(await daemon.relay_url(), on_agent=daemon.label)
+        async with simulated_server() as server, _relay_to(server) as daemon:
+            await play(await daemon.relay_url(), on_agent=partial(_label, daemon))
             return await _export(daemon, output)
     return None
 
 
-async def perform(output: Path | None, on_viewer: Callable[[str], None]) -> Exported | None:
+async def play_live(
+    output: Path | None, on_ready: Callable[[ScratchDaemon], None]
+) -> Exported | None:
     """Play at human speed until Ctrl+C, and then export if there is an `output`."""
     with anyio.CancelScope() as starting, on_interrupt(starting.cancel):
-        async with simulated_server(speed=_HUMAN_SPEED) as server, scratch_daemon(server) as daemon:
-            url, listen = await daemon.viewer_url(), await daemon.relay_url()
+        async with simulated_server(speed=_HUMAN_SPEED) as server, _relay_to(server) as daemon:
+            listen, label = await daemon.relay_url(), partial(_label, daemon)
             with anyio.CancelScope() as playing, on_interrupt(playing.cancel):
-                on_viewer(url)
-                await play(listen, think_s=_HUMAN_THINK_S, forever=True, on_agent=daemon.label)
+                on_ready(daemon)
+                await play(listen, think_s=_HUMAN_THINK_S, forever=True, on_agent=label)
             return await _export(daemon, output) if output else None
     return None
+
+
+def _relay_to(server: Endpoint) -> AbstractAsyncContextManager[ScratchDaemon]:
+    return scratch_daemon(Settings(listen="tcp://127.0.0.1:0", upstream=str(server)))
+
+
+async def _label(daemon: ScratchDaemon, agent_id: int, name: str) -> None:
+    await daemon.command(Label(str(agent_id), name))
 
 
 async def _export(daemon: ScratchDaemon, output: Path) -> Exported:

@@ -37,7 +37,7 @@ class _Recorder:
         self._relay = relay
         self._last = Receipt(0, start.ledger)
         self._writer: Writer | None = None
-        self._damaged = False
+        self._damaged = self._checked = False
         self._busy_since = 0.0
 
     def write(self, batch: Batch) -> None:
@@ -90,6 +90,9 @@ class _Recorder:
             store.set_aside(self._path)
             self._damaged = False
         self._path.parent.mkdir(0o700, parents=True, exist_ok=True)
+        if not self._checked:
+            store.prepare(self._path)
+            self._checked = True
         db = store.open_to_write(self._path, self._last.ledger)
         db.set_progress_handler(self._show_life, 100_000)
         return Writer(db, self._path, self._run)

@@ -70,7 +70,7 @@ class Child:
                 self._process.kill()
 
     async def wait(self) -> Exit:
-        """Call it once, when the channel has closed."""
+        """Until it has ended."""
         said = b""
         with suppress(*_PIPE_ERRORS):
             async for chunk in self._errors:
