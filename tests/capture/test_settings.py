@@ -69,7 +69,7 @@ def test_a_file_saved_another_way_reads_the_same(config, encoding):
         ('diagnostics = "yes"', "diagnostics: .* write true or false"),
         ('project = "C:\\temp"', "project: .*single quotes"),
         ("max_turns = 0", "max_turns: Expected `int` >= 1"),
-        ('listen = "http://a:1"', "listen: .* tcp://HOST:PORT"),
+        ('listen = "ftp://a:1"', "listen: .* tcp://HOST:PORT"),
         ('control = "9110"', "control: write it as HOST:PORT"),
         ("[marks]\nbulks = []", "marks: unknown key 'bulks'; did you mean 'bulk'"),
         ('[marks.coalesce]\nX = "lats"', "did you mean 'last'"),

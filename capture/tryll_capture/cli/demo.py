@@ -10,8 +10,10 @@ import typer
 from typer import Option
 
 from tryll_capture.cli.options import remark
+from tryll_capture.system.files import typed_path
 from tryll_capture.system.interrupts import INTERRUPTED
 from tryll_protocol.errors import TryllError
+from tryll_protocol.text import plural
 
 if TYPE_CHECKING:
     from tryll_capture.daemon.scratch import ScratchDaemon
@@ -33,9 +35,18 @@ def demo(
     live: Annotated[
         bool, Option("--live", help="Keep playing with the viewer open, until Ctrl+C.")
     ] = False,
+    week: Annotated[
+        bool, Option("--week", help="Write a week of playtests into a folder, -o or `playtests`.")
+    ] = False,
     browser: Annotated[bool, Option(help="With --live, open the viewer's URL.")] = True,
 ) -> None:
     """Record a simulated game through a real daemon, and summarise the export."""
+    if week and live:
+        raise TryllError("--week and --live are different demos; choose one")
+    if week:
+        _write_week(typed_path(str(output or "playtests")))
+        return
+
     import anyio
 
     from tryll_capture.cli.check import print_summary
@@ -54,11 +65,21 @@ def demo(
         _suggest(*exported)
 
 
+def _write_week(folder: Path) -> None:
+    from tryll_capture.demo.week import record_week
+
+    remark("Writing a simulated week of playtests. No model runs: all is scripted.")
+    files = record_week(folder)
+    remark(f"{plural(len(files), 'recording')} in {folder}. One build made a character worse:")
+    remark(f"  tryll-capture stats {_quoted(folder)} --by tag:build")
+    remark("docs/playtests.md follows the trail from there.")
+
+
 def _checked(output: Path) -> Path:
     """Before the play, so that nobody watches for ten minutes and then loses the file."""
     if str(output) == "-":
         raise TryllError("the demo prints a summary, so its export needs a file; give -o a name")
-    if not (output := output.expanduser()).parent.is_dir():
+    if not (output := typed_path(str(output))).parent.is_dir():
         raise TryllError(f"cannot write {output}: its folder does not exist; create it first")
     return output
 

@@ -40,7 +40,9 @@ def ledger_to_start_from(journal: Path) -> Ledger:
             if store.exists(journal):
                 with closing(store.connect(journal)) as db:
                     return store.read_ledger(db, journal)
-    except (store.Corrupt, *store.FAULTS) as error:
+    except store.Corrupt:
+        pass
+    except store.FAULTS as error:
         if not store.is_damage(error):
             raise store.unusable(journal, error) from None
     return Ledger()

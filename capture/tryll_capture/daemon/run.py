@@ -126,9 +126,8 @@ def _assemble(settings: Settings, setup: Setup, ledger: Ledger) -> Controller:
     for warning in setup.warnings:
         controller.warn(warning)
     if presence.is_unfinished(journal) and not ledger.run and not settings.pcap:
-        intake.gap(
-            "unclean_shutdown"
-        )  # it ended before its first commit, so the journal can't tell
+        # The last run ended before its first commit, so the journal itself cannot tell.
+        intake.gap("unclean_shutdown")
     backlog.seal(Tag(settings.tags) if settings.tags else None)  # the recorder's first work
     return controller
 
