@@ -7,7 +7,7 @@ from tryll_protocol.schema import names
 from tryll_protocol.schema.core import CORE, IDS_ONLY
 from tryll_protocol.schema.model import Direction, Schema
 from tryll_protocol.wire.flat_reader import FlatReader
-from tryll_protocol.wire.json_reader import JsonReader
+from tryll_protocol.wire.json_reader import JsonReader, is_json
 from tryll_protocol.wire.message import Message
 
 MAX_MESSAGE = 16 * 1024 * 1024
@@ -28,17 +28,18 @@ class Decoder:
         """Raises DecodeError. Without a `dir`, as on a feed, the type tells the direction."""
         if len(data) > MAX_MESSAGE:
             raise DecodeError(f"it is over the limit of {MAX_MESSAGE:,} bytes")
-        claimed: Direction = "in"
         try:
-            if text:
-                name, payload, claimed = self._json(data)
+            if text or is_json(data):
+                message = self._json(data)
             else:
                 name, payload = self._flat(data)
+                message = Message(name, "in", payload)
         except DecodeError:
             if self._fallback is None:
                 raise
             return self._fallback.decode(data, text, dir)
-        return Message(name, dir or self._directions.get(name) or claimed, payload)
+        message.dir = dir or self._directions.get(message.type) or message.dir
+        return message
 
 
 def forgiving_decoder(schema: Schema, *, fits: bool, errors: str = "replace") -> Decoder:

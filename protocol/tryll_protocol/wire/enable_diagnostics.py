@@ -19,6 +19,7 @@ from tryll_protocol.schema.model import Schema
 from tryll_protocol.text import parse_json
 from tryll_protocol.wire.flat_reader import FlatReader, field_places, root_of
 from tryll_protocol.wire.framing import MAX_FRAME
+from tryll_protocol.wire.json_reader import bare_json, is_json
 
 REQUEST = names.CREATE_AGENT_REQUEST
 FLAG = "enable_diagnostics"
@@ -35,7 +36,7 @@ def force_diagnostics(body: bytes, text: bool, schema: Schema) -> bytes:
 
     Raises DecodeError for such a request that has to go as it is.
     """
-    forced = _force_text(body) if text else _force_binary(body, schema)
+    forced = _force_text(body) if text or is_json(body) else _force_binary(body, schema)
     if forced is not body and len(forced) > MAX_FRAME:
         raise DecodeError(f"with diagnostics it would pass the limit of {MAX_FRAME:,} bytes")
     return forced
@@ -45,18 +46,20 @@ def _force_text(body: bytes) -> bytes:
     """Text names its fields, so no schema is needed. Other values keep their spelling."""
     if REQUEST.encode() not in body:
         return body
+    bare = bare_json(body)
     try:
-        message = parse_json(body, allow_nan=True)
+        message = parse_json(bare, allow_nan=True)
         if message["type"] != REQUEST or (message.get("payload") or {}).get(FLAG):
             return body
     except (ValueError, LookupError, TypeError, AttributeError):
         return body
     try:
-        envelope = _members(body) or {}
+        envelope = _members(bare) or {}
         payload = _members(envelope.get("payload", b"null")) or {}
     except (ValueError, RecursionError):
         raise DecodeError("it is not strict JSON, so it cannot be copied exactly") from None
-    return msgspec.json.encode({**envelope, "payload": {**payload, FLAG: True}})
+    forced = msgspec.json.encode({**envelope, "payload": {**payload, FLAG: True}})
+    return body.replace(bare, forced, 1)
 
 
 def _force_binary(body: bytes, schema: Schema) -> bytes:

@@ -1,6 +1,10 @@
-"""The text form of a message: `{"type": names.ANSWER_TEXT, "payload": {...}}`."""
+"""The text form of a message: `{"type": "AnswerText", "payload": {...}}`.
+
+Text names its own fields, so those that the schema lacks are kept, wherever they stand.
+"""
 
 import base64
+import re
 import struct
 from collections.abc import Callable
 from functools import cache, partial
@@ -10,16 +14,37 @@ import msgspec
 
 from tryll_protocol.errors import DecodeError
 from tryll_protocol.schema.core import CORE_MARKS
-from tryll_protocol.schema.marks import AUDIO_FIELD
 from tryll_protocol.schema.model import SCALARS, Direction, Field, Schema
 from tryll_protocol.text import parse_json, spell_float
 from tryll_protocol.wire.flat_reader import default_of
-from tryll_protocol.wire.message import UNDECODED, Payload, is_omitted, omitted, spell_f32
+from tryll_protocol.wire.media import MediaFilter
+from tryll_protocol.wire.message import (
+    UNDECODED,
+    Message,
+    Payload,
+    is_omitted,
+    omitted,
+    spell_f32,
+    whole_number,
+)
 
 MAX_TYPE_NAME = 128
 
 _Read = Callable[[Any], Any]
 _ABSENT = object()
+_BOM = b"\xef\xbb\xbf"
+_JSON_START = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{\s*"')
+_BESIDE = "beside_payload"
+
+
+def is_json(data: bytes) -> bool:
+    """For a binary message. As FlatBuffers, such a start would point far outside it."""
+    return _JSON_START.match(data) is not None
+
+
+def bare_json(data: bytes) -> bytes:
+    """Without the byte order mark or the C string's terminator that some engines send."""
+    return data.removeprefix(_BOM).rstrip(b"\0")
 
 
 class JsonReader:
@@ -29,18 +54,22 @@ class JsonReader:
         self._schema = schema
         self._tables = {message.name: message.table for message in schema.messages.values()}
         self._plan = cache(self._compile)
+        self._media = MediaFilter()
 
-    def read(self, data: bytes) -> tuple[str, Payload, Direction]:
-        """The type, the payload, and the direction that the sender claims."""
+    def read(self, data: bytes) -> Message:
+        """Its direction is the one that the sender claims."""
+        self._media.found = False
         name, payload, direction = _envelope(data)
         try:
             if name in self._tables:
                 payload = self._table(self._tables[name], payload)
+            else:
+                payload = self._media.value(payload)
             if UNDECODED in payload or name not in self._tables:
                 _omit_bulk(name, payload)
         except DecodeError as error:
             raise DecodeError(f"{name}{error}") from None
-        return name, payload, direction
+        return Message(name, direction, payload, self._media.found)
 
     def _table(self, name: str, given: Any) -> Payload:
         if not isinstance(given, dict):
@@ -58,9 +87,12 @@ class JsonReader:
                     payload[field.name] = read(value)
             except DecodeError as error:
                 raise DecodeError(f".{field.name}{error}") from None
-        if self._schema.table(name).partial:
-            # Text names its own fields, so those we have no layout for need not be lost.
-            payload |= {key: value for key, value in given.items() if key not in payload}
+        table = self._schema.table(name)
+        if not given.keys() <= payload.keys():
+            known = {field.name for field in table.fields}
+            known |= {f"{field.name}_type" for field in table.fields if field.kind == "union"}
+            payload |= self._media.value({key: given[key] for key in given if key not in known})
+        if table.partial:
             payload[UNDECODED] = True
         return payload
 
@@ -88,7 +120,8 @@ class JsonReader:
 
     def _item_reader(self, field: Field) -> _Read:
         if field.kind == "string":
-            return _json_text if field.name == "debug_info" else _string
+            read = _json_text if field.name == "debug_info" else _string
+            return lambda value: self._media.text(read(value))
         if field.kind not in SCALARS:
             return partial(self._table, field.ref)
         if field.ref:
@@ -116,33 +149,35 @@ class JsonReader:
 
 def _envelope(data: bytes) -> tuple[str, Payload, Direction]:
     try:
-        document = parse_json(data, allow_nan=True)
+        document = parse_json(bare_json(data), allow_nan=True)
     except ValueError as error:
         raise DecodeError(f"it is not JSON: {error}") from None
     match document:
         case {"type": str(name)} if 0 < len(name) <= MAX_TYPE_NAME:
-            payload, direction = document.get("payload"), document.get("dir", "in")
+            del document["type"]
+            payload, direction = document.pop("payload", None), document.pop("dir", "in")
         case _:
             raise DecodeError(f'it needs a "type" of 1 to {MAX_TYPE_NAME} characters')
     if not isinstance(payload, dict | None):
         raise DecodeError('its "payload" must be an object')
     if direction not in ("in", "out"):
         raise DecodeError('its "dir" must be "in" or "out"')
-    return name, payload or {}, direction
+    payload = payload or {}
+    if document:  # fields beside the payload
+        clashing = {key: value for key, value in document.items() if key in payload}
+        payload = document | payload | ({_BESIDE: clashing} if clashing else {})
+    return name, payload, direction
 
 
 def _omit_bulk(name: str, payload: Payload) -> None:
     """Apply the bulk marks by name, where there is no layout to carry them."""
     paths = [path.split(".")[1:] for path in CORE_MARKS.bulk if path.startswith(f"{name}.")]
-    for *parents, key in [[AUDIO_FIELD], *paths]:
+    for *parents, key in paths:
         table: Any = payload
         for parent in parents:
             table = table.get(parent) if isinstance(table, dict) else None
         value = table.get(key) if isinstance(table, dict) else None
-        if key == AUDIO_FIELD and isinstance(value, str | list):
-            size = len(value) if isinstance(value, list) else len(value.rstrip("=")) * 3 // 4
-            table[key] = omitted(size, size)
-        elif isinstance(value, list):
+        if isinstance(value, list):
             table[key] = _size_of(value)
 
 
@@ -175,14 +210,10 @@ def _bool(value: Any) -> bool:
 
 
 def _integer(lowest: int, highest: int, value: Any) -> int:
-    if type(value) is not int:
-        # JavaScript cannot hold 64 bits in a number, so it sends a string of digits.
-        digits = isinstance(value, str) and len(value) < 22 and value.removeprefix("-").isdecimal()
-        if digits or (isinstance(value, float) and value.is_integer()):
-            value = int(value)
-    if type(value) is not int or not lowest <= value <= highest:
+    number = whole_number(value)
+    if number is None or not lowest <= number <= highest:
         raise DecodeError(f" must be a whole number from {lowest} to {highest}")
-    return value
+    return number
 
 
 def _float(spell: _Read, value: Any) -> Any:
@@ -195,8 +226,9 @@ def _float(spell: _Read, value: Any) -> Any:
 
 
 def _enum(members: dict[int, str], value: Any) -> str | int:
-    if type(value) is int:
-        return members.get(value, value)
+    number = whole_number(value)
+    if number is not None:
+        return members.get(number, number)
     if not isinstance(value, str) or value not in members.values():
         raise DecodeError(f" must be a number or one of {', '.join(members.values())}")
     return value

@@ -24,11 +24,26 @@ class Message(Struct, gc=False):
     type: str
     dir: Direction
     payload: Payload
+    had_media: bool = False
+    """Its bytes hold media that its payload has only the size of, so they must not be stored."""
 
     def id(self, name: str) -> int:
         """The id of that name, or 0. A game's own type may hold anything under it."""
         value = self.payload.get(name, 0)
-        return value if type(value) is int and 0 <= value <= MAX_ID else 0
+        if type(value) is not int:
+            value = whole_number(value)
+        return value if value is not None and 0 <= value <= MAX_ID else 0
+
+
+def whole_number(value: object) -> int | None:
+    """Godot writes every number as a float, and JavaScript sends 64 bits as a string of digits."""
+    if type(value) is int:
+        return value
+    if isinstance(value, float):
+        return int(value) if value.is_integer() else None
+    if isinstance(value, str) and len(value) < 22 and value.removeprefix("-").isdecimal():
+        return int(value)
+    return None
 
 
 def encode_text(name: str, payload: Payload) -> bytes:

@@ -1,3 +1,4 @@
+import base64
 import json
 
 import pytest
@@ -13,7 +14,7 @@ def decode(type, payload=None, **more):
 
 
 def test_a_field_left_out_has_its_default():
-    message = decode("AnswerText", {"text": "Ahoy", "agent_id": 7, "unknown": 1})
+    message = decode("AnswerText", {"text": "Ahoy", "agent_id": 7})
     assert message.dir == "in"
     assert list(message.payload.items()) == [
         ("request_id", 0),
@@ -28,6 +29,7 @@ def test_a_field_left_out_has_its_default():
     ("type", "key", "given", "shown"),
     [
         ("TurnComplete", "status", 2, "Cancelled"),
+        ("TurnComplete", "status", 2.0, "Cancelled"),
         ("TurnComplete", "status", "Cancelled", "Cancelled"),
         ("TurnComplete", "debug_info", {"a": 1}, '{"a":1}'),
         ("Ack", "agent_id", "18446744073709551615", 2**64 - 1),
@@ -41,6 +43,56 @@ def test_a_field_left_out_has_its_default():
 )
 def test_the_ways_to_write_a_value(type, key, given, shown):
     assert decode(type, {key: given}).payload[key] == shown
+
+
+@pytest.mark.parametrize(("given", "id"), [(7.0, 7), ("7", 7), (7.5, 0), ("seven", 0), (True, 0)])
+def test_an_id_in_a_games_own_type(given, id):
+    assert decode("BellRung", {"agent_id": given}).id("agent_id") == id
+
+
+@pytest.mark.parametrize("text", [True, False])
+@pytest.mark.parametrize("form", [b"%s", b"%s\0", b"\xef\xbb\xbf%s", b"\r\n%s\n\0\0"])
+def test_json_as_engines_send_it(form, text):
+    data = form % b'{"type": "SendMessageRequest", "payload": {"text": "Hello"}}'
+    assert Decoder(CORE).decode(data, text).payload["text"] == "Hello"
+
+
+def test_fields_that_the_schema_lacks_are_kept_wherever_they_stand():
+    assert decode("DoorOpened", door="north gate").payload == {"door": "north gate"}
+    assert decode("DoorOpened", {"door": "a"}, door="b").payload == {
+        "door": "a",
+        "beside_payload": {"door": "b"},
+    }
+    payload = decode("AnswerText", {"mood": "calm"}, text="Ahoy", frame=12).payload
+    assert (payload["text"], payload["mood"], payload["frame"]) == ("Ahoy", "calm", 12)
+
+
+MEDIA = base64.b64encode(bytes(range(250)) * 6).decode()
+
+
+@pytest.mark.parametrize(
+    ("type", "payload", "beside"),
+    [
+        ("MicrophoneChunk", None, {"pcm": MEDIA}),
+        ("MicrophoneChunk", {"pcm": "AAAA"}, {"pcm": MEDIA}),
+        ("MicrophoneChunk", {"chunks": [{"blob": MEDIA}]}, {}),
+        ("MicrophoneChunk", {"audio": MEDIA[:200]}, {}),
+        ("AnswerText", {"text": "Ahoy", "voice": {"pcm": MEDIA}}, {}),
+        ("NodeEvent", {"kv_pairs": [{"key": "k", "screenshot": MEDIA}]}, {}),
+        ("SendMessageRequest", {"text": f"see data:image/png;base64,{MEDIA} here"}, {}),
+        ("TurnComplete", {"debug_info": {"url": f"data:image/png;base64,{MEDIA}"}}, {}),
+    ],
+)
+def test_media_leaves_only_its_size_wherever_it_sits(type, payload, beside):
+    message = decode(type, payload, **beside)
+    kept = json.dumps(message.payload)
+    assert (message.had_media, MEDIA[40:80] in kept, "bytes" in kept) == (True, False, True)
+
+
+def test_words_and_figures_are_not_taken_for_media():
+    payload = {"voice_line": "Ahoy there. " * 200, "image_id": "a1" * 32, "path": [1.5] * 500}
+    message = decode("Bark", payload)
+    assert (message.payload, message.had_media) == (payload, False)
 
 
 def test_only_a_games_own_type_may_say_its_direction():
