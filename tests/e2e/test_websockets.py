@@ -93,12 +93,13 @@ def test_what_cannot_cross_to_tcp_closes_with_a_code_and_a_reason(rig, message, 
         daemon.server.recv()
 
 
-@pytest.mark.parametrize(("transport", "code"), [("ws-binary", 1001), ("ws-to-tcp", 1000)])
-def test_a_server_that_vanishes_in_mid_frame_gives_the_game_a_legal_close(rig, transport, code):
+@pytest.mark.parametrize(("transport", "code"), [("ws-binary", None), ("ws-to-tcp", 1000)])
+def test_a_server_that_vanishes_in_mid_frame_ends_the_games_socket_legally(rig, transport, code):
+    """Half a frame has passed to a WebSocket, so no close frame may follow it."""
     daemon = rig(transport).play(opening())
     daemon.server.socket.sendall(b"\x82\x20\0\0")
     daemon.server.socket.shutdown(socket.SHUT_RDWR)
-    assert closing_frame(daemon.game).code == code
+    assert getattr(closing_frame(daemon.game), "code", None) == code
     assert "the connection ended" in payloads(daemon.export(), "LogLocalError")[0]["message"]
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from tests.support import talk
 from tryll_capture.journal import records
+from tryll_capture.relay.guard import Guard
 from tryll_capture.relay.intake import Intake
 from tryll_capture.relay.taps.packets.decoder import CaptureDecoder
 from tryll_capture.system.clock import Clock
@@ -95,6 +96,7 @@ class Heard:
     def __init__(self, live=False):
         self.records, self.warnings = [], []
         self.offer = self.put = self.records.append
+        self.guard = Guard(Clock(), lambda: None)
         self.intake = Intake(self, Clock(), 0)
         self.recording = CaptureDecoder("the file", self.intake, self.warnings.append, live=live)
 

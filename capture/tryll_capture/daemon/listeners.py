@@ -22,6 +22,10 @@ class Listeners(NamedTuple):
         host, port, *_ = self.control.getsockname()
         return str(Endpoint("http", {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host), port))
 
+    def check_target(self, target: Endpoint) -> None:
+        if any(listener and leads_to(target, listener) for listener in self):
+            raise TryllError(f"{target} is our own listener; give the server's address")
+
 
 @contextmanager
 def listening(settings: Settings) -> Iterator[Listeners]:
@@ -30,10 +34,9 @@ def listening(settings: Settings) -> Iterator[Listeners]:
         if settings.relays:
             game = stack.enter_context(listen_socket(Endpoint.parse(settings.listen)))
         listeners = Listeners(game, stack.enter_context(_control_listener(settings)))
-        if url := settings.upstream if settings.relays else settings.connect:
-            target = Endpoint.parse(url)
-            if any(listener and leads_to(target, listener) for listener in listeners):
-                raise TryllError(f"{target} is our own listener; give the server's address")
+        target = settings.upstream if settings.relays else settings.connect
+        if target:
+            listeners.check_target(Endpoint.parse(target))
         yield listeners
 
 

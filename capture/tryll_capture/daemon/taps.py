@@ -2,17 +2,17 @@
 
 import socket
 from contextlib import AsyncExitStack
-from functools import partial
 
 import anyio
 from anyio.abc import TaskStatus
+from anyio.to_thread import run_sync
 
 from tryll_capture.daemon.controller import Controller
-from tryll_capture.daemon.launch import launched
+from tryll_capture.daemon.launch import launched_server
+from tryll_capture.daemon.listeners import Listeners
 from tryll_capture.journal.tables import Ledger
 from tryll_capture.relay.taps.feed import follow_feed
 from tryll_capture.relay.taps.relay import Relay
-from tryll_capture.relay.taps.rewrite import DiagnosticsRewriter
 from tryll_capture.settings import Settings
 from tryll_capture.system.address import Endpoint, bound
 from tryll_protocol.errors import TryllError
@@ -24,6 +24,23 @@ def check_flags(settings: Settings) -> None:
         raise TryllError("--diagnostics and --launch need a relay; use --listen and --upstream")
     if settings.sniff_filter and not settings.sniff:
         raise TryllError("--sniff-filter narrows a live capture; add --sniff loopback")
+    if settings.relays:
+        _check_pair(Endpoint.parse(settings.listen), Endpoint.parse(settings.upstream))
+    if settings.diagnostics and Endpoint.parse(settings.listen).is_http:
+        raise TryllError("--diagnostics is for Tryll; over HTTP the prompt is always recorded")
+
+
+def _check_pair(listen: Endpoint, upstream: Endpoint) -> None:
+    if listen.is_http and not upstream.is_http:
+        raise TryllError(
+            f"an http:// listener cannot relay to {upstream};"
+            " give the model server's address, as in --upstream http://127.0.0.1:11434"
+        )
+    if upstream.is_http and not listen.is_http:
+        raise TryllError(
+            f"a {listen.scheme}:// listener cannot relay to {upstream};"
+            f" add --listen http://{listen.authority}"
+        )
 
 
 def check_journal(settings: Settings, ledger: Ledger) -> None:
@@ -34,6 +51,21 @@ def check_journal(settings: Settings, ledger: Ledger) -> None:
             f"--pcap needs a new or empty journal, and {settings.journal_path} {fault};"
             " give --journal a new path"
         )
+
+
+async def set_upstream(
+    url: str, settings: Settings, listeners: Listeners, controller: Controller
+) -> None:
+    """New connections go to `url`, and open ones stay where they are. Raises TryllError."""
+    if not settings.relays:
+        raise TryllError("this daemon is no relay; start it with --listen and --upstream")
+    upstream = Endpoint.parse(url)
+    if settings.launch and upstream != controller.intake.upstream:
+        raise TryllError("this daemon runs its own server; start it without --launch")
+    _check_pair(Endpoint.parse(settings.listen), upstream)
+    await run_sync(listeners.check_target, upstream)  # it may look a name up
+    controller.intake.upstream, controller.intake.unreachable = upstream, ""
+    controller.facts["upstream"] = str(upstream)
 
 
 async def tap(
@@ -75,19 +107,17 @@ async def _relay(
         controller.intake.server_news("dropped", reason)
 
     listen = bound(Endpoint.parse(settings.listen), listener)
-    upstream = Endpoint.parse(settings.upstream)
+    upstream = controller.intake.upstream = Endpoint.parse(settings.upstream)
     controller.facts |= {"listen": str(listen), "upstream": str(upstream)}
-    rewriter = partial(DiagnosticsRewriter, schema, controller.warn)
     relay = Relay(
         listen,
-        upstream,
         controller.intake,
         allowed_origins=settings.allow_origins,
-        rewriter=rewriter if settings.diagnostics else None,
+        diagnostics=schema if settings.diagnostics else None,
     )
     async with AsyncExitStack() as stack:
         if settings.launch:
-            server = launched(settings.launch, upstream.hosts[0], upstream.port, server_exited)
+            server = launched_server(settings, server_exited)
             await stack.enter_async_context(server)
         await stack.enter_async_context(relay.serving(listener))
         task_status.started()

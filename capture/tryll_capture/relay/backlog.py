@@ -7,7 +7,8 @@ from typing import NamedTuple
 import msgspec
 import structlog
 
-from tryll_capture.journal.records import Batch, Command, Gap, Record, Traffic
+from tryll_capture.journal.records import Batch, Command, Gap, HttpBytes, Part, Record, Traffic
+from tryll_capture.relay.guard import Guard
 from tryll_capture.system.channel import LENGTH, packed
 from tryll_capture.system.clock import Clock
 
@@ -19,6 +20,8 @@ _SEAL_S = 0.12
 _RECORD_BYTES = 20
 
 log = structlog.get_logger()
+
+Droppable = Traffic | Part | HttpBytes
 
 
 class SealedBatch(NamedTuple):
@@ -38,6 +41,7 @@ class Backlog:
         self.arrival = asyncio.Event()
         self.faulty = False
         """The recorder cannot write, so a drop is its doing and not that of a burst."""
+        self.guard = Guard(clock, self._seal_soon)
         self._clock = clock
         self._batch_bytes = batch_bytes
         self._capacity = capacity
@@ -58,24 +62,27 @@ class Backlog:
         """Dropping goes on until there is some, so that one overflow is one gap."""
         return self.size < self._capacity * 7 // 8
 
-    def offer(self, traffic: Traffic) -> None:
-        size = sum(map(len, traffic.bodies)) + _RECORD_BYTES
+    def offer(self, record: Droppable) -> None:
+        content = sum(map(len, record.bodies)) if isinstance(record, Traffic) else len(record.data)
+        size = content + _RECORD_BYTES
         if self._gap is None and self.size + size <= self._capacity:
-            self._append(traffic, size)
+            self._append(record, size)
         elif self._gap is None:
             reason = "journal_error" if self.faulty else "overflow"
-            self._gap = Gap(0, traffic.at, reason, len(traffic.bodies))
+            self._gap = Gap(0, record.at, reason, _messages_in(record))
             log.warning("the queue is full: messages are forwarded but not recorded", why=reason)
         else:
-            self._gap.missed = (self._gap.missed or 0) + len(traffic.bodies)
+            self._gap.missed = (self._gap.missed or 0) + _messages_in(record)
 
     def put(self, record: Record) -> None:
         """Unlike traffic, it is never dropped."""
+        self.guard.catch_up()
         self._end_gap()
         self._append(record, _RECORD_BYTES)
 
     def seal(self, command: Command | None = None) -> int:
         """Close the open batch, even if it is empty, and give its number."""
+        self.guard.catch_up()
         if command:
             self._end_gap()
         if self._timer:
@@ -90,6 +97,7 @@ class Backlog:
         return self.sealed
 
     def seal_if_open(self) -> int:
+        self.guard.catch_up()
         return self.seal() if self._records else self.sealed
 
     def committed(self, number: int) -> None:
@@ -102,11 +110,11 @@ class Backlog:
         """Put a gap in place of the traffic that keeps making the recorder raise."""
         old = self.batches[0]
         batch = msgspec.msgpack.decode(old.data[LENGTH.size :], type=Batch)
-        lost = sum(len(record.bodies) for record in batch.records if isinstance(record, Traffic))
+        kept = [record for record in batch.records if not isinstance(record, Droppable)]
+        lost = sum(map(_messages_in, batch.records))
         if entirely:
             batch.records = [Gap(0, batch.at, "journal_error", old.missed + lost)]
-        elif lost:
-            kept = [record for record in batch.records if not isinstance(record, Traffic)]
+        elif len(kept) < len(batch.records):
             batch.records = [*kept, Gap(0, batch.at, "journal_error", lost)]
         self.batches[0] = new = SealedBatch(old.number, packed(batch), old.missed + lost)
         self.size += len(new.data) - len(old.data)
@@ -118,10 +126,23 @@ class Backlog:
         if self._unsealed >= self._batch_bytes:
             self.seal()
         elif self._timer is None:
-            self._timer = asyncio.get_running_loop().call_later(_SEAL_S, self.seal)
+            self._seal_soon()
+
+    def _seal_soon(self) -> None:
+        if self._timer is None:
+            self._timer = asyncio.get_running_loop().call_later(_SEAL_S, self._seal_on_time)
+
+    def _seal_on_time(self) -> None:
+        self.seal_if_open()
+        self._timer = None
 
     def _end_gap(self) -> None:
         if gap := self._gap:
             self._gap = None
             self._missed += gap.missed or 0
             self._append(gap, _RECORD_BYTES)
+
+
+def _messages_in(record: Record) -> int:
+    """A read of HTTP counts as one. A message in parts is counted with its end."""
+    return len(record.bodies) if isinstance(record, Traffic) else isinstance(record, HttpBytes)

@@ -1,21 +1,42 @@
 """Where taps hand in what they hear. It gives each message its epoch, time and place in line.
 
-Nothing here blocks or touches a disk. An `at`, in Unix microseconds, is for a tap that knows
-better than our clock when something happened.
+Nothing here blocks or touches a disk. A tap that forwards calls a connection's methods only
+through the guard. An `at`, in Unix microseconds, is for a tap that knows better than our clock when
+something happened.
 """
+
+import asyncio
+from typing import Literal
 
 import structlog
 
-from tryll_capture.journal.records import Broken, Closed, Forced, Gap, Opened, ServerNews, Traffic
+from tryll_capture.journal.records import (
+    Broken,
+    Closed,
+    Forced,
+    Gap,
+    HttpBytes,
+    HttpClosed,
+    Opened,
+    Part,
+    ServerNews,
+    Traffic,
+)
 from tryll_capture.relay.backlog import Backlog
+from tryll_capture.system.address import Endpoint
 from tryll_capture.system.clock import Clock
 from tryll_protocol.agent_log.envelope import connection_state
 from tryll_protocol.schema.model import Direction
 from tryll_protocol.wire.codec import MAX_MESSAGE
 
+SENDERS = {"out": "the game", "in": "the server", None: "the feed"}
+
 _MAX_HELD_BYTES = 2 * 1024 * 1024
+_MAX_WARNINGS = 20
 _RECORD_BYTES = 200
-_SENDERS = {"out": "the game", "in": "the server", None: "the feed"}
+_ANSWERED_LATE = "from the server: an answer came long after the game had closed; it is not kept"
+
+_Held = Opened | Traffic | Part | Broken | Gap
 
 log = structlog.get_logger()
 
@@ -23,19 +44,42 @@ log = structlog.get_logger()
 class Intake:
     def __init__(self, backlog: Backlog, clock: Clock, last_epoch: int) -> None:
         self.backlog = backlog
+        self.guard = backlog.guard
         self.clock = clock
-        self.live: set[Connection] = set()
+        self.live: set[Connection | HttpConnection] = set()
         self.is_closed = False
         self.probes = 0
         self.sessions = 0
+        self.warnings: list[str] = []
         self.unreachable = ""
         """Why the server could not be reached, until it can be."""
+        self.upstream: Endpoint | None = None
+        """Where a relay takes its next connection."""
+        self.relayed: set[asyncio.Task[None]] = set()
+        """A task for each connection that a relay has accepted, recorded or not."""
+        self.http_epoch = 0
+        self.http_connections = 0
         self._last_epoch = last_epoch
         self._last_at = 0
 
+    @property
+    def sockets(self) -> int:
+        """The game's open connections."""
+        return len(self.relayed if self.is_closed else self.live)
+
+    async def idle(self) -> None:
+        """Returns once no connection is being relayed."""
+        while self.relayed:
+            await asyncio.wait(self.relayed)
+
+    def warn(self, warning: str) -> None:
+        """Into the log and `status`, once."""
+        if warning not in self.warnings and len(self.warnings) < _MAX_WARNINGS:
+            self.warnings.append(warning)
+            log.warning(warning)
+
     def connection(self, at: int | None = None) -> "Connection":
-        self.unreachable = ""
-        return Connection(self, self.time(at))
+        return Connection(self, Opened(0, self.time(at)))
 
     def failed(self, reason: str) -> None:
         """The server could not be reached. Only the first of a series is recorded."""
@@ -50,20 +94,31 @@ class Intake:
     def gap(self, reason: str, missed: int | None = None, at: int | None = None) -> None:
         self.backlog.put(Gap(0, self.time(at), reason, missed))
 
+    def recording_failed(self, epoch: int, error: Exception) -> None:
+        """Only the error's type is told, since its text may quote a conversation."""
+        self.warn(f"some traffic was forwarded but not recorded: a fault ({type(error).__name__})")
+        self.backlog.put(Gap(epoch, self.time(), "journal_error"))
+
     def close_all(self, reason: str) -> None:
-        """For good: what a dying socket still delivers opens nothing."""
+        """For good: what is forwarded from now on is not recorded."""
+        self.guard.catch_up()
         self.is_closed = True
-        for connection in sorted(self.live, key=lambda connection: connection.epoch):
+        connections = [each for each in self.live if isinstance(each, Connection)]
+        for connection in sorted(connections, key=lambda connection: connection.epoch):
             connection.closed(reason)
+        self.live.clear()
+        if self.http_epoch:
+            self.backlog.put(Closed(self.http_epoch, self.time(), reason))
+            self.http_epoch = 0
 
     def next_epoch(self) -> int:
         self._last_epoch += 1
         self.sessions += 1
         return self._last_epoch
 
-    def time(self, at: int | None) -> int:
+    def time(self, at: int | None = None) -> int:
         if at is None:
-            return self.clock.now()
+            return self.guard.job_time or self.clock.now()
         self._last_at = max(self._last_at, at - 1000 * self.clock.skew_ms())
         return self._last_at
 
@@ -71,28 +126,41 @@ class Intake:
 class Connection:
     """Until its client speaks it may be a launcher's probe, and what it hears is held back."""
 
-    def __init__(self, intake: Intake, at: int) -> None:
+    def __init__(self, intake: Intake, opened: Opened) -> None:
         self.epoch = 0
         self._intake = intake
-        self._now, self._offer = intake.clock.now, intake.backlog.offer
         self._live = False
-        self._held: list[Opened | Traffic | Broken | Gap] = [Opened(0, at)]
+        self._held: list[_Held] = [opened]
         self._held_bytes = 0
 
     def heard(
-        self, dir: Direction | None, bodies: list[bytes], text: bool = False, at: int | None = None
+        self,
+        dir: Direction | None,
+        bodies: list[bytes],
+        text: bool = False,
+        at: int | None = None,
+        begun: int = 0,
     ) -> None:
-        """Whole messages. With no `dir`, as on a feed, their types will tell."""
-        at = self._now() if at is None else self._intake.time(at)
-        traffic = Traffic(self.epoch, at, dir, text, bodies)
+        """Whole messages, but for the `begun` bytes of the first that were heard as parts.
+
+        With no `dir`, as on a feed, their types will tell.
+        """
+        traffic = Traffic(self.epoch, self._intake.time(at), dir, text, bodies, begun)
         if self._live:
-            self._offer(traffic)
+            self._intake.backlog.offer(traffic)
         else:
             self._hold(traffic, dir, sum(map(len, bodies)))
 
+    def heard_part(self, dir: Direction | None, offset: int, data: bytes) -> None:
+        self._hold(Part(self.epoch, self._intake.time(), dir, offset, data), dir, len(data))
+
+    def failed(self, error: Exception) -> None:
+        self.open()
+        self._intake.recording_failed(self.epoch, error)
+
     def broken(self, dir: Direction | None, problem: str, at: int | None = None) -> None:
         """`problem` must not quote the bytes."""
-        explanation = f"from {_SENDERS[dir]}: {problem}"
+        explanation = f"from {SENDERS[dir]}: {problem}"
         self._hold(Broken(self.epoch, self._intake.time(at), explanation), dir)
 
     def too_large(self, dir: Direction | None) -> None:
@@ -105,7 +173,7 @@ class Connection:
     def forced_diagnostics(self) -> None:
         self.open()
         if self._live:
-            self._intake.backlog.put(Forced(self.epoch, self._intake.clock.now()))
+            self._intake.backlog.put(Forced(self.epoch, self._intake.time()))
 
     def open(self) -> None:
         """It is no probe: give it an epoch, and record what was held back."""
@@ -132,9 +200,11 @@ class Connection:
             intake.probes += 1
             self._held = []
 
-    def _hold(self, record: Traffic | Broken | Gap, dir: Direction | None, size: int = 0) -> None:
+    def _hold(self, record: _Held, dir: Direction | None, size: int = 0) -> None:
         if self._live:
             self._pass_on(record)
+            return
+        if self._intake.is_closed:
             return
         self._held = self._held or [Opened(self.epoch, record.at)]
         self._held.append(record)
@@ -142,8 +212,55 @@ class Connection:
         if self.epoch or dir != "in" or self._held_bytes > _MAX_HELD_BYTES:
             self.open()
 
-    def _pass_on(self, record: Opened | Traffic | Broken | Gap) -> None:
-        if isinstance(record, Traffic):
-            self._offer(record)
+    def _pass_on(self, record: _Held) -> None:
+        if isinstance(record, Traffic | Part):
+            self._intake.backlog.offer(record)
         else:
             self._intake.backlog.put(record)
+
+
+class HttpConnection:
+    """One socket's raw bytes. A run's HTTP connections share an epoch."""
+
+    def __init__(self, intake: Intake) -> None:
+        self._intake = intake
+        self._number = 0
+        """0 until the game has sent something."""
+        self._offsets = {"out": 0, "in": 0}
+        self._said_lost = False
+
+    def heard(self, dir: Direction, data: bytes, *, starts_request: bool = False) -> None:
+        intake = self._intake
+        if intake.is_closed:
+            return
+        if not self._number:
+            self._open()
+        offset = self._offsets[dir]
+        self._offsets[dir] += len(data)
+        epoch, at = intake.http_epoch, intake.time()
+        if self in intake.live:
+            record = HttpBytes(epoch, at, self._number, dir, offset, data, starts_request)
+            intake.backlog.offer(record)
+        elif dir == "in" and not self._said_lost:  # to a half-closed game, after a long silence
+            self._said_lost = True
+            intake.backlog.put(Broken(epoch, at, _ANSWERED_LATE))
+
+    def closed(self, by: Literal["game", "server", "relay"], reason: str) -> None:
+        intake = self._intake
+        if self in intake.live:
+            intake.live.remove(self)
+            closed = HttpClosed(intake.http_epoch, intake.time(), self._number, by, reason)
+            intake.backlog.put(closed)
+
+    def failed(self, error: Exception) -> None:
+        self._intake.recording_failed(self._intake.http_epoch, error)
+
+    def _open(self) -> None:
+        intake = self._intake
+        if not intake.http_epoch:
+            intake.http_epoch = intake.next_epoch()
+            intake.backlog.put(Opened(intake.http_epoch, intake.time()))
+            log.info("connected", epoch=intake.http_epoch)
+        intake.http_connections += 1
+        self._number = intake.http_connections
+        intake.live.add(self)

@@ -6,6 +6,7 @@ import os
 import socket
 import sys
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from typing import Self
 from urllib.parse import unquote, urlsplit
 
@@ -14,7 +15,7 @@ from msgspec.structs import replace
 
 from tryll_protocol.errors import TryllError
 
-_DEFAULT_PORTS = {"ws": 80, "wss": 443}
+_DEFAULT_PORTS = {"http": 80, "https": 443, "ws": 80, "wss": 443}
 
 
 class Endpoint(Struct, frozen=True):
@@ -26,7 +27,7 @@ class Endpoint(Struct, frozen=True):
     credentials: tuple[str, str] | None = None
 
     @classmethod
-    def parse(cls, url: str, schemes: tuple[str, ...] = ("tcp", "ws", "wss")) -> Self:
+    def parse(cls, url: str, schemes: tuple[str, ...] = ("tcp", *_DEFAULT_PORTS)) -> Self:
         """The error never repeats the URL, which may hold a password."""
         cure = f"write it as {' or '.join(f'{scheme}://HOST:PORT' for scheme in schemes)}"
         try:
@@ -47,6 +48,20 @@ class Endpoint(Struct, frozen=True):
     @property
     def authority(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+    @property
+    def is_secure(self) -> bool:
+        return self.scheme in ("https", "wss")
+
+    @property
+    def is_http(self) -> bool:
+        return self.scheme in ("http", "https")
+
+    @property
+    def host_header(self) -> str:
+        """As clients write it: in ASCII, and without the scheme's own port."""
+        authority = replace(self, host=self.host.encode("idna").decode()).authority
+        return authority.removesuffix(f":{_DEFAULT_PORTS.get(self.scheme)}")
 
     @property
     def hosts(self) -> tuple[str, ...]:
@@ -111,14 +126,29 @@ def leads_to(endpoint: Endpoint, listener: socket.socket) -> bool:
 
 
 def admits(origins: Iterable[str], allowed: Collection[str], listen: Endpoint) -> bool:
-    """Whether a WebSocket client with these `Origin` headers may connect.
+    """Whether a client with these `Origin` headers may connect.
 
-    Some game libraries name the address that they dial, from which no page is ever served.
+    Some game libraries name the address that they dial, and Unreal's does so without the port.
     """
-    hosts = (listen.authority, f"localhost:{listen.port}", f"127.0.0.1:{listen.port}")
-    own = [f"{scheme}://{host}" for scheme in ("http", "ws") for host in hosts]
-    welcome = {origin.lower().rstrip("/") for origin in (*allowed, *own, listen.host)}
+    hosts = (listen.host, "localhost", "127.0.0.1", "::1")
+    authorities = [replace(listen, host=host).authority for host in hosts]
+    own = [*authorities, *(authority.rpartition(":")[0] for authority in authorities)]
+    spellings = [f"{scheme}{name}" for scheme in ("", "http://", "ws://") for name in own]
+    welcome = {origin.lower().rstrip("/") for origin in (*allowed, *spellings)}
     return "*" in welcome or all(origin.lower() in welcome for origin in origins)
+
+
+def is_our_host(header: str, allowed: Collection[str], listen: Endpoint) -> bool:
+    """Whether a `Host` header names this machine.
+
+    A web page that points its own name at our address (DNS rebinding) sends that name.
+    """
+    host = _host_in(f"//{header}")
+    with suppress(ValueError):
+        return host == listen.host or not ipaddress.ip_address(host).is_global
+    machine = socket.gethostname().lower()
+    names = {"localhost", machine, f"{machine}.local", *map(_host_in, allowed)}
+    return bool(host) and (host in names or host.endswith(".localhost"))
 
 
 def explain(error: BaseException) -> str:
@@ -132,6 +162,13 @@ def explain(error: BaseException) -> str:
     if type(error) is OSError and error.errno and sys.platform != "win32":
         return os.strerror(error.errno)
     return getattr(error, "strerror", None) or str(error) or type(error).__name__
+
+
+def _host_in(url: str) -> str:
+    try:
+        return urlsplit(url).hostname or ""
+    except ValueError:
+        return ""
 
 
 def _is_ours(host: str, family: socket.AddressFamily) -> bool:

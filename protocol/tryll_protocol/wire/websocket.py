@@ -1,18 +1,27 @@
 """Finding the messages in one direction of a WebSocket (RFC 6455), without altering its bytes.
 
-A relay passes frames on as they came and only listens in. websockets' own parser is made to
-end a connection, and would have us unmask, copy and mask every frame again.
+A relay passes bytes on as they come and only listens in. websockets' own parser is made to end
+a connection, and wants each frame whole.
+
+The splitter is between frames, inside a header or control frame (`_held`), or inside a data
+frame's payload (`_left` bytes remain). Across these, `_op` is the message that is open, or 0.
+It holds at most 131 bytes of a frame and `limit` bytes of a message, and the work that a chunk
+causes is bounded by the chunk and `part_size`.
 """
 
 import struct
+import zlib
 from collections.abc import Callable
 from enum import IntEnum
 from typing import NamedTuple
 
 from tryll_protocol.wire.codec import MAX_MESSAGE
 
-_FINAL, _RESERVED, _OPCODE, _MASKED, _LENGTH = 0x80, 0x70, 0x0F, 0x80, 0x7F
+_FINAL, _COMPRESSED, _RESERVED, _OPCODE = 0x80, 0x40, 0x70, 0x0F
+_MASKED, _LENGTH = 0x80, 0x7F
 _LONG_LENGTHS = {126: struct.Struct(">H"), 127: struct.Struct(">Q")}
+_DEFLATE_TAIL = b"\x00\x00\xff\xff"
+"""RFC 7692 leaves it off the end of each compressed message."""
 
 
 class Op(IntEnum):
@@ -22,107 +31,169 @@ class Op(IntEnum):
     PING = 9
     PONG = 10
     OVERSIZE = 16
-    """Not on the wire: it stands for a message that was too large to keep."""
+    """Not on the wire: the open message is too large to keep, and no more of it is given."""
+    PART = 17
+    """Not on the wire: some of a message, whose last bytes come as TEXT or BINARY."""
 
 
-_KNOWN = frozenset({0, *Op})
+_DATA = frozenset({1, 2})
+_CONTROL = frozenset({8, 9, 10})
 
 
 class Piece(NamedTuple):
-    """A whole message, or a control frame."""
+    """A message or a control frame."""
 
     op: int
     body: bytes
-    span: tuple[int, int] | None = None
-    """Where its frame is in the bytes to pass on, unless it came in fragments."""
+    end: int = 0
+    """Where it ends in the chunk that completed it."""
+
+
+def xor_mask(data: bytes, mask: bytes) -> bytes:
+    size = len(data)
+    repeated = (mask * (size // 4 + 1))[:size]
+    return (int.from_bytes(data) ^ int.from_bytes(repeated)).to_bytes(size)
 
 
 class WebSocketSplitter:
-    """Holds at most one unfinished frame and one unfinished message, each within the limit.
+    """After an illegal frame there is no next one: `fault` says so, and later bytes are ignored."""
 
-    After an illegal frame there is no next one to find: `fault` says so, and later bytes are
-    only passed on.
-    """
+    def __init__(
+        self,
+        unmask: Callable[[bytes, bytes], bytes] = xor_mask,
+        limit: int = MAX_MESSAGE,
+        *,
+        deflate: bool = False,
+        masked: bool | None = None,
+        part_size: int | None = None,
+    ) -> None:
+        """`deflate` says that permessage-deflate was agreed. `masked` demands or forbids masks.
 
-    def __init__(self, unmask: Callable[[bytes, bytes], bytes], limit: int = MAX_MESSAGE) -> None:
+        With a `part_size`, a longer message is given in parts, so that it is never copied whole.
+        """
         self.fault = ""
         self._unmask = unmask
         self._limit = limit
-        self._held = bytearray()
-        self._needed = 0
-        self._passing = 0
+        self._masked = masked
+        self._part_size = limit if part_size is None else part_size
+        self._inflater = zlib.decompressobj(-zlib.MAX_WBITS) if deflate else None
+        self._held = b""
+        self._left = 0
+        self._mask = b""
+        self._final = False
         self._op = 0
-        self._fragments = bytearray()
+        self._compressed = False
+        self._size = 0
+        self._body = bytearray()
 
     @property
     def between_frames(self) -> bool:
-        """Whether a frame may follow the bytes that have been passed on."""
-        return not (self._passing or self.fault)
+        """Whether a new frame may follow the bytes so far."""
+        return not (self._held or self._left or self.fault)
 
     @property
     def unfinished(self) -> int:
         """The size of what has come of a message whose end has not."""
-        return len(self._held) + len(self._fragments)
+        return len(self._held) + self._size
 
-    def feed(self, chunk: bytes) -> tuple[bytes, list[Piece]]:
-        """The bytes to pass on, which stop at the end of a frame, and what they complete."""
-        if self.fault:
-            return chunk, []
-        if self._held:
-            self._held += chunk
-            if len(self._held) < self._needed:
-                return b"", []
-            chunk, self._held = bytes(self._held), bytearray()
+    def feed(self, chunk: bytes) -> list[Piece]:
+        """What `chunk` completes."""
         pieces: list[Piece] = []
-        start, size = self._passing, len(chunk)
-        while start < size and not self.fault:
-            end = self._frame(chunk, start, pieces)
-            if end < 0:
-                self._held += memoryview(chunk)[start:]
-                self._needed, self._passing = -end - start, 0
-                return chunk[:start], pieces
-            start = end
-        self._passing = max(0, start - size)
-        return chunk, pieces
+        shift = len(self._held)
+        data, self._held = self._held + chunk, b""
+        at = 0
+        while at < len(data) and not self.fault:
+            read = self._payload if self._left else self._frame
+            at = read(data, at, pieces)
+        if shift:
+            return [piece._replace(end=piece.end - shift) for piece in pieces]
+        return pieces
 
     def _frame(self, data: bytes, start: int, pieces: list[Piece]) -> int:
-        """Where the frame ends. Negated, how far the data must reach before it can be read."""
+        """Read the frame at `start` as far as it has come, and say where reading goes on."""
         at = start + 2
         if at > len(data):
-            return -at
-        head, length, masked = data[start], data[start + 1] & _LENGTH, data[start + 1] & _MASKED
-        if length > 125:
-            layout = _LONG_LENGTHS[length]
-            if at + layout.size > len(data):
-                return -(at + layout.size)
+            return self._hold(data, start)
+        first, second = data[start], data[start + 1]
+        self.fault = self._fault_in(first, second)
+        if self.fault:
+            return start
+        op, length = first & _OPCODE, second & _LENGTH
+        layout = _LONG_LENGTHS.get(length)
+        mask_at = at + layout.size if layout else at
+        body_at = mask_at + 4 if second & _MASKED else mask_at
+        if body_at + (length if op in _CONTROL else 0) > len(data):
+            return self._hold(data, start)
+        if layout:
             (length,) = layout.unpack_from(data, at)
-            at += layout.size
-        op, final = head & _OPCODE, head & _FINAL
-        first = at + 4 if masked else at
-        end = first + length
-        control = op >= Op.CLOSE
-        illegal = (length > 125 or not final) if control else bool(op) == bool(self._op)
-        if illegal or head & _RESERVED or op not in _KNOWN:
-            self.fault = f"a WebSocket frame that begins with 0x{head:02x} is illegal here"
-        elif not control and (
-            self._op == Op.OVERSIZE or len(self._fragments) + length > self._limit
-        ):
-            if self._op != Op.OVERSIZE:
-                pieces.append(Piece(Op.OVERSIZE, b""))
-            self._op, self._fragments = 0 if final else Op.OVERSIZE, bytearray()
-        elif end > len(data):
-            return -end
+        mask, end = data[mask_at:body_at], body_at + length
+        stands_alone = first == _FINAL | op and op in _DATA
+        if op in _CONTROL or (stands_alone and end <= len(data) and length <= self._part_size):
+            body = data[body_at:end]
+            pieces.append(Piece(op, self._unmask(body, mask) if mask else body, end))
+            return end
+        if op:
+            self._op, self._compressed = op, bool(first & _COMPRESSED)
+        self._left, self._mask, self._final = length, mask, bool(first & _FINAL)
+        return self._payload(data, body_at, pieces)
+
+    def _fault_in(self, first: int, second: int) -> str:
+        op, reserved = first & _OPCODE, first & _RESERVED
+        if op in _CONTROL:
+            legal = first == _FINAL | op and second & _LENGTH not in _LONG_LENGTHS
+        elif op in _DATA:
+            inflates = reserved == _COMPRESSED and self._inflater is not None
+            legal = not self._op and (inflates or not reserved)
         else:
-            body = self._unmask(data[first:end], data[at:first]) if masked else data[first:end]
-            if op and final:
-                pieces.append(Piece(op, body, (start, end)))
-            else:
-                self._fragment(op, body, bool(final), pieces)
+            legal = op == 0 and bool(self._op) and not reserved
+        if not legal:
+            return f"a WebSocket frame that begins with 0x{first:02x} is illegal here"
+        if self._masked is not None and bool(second & _MASKED) != self._masked:
+            return f"a WebSocket frame {'without' if self._masked else 'with'} a mask is illegal"
+        return ""
+
+    def _hold(self, data: bytes, start: int) -> int:
+        self._held = data[start:]
+        return len(data)
+
+    def _payload(self, data: bytes, start: int, pieces: list[Piece]) -> int:
+        body = data[start : start + self._left]
+        end = start + len(body)
+        self._left -= len(body)
+        ends_message = self._final and not self._left
+        if self._mask:
+            body = self._unmask(body, self._mask)
+            turn = len(body) % 4
+            self._mask = self._mask[turn:] + self._mask[:turn]
+        if self._compressed:
+            body = self._inflate(body + _DEFLATE_TAIL if ends_message else body)
+        if not self.fault:
+            self._gather(body, end, ends_message, pieces)
         return end
 
-    def _fragment(self, op: int, body: bytes, final: bool, pieces: list[Piece]) -> None:
-        self._op = op or self._op
-        self._fragments += body
-        if final:
-            pieces.append(Piece(self._op, bytes(self._fragments)))
-            self._op, self._fragments = 0, bytearray()
+    def _inflate(self, data: bytes) -> bytes:
+        assert self._inflater
+        try:
+            body = self._inflater.decompress(data, self._limit - self._size + 1)
+        except zlib.error:
+            self.fault = "a compressed WebSocket message is damaged"
+            return b""
+        if self._size + len(body) > self._limit:  # later messages may refer to the rest of it
+            self.fault = f"a compressed WebSocket message is over {self._limit:,} bytes"
+        elif self._inflater.eof and data.endswith(_DEFLATE_TAIL):  # its sender began afresh
+            self._inflater = zlib.decompressobj(-zlib.MAX_WBITS)
+        return body
+
+    def _gather(self, body: bytes, end: int, ends_message: bool, pieces: list[Piece]) -> None:
+        fitted = self._size <= self._limit
+        self._size += len(body)
+        if self._size <= self._limit:
+            self._body += body
+            if ends_message or len(self._body) > self._part_size:
+                pieces.append(Piece(self._op if ends_message else Op.PART, bytes(self._body), end))
+                self._body.clear()
+        elif fitted:
+            pieces.append(Piece(Op.OVERSIZE, b"", end))
+            self._body.clear()
+        if ends_message:
+            self._op = self._size = 0

@@ -3,21 +3,19 @@ from itertools import pairwise
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from websockets.extensions.permessage_deflate import PerMessageDeflate
 from websockets.frames import Frame, Opcode
-from websockets.utils import apply_mask
 
 from tryll_protocol.wire.websocket import Op, WebSocketSplitter
 
 LIMIT = 300
 
 
-def split(wire, cuts=()):
-    splitter, passed, found = WebSocketSplitter(apply_mask, LIMIT), b"", []
+def split(wire, cuts=(), **options):
+    splitter, found = WebSocketSplitter(limit=LIMIT, **options), []
     for start, end in pairwise([0, *sorted(cut % (len(wire) + 1) for cut in cuts), len(wire)]):
-        whole, pieces = splitter.feed(wire[start:end])
-        passed += whole
-        found += [(piece.op, piece.body) for piece in pieces]
-    return splitter, passed, found
+        found += [(piece.op, piece.body) for piece in splitter.feed(wire[start:end])]
+    return splitter, found
 
 
 messages = st.tuples(
@@ -29,7 +27,7 @@ messages = st.tuples(
 
 
 @given(st.lists(messages, max_size=5), st.booleans(), st.lists(st.integers(0), max_size=8))
-def test_any_chunking_passes_every_byte_and_gives_the_same_messages(messages, mask, cuts):
+def test_any_chunking_gives_the_same_messages(messages, mask, cuts):
     wire, expected, pings = b"", [], 0
     for op, parts in messages:
         for index, part in enumerate(parts):
@@ -39,30 +37,51 @@ def test_any_chunking_passes_every_byte_and_gives_the_same_messages(messages, ma
             pings += 1
         body = b"".join(parts)
         expected.append((op, body) if len(body) <= LIMIT else (Op.OVERSIZE, b""))
-    splitter, passed, found = split(wire, cuts)
-    assert (passed, splitter.fault, splitter.between_frames) == (wire, "", True)
+    splitter, found = split(wire, cuts)
+    assert (splitter.fault, splitter.between_frames, splitter.unfinished) == ("", True, 0)
     assert [piece for piece in found if piece[0] != Op.PING] == expected
     assert found.count((Op.PING, b"hi")) == pings
 
 
 @given(st.binary(max_size=200), st.lists(st.integers(0), max_size=4))
-def test_any_bytes_are_passed_on_in_order_or_held_within_the_limit(wire, cuts):
-    splitter, passed, found = split(wire, cuts)
-    assert wire.startswith(passed)
-    assert len(wire) - len(passed) <= splitter.unfinished
-    assert found == split(wire)[2]
+def test_any_bytes_give_the_same_pieces_in_any_chunking(wire, cuts):
+    assert split(wire, cuts)[1] == split(wire)[1]
 
 
-def test_half_a_frame_is_held_back_so_that_a_close_can_still_follow():
+@given(st.binary(min_size=60, max_size=LIMIT), st.lists(st.integers(0), max_size=8))
+def test_the_parts_of_a_long_message_add_up_to_it(body, cuts):
+    _, found = split(Frame(Opcode.TEXT, body).serialize(mask=True), cuts, part_size=50)
+    assert [op for op, _ in found] == [Op.PART] * (len(found) - 1) + [Op.TEXT]
+    assert b"".join(part for _, part in found) == body
+
+
+def compressed(bodies, *, afresh=False):
+    deflate = [PerMessageDeflate(afresh, afresh, 15, 15)]
+    return b"".join(Frame(Opcode.TEXT, b).serialize(mask=True, extensions=deflate) for b in bodies)
+
+
+@given(st.booleans(), st.lists(st.integers(0), max_size=8))
+def test_compressed_messages_are_inflated(afresh, cuts):
+    bodies = [b"the tide turns at dawn" * 3, b"", b"the tide turns at dusk"]
+    _, found = split(compressed(bodies, afresh=afresh), cuts, deflate=True)
+    assert found == [(Op.TEXT, body) for body in bodies]
+
+
+def test_a_compressed_message_cannot_expand_past_the_limit():
+    splitter, found = split(compressed([bytes(10**6)]), deflate=True)
+    assert (found, splitter.fault) == ([], "a compressed WebSocket message is over 300 bytes")
+
+
+def test_no_frame_may_follow_half_a_frame():
     wire = Frame(Opcode.BINARY, b"whole").serialize(mask=False)
-    splitter, passed, _ = split(wire + wire[:4])
-    assert (passed, splitter.unfinished, splitter.between_frames) == (wire, 4, True)
+    splitter, _ = split(wire + wire[:4])
+    assert (splitter.unfinished, splitter.between_frames) == (2, False)
 
 
 @pytest.mark.parametrize(
-    "wire", [b"\xc2\x00", b"\x83\x00", b"\x80\x00", b"\x09\x00", b"\x02\x00\x82\x00"]
+    "wire",
+    [b"\xc2\x00", b"\x83\x00", b"\x80\x00", b"\x09\x00", b"\x02\x00\x82\x00", b"\x82\x80mask"],
 )
-def test_after_an_illegal_frame_bytes_are_only_passed_on(wire):
-    splitter, passed, found = split(wire + b"\x82\x01x")
-    assert (passed, found) == (wire + b"\x82\x01x", [])
-    assert "illegal" in splitter.fault
+def test_after_an_illegal_frame_nothing_is_found(wire):
+    splitter, found = split(wire + b"\x82\x01x", masked=False)
+    assert (found, "illegal" in splitter.fault) == ([], True)

@@ -1,65 +1,89 @@
-"""One socket of a tap. What it reads goes to its peer first, and to the intake second."""
+"""One socket of a tap. What it reads goes to its peer at once, and to the intake later.
+
+    new ──connection_made──> made ──start──> joined ──eof_received──> half-closed
+                               └──────────────┴──────connection_lost──────┴──> gone
+
+Invariants:
+
+- Until it is joined it forwards nothing. Bytes, an end of input or a loss that come early are
+  kept, with reading paused, and `start` plays them back.
+- It buffers no more than its transport does: while a peer cannot write, its source does not read.
+- Whatever it tells the intake goes through `record`, and so through the guard.
+- An ending is mirrored: a close as a close, a half-close as a half-close, a reset as a reset.
+- The first cause of an ending is the one that is recorded, once both ends are gone or a
+  half-closed connection has fallen silent.
+"""
 
 import asyncio
 import socket
-import ssl
 import struct
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
-from typing import TypeVar, cast
+from functools import partial
+from typing import Any, ClassVar, Generic, TypeVar, cast
 
-from tryll_capture.relay.intake import Connection
+from tryll_capture.relay.guard import Guard, Recorded
+from tryll_capture.relay.intake import SENDERS, Connection
 from tryll_capture.relay.taps.rewrite import DiagnosticsRewriter
-from tryll_capture.system.address import Endpoint, explain
+from tryll_capture.system.address import explain
 from tryll_protocol.schema.model import Direction
 
-DIAL_S = 10.0
-
-_HALF_CLOSED_S = {"out": 3.0, "in": 1.0, None: 0.0}
-"""By the direction that has ended. After the game's, an answer may still be on its way."""
-_NAMES = {"out": "the game", "in": "the server", None: "the feed"}
 _RESET_ON_CLOSE = struct.pack("hh" if sys.platform == "win32" else "ii", 1, 0)
 # Every read is dealt with before the next begins, so one buffer serves all connections.
 _BUFFER = memoryview(bytearray(64 * 1024))
 
+C = TypeVar("C", bound=Recorded)
 
-class End(asyncio.BufferedProtocol):
-    """It reads nothing of the conversation until it is joined."""
+
+class End(asyncio.BufferedProtocol, Generic[C]):
+    """As it stands, it is a plain stream of bytes. `C` is what it is recorded as."""
+
+    HALF_CLOSED_S: ClassVar = {"out": 3.0, "in": 1.0, None: 0.0}
+    """By the direction that has ended. After the game's, an answer may still be on its way."""
 
     transport: asyncio.Transport
-    connection: Connection
+    connection: C
     dir: Direction | None
+    guard: Guard
 
     def __init__(self) -> None:
-        self.peer: End | None = None
-        self.rewriter: DiagnosticsRewriter | None = None
+        self.peer: End[C] | None = None
         self.joined = False
-        self.made = asyncio.Event()
         self.gone = asyncio.Event()
+        self.ended_by: Direction | None = None
+        self.reason = ""
+        self.eof = False
         self._early = b""
         self._error: Exception | None = None
-        self._eof = False
-        self._reason = ""
+        self._finished = False
+        self._sent_eof = False
         self._quiet: asyncio.TimerHandle | None = None
 
-    def join(self, peer: "End | None", connection: Connection, dir: Direction | None) -> None:
+    def join(
+        self, peer: "End[C] | None", dir: Direction | None, connection: C, guard: Guard
+    ) -> None:
         """`dir` is the way that what this end reads is going."""
-        self.peer, self.connection, self.dir = peer, connection, dir
+        self.peer, self.dir, self.connection, self.guard = peer, dir, connection, guard
 
     def start(self) -> None:
         """Once both ends are joined: catch up with what happened while they were not."""
         self.joined = True
-        if not self.transport.is_closing():
-            self.transport.resume_reading()
-        if early := self._early:
-            self._early = b""
+        self.resume_reading()
+        early, self._early = self._early, b""
+        if early:
             self.received(early)
         if self.gone.is_set():
             self.connection_lost(self._error)
-        elif self._eof:
+        elif self.eof:
             self.eof_received()
+
+    def release(self) -> None:
+        """Close, and break the cycle with the peer so that no garbage collection has to."""
+        if self._quiet:
+            self._quiet.cancel()
+        self.joined, self.peer, self._quiet = False, None, None
+        self.shut()
 
     # What each kind of end does in its own way.
 
@@ -68,35 +92,53 @@ class End(asyncio.BufferedProtocol):
 
     def finished(self) -> None:
         """Nothing more will be received."""
+
+    def record_close(self) -> None:
         raise NotImplementedError
 
-    def send(self, bodies: list[bytes]) -> None:
-        """Binary messages from a peer of the other kind."""
-        raise NotImplementedError
-
-    def hang_up(self, *, clean: bool, reason: str) -> None:
-        """The peer will send nothing more."""
-        raise NotImplementedError
-
-    def greeted(self, data: bytes) -> bytes:
-        """Take what belongs to a handshake from bytes that came early, and give the rest."""
+    def received_early(self, data: bytes) -> bytes:
+        """Take what belongs to a handshake from bytes that came before the join; give the rest."""
         self.stop_reading()
         return data
 
+    def hang_up(self, *, clean: bool, reason: str) -> None:
+        """The peer will send nothing more."""
+        assert self.peer
+        if not clean:
+            self.reset()
+        elif self.peer.gone.is_set():
+            self.shut()
+        else:
+            self.end_output()
+
     # What they share.
 
-    def write(self, data: bytes) -> None:
-        if not self.transport.is_closing():
-            self.transport.write(data)
+    def record(self, job: Callable[[Any], None], argument: Any = None, size: int = 0) -> None:
+        self.guard.later(self.connection, job, argument, size)
 
-    def edited(self, bodies: list[bytes]) -> list[bytes]:
-        """Binary messages, as `--diagnostics` would have them."""
-        rewriter = self.rewriter
-        return [rewriter.edit(self.dir, body) for body in bodies] if rewriter else bodies
+    def write(self, data: bytes) -> None:
+        if not (self._sent_eof or self.transport.is_closing()):
+            self.transport.write(data)
 
     def stop_reading(self) -> None:
         if not self.transport.is_closing():
             self.transport.pause_reading()
+
+    def resume_reading(self) -> None:
+        if not self.transport.is_closing():
+            self.transport.resume_reading()
+
+    def end_output(self) -> None:
+        if self._sent_eof or self.transport.is_closing():
+            return
+        self._sent_eof = True
+        if self.transport.can_write_eof():
+            with suppress(OSError):
+                self.transport.write_eof()
+        elif self.transport.get_write_buffer_size():
+            self.transport.close()
+        else:  # TLS would keep the socket open until a busy server answered its goodbye
+            self.transport.abort()
 
     def shut(self) -> None:
         """Close once what we owe is written. A TLS transport must not be told twice."""
@@ -109,20 +151,23 @@ class End(asyncio.BufferedProtocol):
             self.shut()
             return
         raw = self.transport.get_extra_info("socket")
-        self.transport.abort()  # it closes the socket in the loop's next pass
         with suppress(OSError, AttributeError):
             raw.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _RESET_ON_CLOSE)
-            if sys.platform == "win32":  # where asyncio would first send an orderly FIN
+        self.transport.abort()  # it closes the socket in the loop's next pass
+        if sys.platform == "win32":  # where asyncio would first send an orderly FIN
+            with suppress(OSError, AttributeError):
                 raw._sock.close()
 
     def blame(self, what: str) -> None:
-        """Say why the connection is ending. The first cause is the one that is recorded."""
+        """Say why the connection is ending, unless that is known already."""
         for end in (self, self.peer or self):
-            end._reason = end._reason or f"{_NAMES[self.dir]} {what}"
+            if not end.reason:
+                end.ended_by, end.reason = self.dir, f"{SENDERS[self.dir]} {what}"
+
+    # What asyncio calls.
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
-        self.made.set()
         with suppress(OSError):
             transport.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
@@ -132,31 +177,30 @@ class End(asyncio.BufferedProtocol):
     def buffer_updated(self, nbytes: int) -> None:
         data = _BUFFER[:nbytes].tobytes()
         if not self.joined:
-            self._early += self.greeted(data)
+            self._early += self.received_early(data)
             return
         self.received(data)
-        if self.peer and self.peer._eof:
-            self.peer._close_when_quiet()
+        if self.peer and self.peer.eof:
+            self.peer._record_close_when_quiet()
 
     def pause_writing(self) -> None:
         """Back-pressure: a game at a breakpoint holds up the server, not our memory."""
         (self.peer or self).stop_reading()
 
     def resume_writing(self) -> None:
-        if not (source := (self.peer or self).transport).is_closing():
-            source.resume_reading()
+        (self.peer or self).resume_reading()
 
     def eof_received(self) -> bool:
-        self._eof, can_stay_open = True, self.transport.get_extra_info("sslcontext") is None
+        self.eof = True
+        can_stay_open = self.transport.get_extra_info("sslcontext") is None
         if self.joined:
-            self.blame("closed the connection")
-            self.finished()
-            if self.peer is None or self.peer._eof or self.peer.gone.is_set():
+            self._end_input("closed the connection")
+            if self.peer is None or self.peer.eof or self.peer.gone.is_set():
                 for end in (self, self.peer or self):
                     end.shut()
             else:
-                self.peer.hang_up(clean=True, reason=self._reason)
-                self._close_when_quiet()
+                self.peer.hang_up(clean=True, reason=self.reason)
+                self._record_close_when_quiet()
         return can_stay_open
 
     def connection_lost(self, error: Exception | None) -> None:
@@ -164,55 +208,51 @@ class End(asyncio.BufferedProtocol):
         self._error = error
         if not self.joined:
             return
-        self.blame(f"was lost: {explain(error)}" if error else "closed the connection")
-        if not self._eof:
-            self.finished()
+        if not self._finished:
+            self._end_input(f"was lost: {explain(error)}" if error else "closed the connection")
         if self.peer and not self.peer.gone.is_set():
-            self.resume_writing()
-            self.peer.hang_up(clean=error is None, reason=self._reason)
+            self.peer.resume_reading()
+            self.peer.hang_up(clean=error is None, reason=self.reason)
         else:
-            self._record_close()
+            self.record_close()
 
-    def _close_when_quiet(self) -> None:
+    def _end_input(self, what: str) -> None:
+        self.guard.catch_up()  # a close frame among the last reads tells a better reason
+        self.blame(what)
+        self._finished = True
+        self.finished()
+
+    def _record_close_when_quiet(self) -> None:
         """A half-closed connection still passes bytes, but once silent it is over for the log."""
         if self._quiet:
             self._quiet.cancel()
         loop = asyncio.get_running_loop()
-        self._quiet = loop.call_later(_HALF_CLOSED_S[self.dir], self._record_close)
-
-    def _record_close(self) -> None:
-        self.connection.closed(self._reason)
+        self._quiet = loop.call_later(self.HALF_CLOSED_S[self.dir], self.record_close)
 
 
-E = TypeVar("E", bound=End)
+class MessageEnd(End[Connection]):
+    """An end that carries Tryll's messages, and so can face one of the other kind."""
 
+    peer: "MessageEnd | None"
+    rewriter: DiagnosticsRewriter | None = None
 
-async def dial(endpoint: Endpoint, make: Callable[[], E]) -> E:
-    """Straight to the endpoint: no proxy setting is ever consulted. Raises OSError."""
-    loop = asyncio.get_running_loop()
-    secure = await loop.run_in_executor(None, _tls) if endpoint.scheme == "wss" else None
-    errors = []
-    for host in endpoint.hosts:
-        try:
-            async with asyncio.timeout(DIAL_S):
-                name = endpoint.host if secure else None
-                made = await loop.create_connection(
-                    make, host, endpoint.port, ssl=secure, server_hostname=name
-                )
-            return made[1]
-        except OSError as error:
-            errors.append(error)
-    raise errors[0]
+    def send(self, bodies: list[bytes]) -> None:
+        """Binary messages from a peer of the other kind."""
+        raise NotImplementedError
 
+    def edited(self, bodies: list[bytes]) -> list[bytes]:
+        """Binary messages, as `--diagnostics` would have them."""
+        rewriter = self.rewriter
+        return [rewriter.edit(self.dir, body) for body in bodies] if rewriter else bodies
 
-def unreachable(what: str, endpoint: Endpoint, error: OSError, cure: str) -> str:
-    if isinstance(error, ssl.SSLCertVerificationError):
-        cause, cure = error.verify_message, "name its authority's certificate in SSL_CERT_FILE"
-    else:
-        cause = explain(error)
-    return f"cannot reach {what} at {endpoint}: {cause}; {cure}"
+    def record_messages(self, bodies: list[bytes], text: bool = False) -> None:
+        if bodies:
+            heard = partial(self.connection.heard, self.dir, text=text)
+            self.record(heard, bodies, sum(map(len, bodies)))
 
+    def record_fault(self, problem: str) -> None:
+        self.record(partial(self.connection.broken, self.dir), problem)
 
-@cache
-def _tls() -> ssl.SSLContext:
-    return ssl.create_default_context()
+    def record_close(self) -> None:
+        self.record(self.connection.closed, self.reason)
+        self.guard.catch_up()

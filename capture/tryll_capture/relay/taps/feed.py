@@ -8,8 +8,10 @@ from contextlib import suppress
 import anyio
 from websockets.frames import CloseCode
 
+from tryll_capture.journal.records import Opened
 from tryll_capture.relay.intake import Connection, Intake
-from tryll_capture.relay.taps.end import End, unreachable
+from tryll_capture.relay.taps.dial import unreachable
+from tryll_capture.relay.taps.end import MessageEnd
 from tryll_capture.relay.taps.handshake import dial_websocket
 from tryll_capture.system.address import Endpoint
 from tryll_protocol.errors import DecodeError
@@ -34,14 +36,15 @@ async def follow_feed(feed: Endpoint, intake: Intake) -> None:
             if has_connected:
                 intake.gap("epoch_change")
             intake.unreachable, has_connected, began = "", True, time.monotonic()
-            connection = _FeedConnection(intake, intake.clock.now())
+            connection = _FeedConnection(intake, Opened(0, intake.time()))
             connection.open()
             _keep_alive(end)
-            end.join(None, connection, None)
+            end.join(None, None, connection, intake.guard)
             try:
                 end.start()
                 await end.gone.wait()
             finally:
+                intake.guard.catch_up()
                 connection.closed("the capture was stopped")
                 end.close(CloseCode.GOING_AWAY, "the recorder is stopping")
                 end.shut()
@@ -52,7 +55,7 @@ async def follow_feed(feed: Endpoint, intake: Intake) -> None:
         delay = min(2 * delay, _LONGEST_DELAY_S)
 
 
-def _keep_alive(end: End) -> None:
+def _keep_alive(end: MessageEnd) -> None:
     """Notice a machine that has left the network. Its kernel answers for a game at a breakpoint."""
     with suppress(OSError, AttributeError):
         raw = end.transport.get_extra_info("socket")
@@ -68,8 +71,16 @@ class _FeedConnection(Connection):
     _decoder = Decoder(CORE)
 
     def heard(
-        self, dir: Direction | None, bodies: list[bytes], text: bool = False, at: int | None = None
+        self,
+        dir: Direction | None,
+        bodies: list[bytes],
+        text: bool = False,
+        at: int | None = None,
+        begun: int = 0,
     ) -> None:
+        if begun:  # too large for a hello
+            super().heard(dir, bodies[:1], text, begun=begun)
+            bodies = bodies[1:]
         start = 0
         for index, body in enumerate(bodies):
             is_hello = read_hello(body, text) is not None
@@ -79,7 +90,8 @@ class _FeedConnection(Connection):
                 self.closed("a new session began")
                 self.epoch, start = 0, index
             self.in_session = self.in_session or is_hello or self._has_agent(body, text)
-        super().heard(dir, bodies[start:], text)
+        if bodies:
+            super().heard(dir, bodies[start:], text)
 
     def _has_agent(self, body: bytes, text: bool) -> bool:
         """We may have dialled in the middle of a session, whose hello we never saw."""

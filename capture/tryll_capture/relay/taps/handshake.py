@@ -1,9 +1,11 @@
 """The WebSocket handshakes: the game's with us, and ours with a server."""
 
 import asyncio
+from contextlib import suppress
 from functools import partial
 from http import HTTPStatus
 
+import httptools
 from websockets.client import ClientProtocol
 from websockets.datastructures import Headers
 from websockets.headers import parse_subprotocol
@@ -12,14 +14,16 @@ from websockets.server import ServerProtocol
 from websockets.typing import Subprotocol
 from websockets.uri import WebSocketURI
 
-from tryll_capture.relay.taps.end import DIAL_S, dial
+from tryll_capture.relay.taps.dial import DIAL_S, dial
 from tryll_capture.relay.taps.websocket import WebSocketEnd
 from tryll_capture.system.address import Endpoint
+from tryll_protocol.wire.http import CHARACTER_HEADER, TAGS_HEADER, character_name, split_character
 
 # These belong to one hop. Without Extensions nothing is compressed, so we can read it.
 _OWN_HEADERS = frozenset(
     {"host", "upgrade", "connection", "content-length", "transfer-encoding", "date"}
     | {f"sec-websocket-{name}" for name in ("key", "accept", "version", "extensions", "protocol")}
+    | {CHARACTER_HEADER.decode(), TAGS_HEADER.decode()}
 )
 
 
@@ -44,6 +48,10 @@ class Caller:
         self.request = requests[0] if requests else Request("/", Headers())
         self._unreadable = self._protocol.handshake_exc
         self._acceptance = self._protocol.accept(self.request)
+        in_path, target = split_character(self.request.path.encode())
+        self.path, _, self.query = target.decode().partition("?")
+        self.character = character_name(self._header(CHARACTER_HEADER)) or in_path
+        self.tags = self._header(TAGS_HEADER).decode(errors="replace")
 
     @property
     def is_valid(self) -> bool:
@@ -78,14 +86,17 @@ class Caller:
         self._end.write(response.serialize())
         self._end.shut()
 
+    def _header(self, name: bytes) -> bytes:
+        return ",".join(self.request.headers.get_all(name.decode())).encode("latin-1")
+
 
 async def dial_websocket(
     endpoint: Endpoint, caller: Caller | None = None
 ) -> tuple[WebSocketEnd, str | None, Headers]:
     """With the caller's path, subprotocols and headers. Gives the server's own. Raises OSError."""
-    path, _, query = caller.request.path.partition("?") if caller else ("", "", "")
+    path, query = (caller.path, caller.query) if caller else ("", "")
     uri = WebSocketURI(
-        endpoint.scheme == "wss",
+        endpoint.is_secure,
         endpoint.host,
         endpoint.port,
         endpoint.path if path in ("", "/") else path,
@@ -102,9 +113,9 @@ async def dial_websocket(
         end.write(b"".join(protocol.data_to_send()))
         async with asyncio.timeout(DIAL_S):
             head = await end.head
-        status = head.split(maxsplit=2)[1:2]
-        if head.startswith(b"HTTP/") and status != [b"101"] and status[0].isdigit():
-            raise Refused(int(status[0]), _headers_of(head))
+        answer = _Answer(head)
+        if answer.status and answer.status != HTTPStatus.SWITCHING_PROTOCOLS:
+            raise Refused(answer.status, answer.headers)
         protocol.receive_data(head)
         responses = [e for e in protocol.events_received() if isinstance(e, Response)]
         if protocol.handshake_exc or not responses:
@@ -122,13 +133,16 @@ def _copy(source: Headers, target: Headers) -> None:
     target.update([(name, value) for name, value in source.raw_items() if name.lower() in names])
 
 
-def _headers_of(head: bytes) -> Headers:
-    """websockets would wait for a refusal's body before giving its headers."""
-    lines = (line.partition(":") for line in head.decode("latin-1").split("\r\n")[1:])
-    return Headers(
-        [
-            (name, value.strip())
-            for name, _, value in lines
-            if value.isascii() and value.isprintable()
-        ]
-    )
+class _Answer:
+    """A response's head. websockets would wait for a refusal's body before giving its headers."""
+
+    def __init__(self, head: bytes) -> None:
+        self.headers = Headers()
+        parser = httptools.HttpResponseParser(self)
+        with suppress(httptools.HttpParserError, httptools.HttpParserUpgrade):
+            parser.feed_data(head)
+        self.status = parser.get_status_code() if head.endswith(b"\r\n\r\n") else 0
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        if value.isascii():
+            self.headers[name.decode()] = value.decode().strip()

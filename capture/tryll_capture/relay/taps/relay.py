@@ -1,21 +1,32 @@
-"""The relay: the game connects to us, and we to its server."""
+"""The relay: the game connects to us, and we to its server. Each connection has a task."""
 
 import asyncio
 import socket
-from collections.abc import AsyncIterator, Callable, Collection
+from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
 from http import HTTPStatus
+from typing import Any, TypeVar
 
 import structlog
 from websockets.datastructures import Headers
 
-from tryll_capture.relay.intake import Connection, Intake
-from tryll_capture.relay.taps.end import End, dial, unreachable
+from tryll_capture.journal.records import Opened
+from tryll_capture.relay.garbage import limit_collections
+from tryll_capture.relay.intake import Connection, HttpConnection, Intake
+from tryll_capture.relay.taps.dial import dial, unreachable
+from tryll_capture.relay.taps.end import End, MessageEnd
 from tryll_capture.relay.taps.handshake import Caller, Refused, dial_websocket
+from tryll_capture.relay.taps.http import RequestEnd, RequestPolicy, ResponseEnd
 from tryll_capture.relay.taps.rewrite import DiagnosticsRewriter
 from tryll_capture.relay.taps.tcp import TcpEnd
 from tryll_capture.relay.taps.websocket import WebSocketEnd
-from tryll_capture.system.address import Endpoint, admits
+from tryll_capture.system.address import Endpoint, admits, explain
+from tryll_protocol.schema.model import Schema
+from tryll_protocol.wire.http import looks_like_http
+
+_ACCEPT_AGAIN_S = 0.1
+
+E = TypeVar("E", bound=End[Any])
 
 log = structlog.get_logger()
 
@@ -24,76 +35,122 @@ class Relay:
     def __init__(
         self,
         listen: Endpoint,
-        upstream: Endpoint,
         intake: Intake,
         *,
         allowed_origins: Collection[str] = (),
-        rewriter: Callable[[Connection], DiagnosticsRewriter] | None = None,
+        diagnostics: Schema | None = None,
     ) -> None:
+        """It relays to `intake.upstream`, as that is when each connection begins.
+
+        Given a schema as `diagnostics`, it turns them on for every agent.
+        """
         self._listen = listen
-        self._upstream = upstream
         self._intake = intake
         self._allowed_origins = allowed_origins
-        self._rewriter = rewriter
-        self._ends: set[End] = set()
-        self._sessions: set[asyncio.Task[None]] = set()
+        self._diagnostics = diagnostics
+        self._policy: RequestPolicy | None = None
+        self._ends: set[End[Any]] = set()
 
     @asynccontextmanager
     async def serving(self, listener: socket.socket) -> AsyncIterator[None]:
-        server = await asyncio.get_running_loop().create_server(
-            self._accept, sock=listener, backlog=512
-        )
+        accepting = asyncio.create_task(self._accept(listener))
         try:
             yield
         finally:
-            server.close()
+            accepting.cancel()
             for end in self._ends:  # so that nothing more is forwarded, unrecorded
                 end.stop_reading()
             self._intake.close_all("the capture was stopped")
-            for session in self._sessions:
+            for session in self._intake.relayed:
                 session.cancel()
 
-    def _accept(self) -> End:
-        game = TcpEnd() if self._listen.scheme == "tcp" else WebSocketEnd(is_client=False)
-        # Not in a task group: one connection's failure must not end the others.
-        session = asyncio.create_task(self._session(game))
-        self._sessions.add(session)
-        session.add_done_callback(self._sessions.discard)
-        return game
+    async def _accept(self, listener: socket.socket) -> None:
+        """Not asyncio's server, which takes a whole burst at once and logs each failure."""
+        loop, sessions = asyncio.get_running_loop(), self._intake.relayed
+        listener.setblocking(False)
+        while True:
+            try:
+                accepted, _ = await loop.sock_accept(listener)
+            except OSError as error:
+                if not isinstance(error, ConnectionError):  # that one only says the caller left
+                    self._intake.warn(f"new connections have had to wait: {explain(error)}")
+                await asyncio.sleep(_ACCEPT_AGAIN_S)
+                continue
+            # Not in a task group: one connection's failure must not end the others.
+            session = asyncio.create_task(self._session(accepted))
+            sessions.add(session)
+            session.add_done_callback(sessions.discard)
+            limit_collections(len(sessions))
+            await asyncio.sleep(0)
 
-    async def _session(self, game: End) -> None:
-        ends = [game]
+    async def _session(self, accepted: socket.socket) -> None:
+        upstream = self._intake.upstream
+        assert upstream
+        relay = self._relay_http if self._listen.is_http else self._relay_messages
+        ends: list[End[Any]] = []
         try:
-            await game.made.wait()
-            if server := await self._reach_server(game):
-                ends.append(server)
-                self._ends.update(ends)
-                self._join(game, server)
-                for end in ends:
+            await relay(accepted, upstream, ends)
+            self._ends.update(ends)
+            for end in ends:
+                if end.joined:
                     await end.gone.wait()
         finally:
             self._ends.difference_update(ends)
             for end in ends:
                 if isinstance(end, WebSocketEnd) and end.joined and not end.gone.is_set():
                     end.hang_up(clean=True, reason="the relay is stopping")
-                if end.made.is_set():
-                    end.shut()
+            for end in ends:
+                end.release()
+            limit_collections(len(self._intake.relayed))
 
-    async def _reach_server(self, game: End) -> End | None:
+    async def _relay_http(
+        self, accepted: socket.socket, upstream: Endpoint, ends: list[End[Any]]
+    ) -> None:
+        intake = self._intake
+        if self._policy is None or self._policy.upstream != upstream:
+            self._policy = RequestPolicy(self._listen, upstream, self._allowed_origins, intake.warn)
+        game = await _adopt(accepted, RequestEnd(self._policy))
+        ends.append(game)
+        game.join(None, "out", HttpConnection(intake), intake.guard)
+        game.start()
+        if not await game.wants_server:
+            return
+        try:
+            server = await dial(upstream, ResponseEnd)
+        except OSError as error:
+            game.answer_unreachable(self._report_unreachable(upstream, error))
+        else:
+            ends.append(server)
+            intake.unreachable = ""
+            game.connect(server)
+
+    async def _relay_messages(
+        self, accepted: socket.socket, upstream: Endpoint, ends: list[End[Any]]
+    ) -> None:
+        is_tcp = self._listen.scheme == "tcp"
+        game = TcpEnd(self._warn_of_http) if is_tcp else WebSocketEnd(is_client=False)
+        ends.append(await _adopt(accepted, game))
         caller = None
-        if isinstance(game, WebSocketEnd) and not (caller := await self._admit(game)):
-            return None
-        server: End
+        if isinstance(game, WebSocketEnd):
+            caller = await self._admit(game)
+            if caller is None:
+                return
+        server = await self._reach_server(upstream, caller)
+        if server:
+            ends.append(server)
+            self._join(game, server, caller)
+
+    async def _reach_server(self, upstream: Endpoint, caller: Caller | None) -> MessageEnd | None:
+        server: MessageEnd
         subprotocol: str | None
         try:
-            if self._upstream.scheme == "tcp":
-                server, headers = await dial(self._upstream, TcpEnd), Headers()
+            if upstream.scheme == "tcp":
+                server, headers = await dial(upstream, TcpEnd), Headers()
                 subprotocol = next(iter(caller.subprotocols), None) if caller else None
             else:
-                server, subprotocol, headers = await dial_websocket(self._upstream, caller)
+                server, subprotocol, headers = await dial_websocket(upstream, caller)
         except OSError as error:
-            cure = "start it, or correct --upstream"
-            self._intake.failed(problem := unreachable("the server", self._upstream, error, cure))
+            problem = self._report_unreachable(upstream, error)
             if caller and isinstance(error, Refused):
                 caller.refuse(error.status, problem, error.headers)
             elif caller:
@@ -101,10 +158,12 @@ class Relay:
             return None
         if caller:
             caller.accept(subprotocol, headers)
+        self._intake.unreachable = ""
         return server
 
     async def _admit(self, game: WebSocketEnd) -> Caller | None:
-        if not (head := await game.head):
+        head = await game.head
+        if not head:
             self._intake.probes += 1
             return None
         caller = Caller(game, head)
@@ -112,7 +171,10 @@ class Relay:
             log.warning("a WebSocket handshake was refused", fault=caller.fault)
             caller.refuse(HTTPStatus.BAD_REQUEST, f"the handshake is not valid: {caller.fault}")
         elif not caller.is_valid:
-            log.warning("a client did not ask for a WebSocket; for Tryll's own, listen on tcp://")
+            if looks_like_http(head):
+                self._warn_of_http()
+            else:
+                self._intake.warn("a client asked for no WebSocket; for Tryll's, listen on tcp://")
             caller.refuse(HTTPStatus.UPGRADE_REQUIRED, "this port speaks WebSocket")
         elif not admits(caller.origins, self._allowed_origins, self._listen):
             origin = caller.origins[0][:200]
@@ -122,10 +184,34 @@ class Relay:
             return caller
         return None
 
-    def _join(self, game: End, server: End) -> None:
-        connection = self._intake.connection()
-        game.join(server, connection, "out")
-        server.join(game, connection, "in")
-        game.rewriter = server.rewriter = self._rewriter(connection) if self._rewriter else None
+    def _join(self, game: MessageEnd, server: MessageEnd, caller: Caller | None) -> None:
+        intake = self._intake
+        asked = (caller.path, caller.character, caller.tags) if caller else ()
+        connection = Connection(intake, Opened(0, intake.time(), *asked))
+        if self._diagnostics:
+            rewriter = DiagnosticsRewriter(self._diagnostics, intake, connection)
+            game.rewriter = server.rewriter = rewriter
+        game.join(server, "out", connection, intake.guard)
+        server.join(game, "in", connection, intake.guard)
         server.start()
         game.start()
+
+    def _report_unreachable(self, upstream: Endpoint, error: OSError) -> str:
+        problem = unreachable("the server", upstream, error, "start it, or correct --upstream")
+        self._intake.failed(problem)
+        return problem
+
+    def _warn_of_http(self) -> None:
+        upstream = self._intake.upstream
+        assert upstream
+        scheme = "https" if upstream.is_secure else "http"
+        self._intake.warn(
+            f"a client sent HTTP to this {self._listen.scheme}:// listener, which records no turn"
+            f" of it; use `tryll-capture run --listen http://{self._listen.authority}"
+            f" --upstream {scheme}://{upstream.authority}`"
+        )
+
+
+async def _adopt(accepted: socket.socket, end: E) -> E:
+    await asyncio.get_running_loop().connect_accepted_socket(lambda: end, accepted)
+    return end

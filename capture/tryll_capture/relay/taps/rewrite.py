@@ -1,20 +1,19 @@
 """`--diagnostics`: the one change that we ever make to traffic."""
 
-from collections.abc import Callable
-
-from tryll_capture.relay.intake import Connection
+from tryll_capture.relay.intake import Connection, Intake
 from tryll_protocol.errors import DecodeError
 from tryll_protocol.schema.model import Direction, Schema
 from tryll_protocol.wire.codec import read_hello
 from tryll_protocol.wire.enable_diagnostics import force_diagnostics
+from tryll_protocol.wire.json_reader import is_json
 
 
 class DiagnosticsRewriter:
     """For one connection. Whatever goes wrong, the message goes on as it came."""
 
-    def __init__(self, schema: Schema, warn: Callable[[str], None], connection: Connection) -> None:
+    def __init__(self, schema: Schema, intake: Intake, connection: Connection) -> None:
         self._schema = schema
-        self._warn = warn
+        self._intake = intake
         self._connection = connection
         self._protocol: int | None = None
 
@@ -28,24 +27,18 @@ class DiagnosticsRewriter:
         try:
             edited = force_diagnostics(body, text, self._schema)
         except Exception as error:
-            self.decline(str(error) if isinstance(error, DecodeError) else type(error).__name__)
+            self._decline(str(error) if isinstance(error, DecodeError) else type(error).__name__)
             return body
         if edited is body:
             return body
-        if not (text or self._schema.fits(self._protocol or 0)):
-            self.decline(
+        if not (text or is_json(body) or self._schema.fits(self._protocol or 0)):
+            self._decline(
                 f"the server speaks protocol {self._protocol} and the schema is for"
                 f" {self._schema.version}; give --project or --schema"
             )
             return body
-        self._connection.forced_diagnostics()
+        self._intake.guard.later(self._connection, Connection.forced_diagnostics, self._connection)
         return edited
 
-    def decline(self, why: str) -> None:
-        self._warn(f"--diagnostics left a CreateAgentRequest unchanged: {why}")
-
-    def concerns(self, body: bytes, text: bool) -> bool:
-        try:
-            return force_diagnostics(body, text, self._schema) is not body
-        except Exception:
-            return True
+    def _decline(self, why: str) -> None:
+        self._intake.warn(f"--diagnostics left a CreateAgentRequest unchanged: {why}")

@@ -1,79 +1,95 @@
-"""An end that speaks Tryll's own TCP."""
+"""An end that speaks Tryll's own TCP.
 
-from contextlib import suppress
+Facing TCP it passes bytes as they come, and splits them behind the guard. It holds a frame until
+it is whole only if the frame may change: on its way to a WebSocket, or from the game under
+`--diagnostics`.
+"""
 
-from tryll_capture.relay.taps.end import End
+from collections.abc import Callable
+
+from tryll_capture.relay.taps.end import MessageEnd
 from tryll_protocol.wire.framing import FrameSplitter, frame
+from tryll_protocol.wire.http import looks_like_http
 
 _PREFIX = len(frame(b""))
 
 
-class TcpEnd(End):
-    def __init__(self) -> None:
+class TcpEnd(MessageEnd):
+    def __init__(self, on_http: Callable[[], None] | None = None) -> None:
+        """`on_http` is called if the first thing that it reads is an HTTP request."""
         super().__init__()
+        self._on_http = on_http
         self._splitter = FrameSplitter()
         self._unsent = bytearray()
-        self._sent_eof = False
+        self._only_listens = False
+
+    def start(self) -> None:
+        self._only_listens = isinstance(self.peer, TcpEnd) and not self.rewriter
+        super().start()
+
+    def received_early(self, data: bytes) -> bytes:
+        self._look_for_http(data)
+        return super().received_early(data)
 
     def received(self, data: bytes) -> None:
-        peer, splitter = self.peer, self._splitter
+        peer = self.peer
         assert peer
-        if splitter.fault:
-            if isinstance(peer, TcpEnd):
-                peer.write(data)
-            return
-        if isinstance(peer, TcpEnd) and not self.rewriter:
+        if self._only_listens:
             peer.write(data)
-            bodies = splitter.feed(data)
-        elif isinstance(peer, TcpEnd) and self.dir == "in":
-            peer.write(data)
-            bodies = self.edited(splitter.feed(data))  # it only looks for the hello
-        else:
-            bodies = self._forward_whole_frames(data, peer)
-        if bodies:
-            self.connection.heard(self.dir, bodies)
-        if splitter.fault:
-            self.connection.broken(self.dir, f"{splitter.fault}; no more of it is decoded")
-            self._give_up_holding()
+            self.guard.later(self.connection, self._listen, data, len(data))
+        elif not self._splitter.fault:
+            self._convert(data, peer)
 
     def finished(self) -> None:
         if isinstance(self.peer, TcpEnd):
             self._give_up_holding()
-        if size := len(self._splitter.unfinished):
-            self.connection.broken(self.dir, f"the connection ended {size:,} bytes into a frame")
-
-    def write(self, data: bytes) -> None:
-        if not (self._sent_eof or self.transport.is_closing()):
-            self.transport.write(data)
+        size = len(self._splitter.unfinished)
+        if size:
+            self.record_fault(f"the connection ended {size:,} bytes into a frame")
 
     def send(self, bodies: list[bytes]) -> None:
         self.write(b"".join(map(frame, bodies)))
 
-    def hang_up(self, *, clean: bool, reason: str) -> None:
-        assert self.peer
-        if not clean:
-            self.reset()
-        elif self.peer.gone.is_set():
-            self.shut()
-        elif not self.transport.is_closing():
-            self._sent_eof = True
-            with suppress(OSError):
-                self.transport.write_eof()
+    def _listen(self, data: bytes) -> None:
+        splitter = self._splitter
+        if splitter.fault:
+            return
+        if self._on_http:
+            self._look_for_http(data)
+        bodies = splitter.feed(data)
+        if bodies:
+            self.connection.heard(self.dir, bodies)
+        if splitter.fault:
+            self.connection.broken(self.dir, f"{splitter.fault}; no more of it is decoded")
 
-    def _forward_whole_frames(self, data: bytes, peer: End) -> list[bytes]:
-        """For when a frame changes its form or its length."""
-        self._unsent += data
-        bodies = self._splitter.feed(data)
-        del self._unsent[: sum(map(len, bodies)) + _PREFIX * len(bodies)]
-        peer.send(bodies := self.edited(bodies))
-        return bodies
+    def _convert(self, data: bytes, peer: MessageEnd) -> None:
+        self._look_for_http(data)
+        if isinstance(peer, TcpEnd) and self.dir == "in":
+            peer.write(data)
+            bodies = self.edited(self._splitter.feed(data))  # it only looks for the hello
+        else:
+            self._unsent += data
+            bodies = self._splitter.feed(data)
+            del self._unsent[: sum(map(len, bodies)) + _PREFIX * len(bodies)]
+            bodies = self.edited(bodies)
+            peer.send(bodies)
+        self.record_messages(bodies)
+        if self._splitter.fault:
+            self.record_fault(f"{self._splitter.fault}; no more of it is decoded")
+            self._give_up_holding()
 
     def _give_up_holding(self) -> None:
         """What is left will never be a frame."""
         assert self.peer
         if isinstance(self.peer, TcpEnd):
+            self._only_listens = True
             self.peer.write(bytes(self._unsent))
         else:
             self.blame("sent a frame that cannot cross to a WebSocket")
             self.peer.hang_up(clean=False, reason=self._splitter.fault)
         self._unsent.clear()
+
+    def _look_for_http(self, data: bytes) -> None:
+        on_http, self._on_http = self._on_http, None
+        if on_http and looks_like_http(data):
+            on_http()

@@ -1,7 +1,10 @@
-"""An end that speaks WebSocket.
+"""An end that speaks WebSocket. It has one of three roles:
 
-Between two WebSockets every frame passes as it came, pings and closes too, and we only listen.
-Facing TCP, or on a feed, we are the other side ourselves.
+listens   Facing a WebSocket. Bytes pass as they come, pings and closes too, and are split
+          behind the guard.
+edits     The same under `--diagnostics`, but split at once, since the game's messages wait
+          until they are whole and the server's hello must be known before them.
+answers   Facing TCP, or on a feed. We are the other side, and keep RFC 6455's rules ourselves.
 """
 
 import asyncio
@@ -10,8 +13,12 @@ from itertools import groupby, takewhile
 from websockets.exceptions import ProtocolError
 from websockets.frames import Close, CloseCode, Frame, Opcode
 
-from tryll_capture.relay.taps.end import End
+from tryll_capture.relay.guard import Guard
+from tryll_capture.relay.intake import Connection
+from tryll_capture.relay.taps.end import End, MessageEnd
+from tryll_protocol.schema.model import Direction
 from tryll_protocol.wire.framing import MAX_FRAME
+from tryll_protocol.wire.http import MAX_HEAD
 from tryll_protocol.wire.websocket import Op, Piece, WebSocketSplitter
 
 try:
@@ -19,60 +26,76 @@ try:
 except ImportError:
     from websockets.utils import apply_mask
 
-_MAX_HEAD = 64 * 1024
 _CLOSING_S = 1.0
+_PART_SIZE = 256 * 1024
+_MAX_REASON = 123
+_MASKED_HEADER = 6
 _TEXT, _BINARY = int(Op.TEXT), int(Op.BINARY)
+_CONTROL = (Op.CLOSE, Op.PING, Op.PONG)
 _IS_TEXT = CloseCode.UNSUPPORTED_DATA, "a text message cannot cross to TCP"
 _IS_EMPTY = CloseCode.UNSUPPORTED_DATA, "an empty message cannot cross to TCP"
 _TOO_BIG = CloseCode.MESSAGE_TOO_BIG, "a message over 1 MiB cannot cross to TCP"
 
 
-class WebSocketEnd(End):
+class WebSocketEnd(MessageEnd):
+    _splitter: WebSocketSplitter
+
     def __init__(self, *, is_client: bool) -> None:
         super().__init__()
         self.head: asyncio.Future[bytes] = asyncio.get_running_loop().create_future()
         """The other side's half of the handshake, or as much as came of it."""
         self._head = b""
-        self._masks = is_client
-        self._splitter = WebSocketSplitter(apply_mask)
+        self._is_client = is_client
         self._close_sent = self._close_received = False
+        self._begun = 0
+        """How much of the open message has been recorded as parts."""
+        self._unsent = bytearray()
+        """Under `--diagnostics`, the frames of the game's open message."""
+        self._too_long_to_edit = False
 
-    def greeted(self, data: bytes) -> bytes:
+    def join(
+        self,
+        peer: End[Connection] | None,
+        dir: Direction | None,
+        connection: Connection,
+        guard: Guard,
+    ) -> None:
+        super().join(peer, dir, connection, guard)
+        answers = not isinstance(peer, WebSocketEnd)
+        needs_whole = self.rewriter is not None or (answers and peer is not None)
+        self._splitter = WebSocketSplitter(
+            apply_mask,
+            masked=not self._is_client if answers or self.rewriter else None,
+            part_size=MAX_FRAME if needs_whole else _PART_SIZE,
+        )
+
+    def received_early(self, data: bytes) -> bytes:
         if self.head.done():
-            return super().greeted(data)
+            return super().received_early(data)
         self._head += data
         head, blank, rest = self._head.partition(b"\r\n\r\n")
         is_http = any(start.startswith(head[:4]) for start in (b"GET ", b"HTTP"))
-        if blank or len(head) > _MAX_HEAD or not is_http:
+        if blank or len(head) > MAX_HEAD or not is_http:
             self.head.set_result(head + blank)
-            return super().greeted(rest)
+            return super().received_early(rest)
         return b""
 
     def received(self, data: bytes) -> None:
-        peer, was_broken = self.peer, self._splitter.fault
-        whole, pieces = self._splitter.feed(data)
-        if isinstance(peer, WebSocketEnd):
-            if self.rewriter:
-                whole = self._rewrite(whole, pieces, peer)
-            if not peer._close_sent:
-                peer.write(whole)
-        for op, group in groupby(pieces, lambda piece: piece[0]):
-            bodies = [piece[1] for piece in group]
-            if op not in (_TEXT, _BINARY):
-                for body in bodies:
-                    self._control(op, body)
-            elif peer is None or isinstance(peer, WebSocketEnd):
-                self.connection.heard(self.dir, bodies, op == _TEXT)
-            elif not self._close_sent:
-                self._cross(bodies, op == _TEXT, peer)
-        if self._splitter.fault and not was_broken:
-            self.connection.broken(self.dir, f"{self._splitter.fault}; no more of it is decoded")
-            if not isinstance(peer, WebSocketEnd):
-                self._refuse(CloseCode.PROTOCOL_ERROR, "an illegal frame")
+        peer = self.peer
+        if not isinstance(peer, WebSocketEnd):
+            self._answer(data)
+        elif self.rewriter:
+            self._edit(data, peer)
+        else:
+            peer.write(data)
+            self.guard.later(self.connection, self._listen, data, len(data))
+            if peer.gone.is_set():  # this may be the answer to our close frame
+                self.guard.catch_up()
 
     def finished(self) -> None:
-        if size := self._splitter.unfinished:
-            self.connection.broken(self.dir, f"the connection ended {size:,} bytes into a message")
+        size = self._splitter.unfinished
+        if size:
+            self.record_fault(f"the connection ended {size:,} bytes into a message")
 
     def send(self, bodies: list[bytes]) -> None:
         if not self._close_sent:
@@ -80,18 +103,18 @@ class WebSocketEnd(End):
 
     def hang_up(self, *, clean: bool, reason: str) -> None:
         peer = self.peer
+        self.guard.catch_up()
         if not isinstance(peer, WebSocketEnd):
             self.close(CloseCode.NORMAL_CLOSURE if clean else CloseCode.INTERNAL_ERROR, reason)
-        elif peer._splitter.between_frames:
+        elif peer._splitter.between_frames or peer._unsent:
             self.close(CloseCode.GOING_AWAY, reason)
         else:
             self.shut()  # a close frame would land inside another frame
 
     def close(self, code: int, reason: str) -> None:
         """Send a close frame unless one has gone, and wait a moment for the answer."""
-        if not self._close_sent:
-            self._close_sent = True
-            self.write(self._framed(Op.CLOSE, Close(code, reason[:120]).serialize()))
+        fitting = reason.encode()[:_MAX_REASON].decode(errors="ignore")
+        self._send_close(Close(code, fitting).serialize())
         if self._close_received:
             self.shut()
         else:
@@ -108,6 +131,143 @@ class WebSocketEnd(End):
         self._end_handshake()
         super().connection_lost(error)
 
+    # The three roles.
+
+    def _listen(self, data: bytes) -> None:
+        if not self._splitter.fault:
+            pieces = self._splitter.feed(data)
+            self._note_close(pieces)
+            self._hear((pieces, self._splitter.fault))
+
+    def _edit(self, data: bytes, peer: "WebSocketEnd") -> None:
+        assert self.rewriter
+        if self._splitter.fault:
+            peer.write(data)
+            return
+        pieces = self._splitter.feed(data)
+        if self.dir == "out":
+            peer.write(self._with_diagnostics(data, pieces, peer))
+        else:
+            peer.write(data)
+            for op, body, _ in pieces:
+                if op in (_TEXT, _BINARY):
+                    self.rewriter.edit(self.dir, body, op == _TEXT)  # it only looks for the hello
+        self._note_close(pieces)
+        self.record(self._hear, (pieces, self._splitter.fault), len(data))
+
+    def _answer(self, data: bytes) -> None:
+        if self._splitter.fault or self._close_received:
+            return
+        for op, group in groupby(self._splitter.feed(data), lambda piece: piece.op):
+            pieces = list(group)
+            if op == Op.CLOSE:
+                self._answer_close(pieces[0].body)
+                return
+            if op == Op.PING:
+                self._answer_pings(pieces)
+            elif self.peer is None:
+                self.record(self._hear, (pieces, ""), len(data))
+            elif op != Op.PONG and not self._close_sent:
+                self._cross(op, [piece.body for piece in pieces], self.peer)
+        if self._splitter.fault:
+            self.record(self._hear, ([], self._splitter.fault))
+            self._refuse(CloseCode.PROTOCOL_ERROR, "an illegal frame")
+
+    # Their parts.
+
+    def _hear(self, found: tuple[list[Piece], str]) -> None:
+        """Behind the guard: record pieces, and the fault that followed them if there was one."""
+        pieces, fault = found
+        for op, group in groupby(pieces, lambda piece: piece.op):
+            bodies = [piece.body for piece in group]
+            if op in (_TEXT, _BINARY):
+                begun, self._begun = self._begun, 0
+                self.connection.heard(self.dir, bodies, op == _TEXT, begun=begun)
+            elif op == Op.PART:
+                for body in bodies:
+                    self._begun += len(body)
+                    self.connection.heard_part(self.dir, self._begun - len(body), body)
+            elif op == Op.OVERSIZE:
+                self._begun = 0
+                self.connection.too_large(self.dir)
+        if fault:
+            self.connection.broken(self.dir, f"{fault}; no more of it is decoded")
+
+    def _note_close(self, pieces: list[Piece]) -> None:
+        """Between two WebSockets a close frame has passed like any other."""
+        for op, body, _ in pieces:
+            if op == Op.CLOSE:
+                self._read_close(body)
+                if isinstance(self.peer, WebSocketEnd):
+                    self.peer._close_sent = True
+                    if self.peer.gone.is_set():
+                        self.shut()
+
+    def _with_diagnostics(self, data: bytes, pieces: list[Piece], peer: "WebSocketEnd") -> bytes:
+        """What may go on of the game's bytes. An edit also replaces the message in `pieces`."""
+        assert self.rewriter
+        ready, unsent, done = bytearray(), self._unsent, 0
+        for index, (op, body, end) in enumerate(pieces):
+            unsent += data[done:end]
+            done = end
+            if op in _CONTROL and not self._too_long_to_edit:  # it overtakes an open message
+                size = _MASKED_HEADER + len(body)
+                ready += unsent[-size:]
+                del unsent[-size:]
+                continue
+            if op in (_TEXT, _BINARY) and not self._too_long_to_edit:
+                edited = self.rewriter.edit(self.dir, body, op == _TEXT)
+                if edited is not body:
+                    pieces[index] = Piece(op, edited)
+                    unsent[:] = peer._framed(op, edited)
+            if op not in _CONTROL:
+                self._too_long_to_edit = op not in (_TEXT, _BINARY)
+            ready += unsent
+            unsent.clear()
+        unsent += data[done:]
+        if self._too_long_to_edit or self._splitter.fault:
+            ready += unsent
+            unsent.clear()
+        return bytes(ready)
+
+    def _cross(self, op: int, bodies: list[bytes], peer: MessageEnd) -> None:
+        """Forward to TCP the messages that it can carry, up to the first that it cannot."""
+        fitting = list(takewhile(lambda body: op == _BINARY and 0 < len(body) <= MAX_FRAME, bodies))
+        crossed = self.edited(fitting)
+        peer.send(crossed)
+        self.record_messages(crossed)
+        if len(fitting) < len(bodies):
+            is_empty = not bodies[len(fitting)]
+            code, problem = _IS_TEXT if op == _TEXT else _IS_EMPTY if is_empty else _TOO_BIG
+            self.record_fault(problem)
+            self._refuse(code, problem)
+
+    def _answer_pings(self, pings: list[Piece]) -> None:
+        # A sender that never reads must not fill our memory with pongs.
+        if not self._close_sent and self.transport.get_write_buffer_size() < MAX_FRAME:
+            self.write(b"".join(self._framed(Op.PONG, ping.body) for ping in pings))
+
+    def _answer_close(self, body: bytes) -> None:
+        complaint = self._read_close(body)
+        self._send_close(Close(complaint, "").serialize() if complaint else body[:2])
+        self.shut()
+
+    def _read_close(self, body: bytes) -> CloseCode | None:
+        """Gives the code that an illegal close frame deserves."""
+        self._close_received = True
+        try:
+            self.blame(f"closed the connection with code {Close.parse(body).code}")
+        except (ProtocolError, UnicodeDecodeError) as error:
+            self.blame("sent an illegal close frame")
+            is_text = isinstance(error, UnicodeDecodeError)
+            return CloseCode.INVALID_DATA if is_text else CloseCode.PROTOCOL_ERROR
+        return None
+
+    def _send_close(self, body: bytes) -> None:
+        if not self._close_sent:
+            self._close_sent = True
+            self.write(self._framed(Op.CLOSE, body))
+
     def _close_soon(self) -> None:
         """Closing with its answer unread would reset the socket, and a paused game lose data."""
         if not self.transport.is_closing():
@@ -118,61 +278,9 @@ class WebSocketEnd(End):
         if not self.head.done():
             self.head.set_result(self._head)
 
-    def _control(self, op: int, body: bytes) -> None:
-        relayed = isinstance(self.peer, WebSocketEnd)
-        if op == Op.OVERSIZE:
-            self.connection.too_large(self.dir)
-            if self.peer and not relayed:
-                self._refuse(*_TOO_BIG)
-        elif op == Op.PING and not (relayed or self._close_sent):
-            self.write(self._framed(Op.PONG, body))
-        elif op == Op.CLOSE:
-            self._closed(body)
-
-    def _closed(self, body: bytes) -> None:
-        peer, self._close_received = self.peer, True
-        try:
-            self.blame(f"closed the connection with code {Close.parse(body).code}")
-        except (ProtocolError, UnicodeDecodeError):
-            self.blame("sent an illegal close frame")
-        if isinstance(peer, WebSocketEnd):
-            peer._close_sent = True
-            if peer.gone.is_set():
-                self.shut()
-            return
-        if not self._close_sent:
-            self._close_sent = True
-            self.write(self._framed(Op.CLOSE, body[:2]))
-        self.shut()
-
-    def _cross(self, bodies: list[bytes], text: bool, peer: End) -> None:
-        """Forward to TCP the messages that it can carry, up to the first that it cannot."""
-        fitting = list(takewhile(lambda body: not text and 0 < len(body) <= MAX_FRAME, bodies))
-        if crossed := self.edited(fitting):
-            peer.send(crossed)
-            self.connection.heard(self.dir, crossed)
-        if len(fitting) < len(bodies):
-            code, problem = _IS_TEXT if text else _TOO_BIG if bodies[len(fitting)] else _IS_EMPTY
-            self.connection.broken(self.dir, problem)
-            self._refuse(code, problem)
-
     def _refuse(self, code: int, problem: str) -> None:
         self.blame(f"was closed: {problem}")
         self.close(code, problem)
 
-    def _rewrite(self, whole: bytes, pieces: list[Piece], peer: "WebSocketEnd") -> bytes:
-        assert self.rewriter
-        parts, done = [], 0
-        for index, (op, body, span) in enumerate(pieces):
-            if op not in (_TEXT, _BINARY):
-                continue
-            if span is None and self.dir == "out":
-                if self.rewriter.concerns(body, op == _TEXT):
-                    self.rewriter.decline("it came in WebSocket fragments")
-            elif (edited := self.rewriter.edit(self.dir, body, op == _TEXT)) is not body and span:
-                parts += [whole[done : span[0]], peer._framed(op, edited)]
-                pieces[index], done = Piece(op, edited), span[1]
-        return b"".join([*parts, whole[done:]])
-
     def _framed(self, op: int, body: bytes) -> bytes:
-        return Frame(Opcode(op), body).serialize(mask=self._masks)
+        return Frame(Opcode(op), body).serialize(mask=self._is_client)

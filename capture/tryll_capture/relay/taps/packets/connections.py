@@ -60,7 +60,7 @@ class ConnectionTable:
         self._sweep_greetings(now)
         conversations = self._conversations.values()
         for conversation in conversations:
-            conversation.lose_patience(now)
+            conversation.skip_overdue_holes(now)
         while sum(conversation.weight for conversation in conversations) > MAX_HELD:
             max(conversations, key=lambda conversation: conversation.weight).skip_hole()
         for ends in [ends for ends, each in self._conversations.items() if each.is_over]:

@@ -50,7 +50,7 @@ class Conversation:
         self._game = _Side("the game", "out", Stream(origins.game_seq), Frames("out"))
         self._server = _Side("the server", "in", Stream(origins.server_seq), Frames("in"))
         self._sides = {origins.game: self._game, origins.server: self._server}
-        self._farewell = ""
+        self._close_reason = ""
         self._reset = False
         self._in_gap = False
 
@@ -65,7 +65,7 @@ class Conversation:
 
     @property
     def is_over(self) -> bool:
-        if not self._farewell or self._waiting_for():
+        if not self._close_reason or self._waiting_for():
             return False
         return self._reset or (self._game.stream.ended and self._server.stream.ended)
 
@@ -83,10 +83,10 @@ class Conversation:
         if segment.flags & (FIN | RST):
             self._reset |= bool(segment.flags & RST)
             verb = "reset" if self._reset else "closed"
-            self._farewell = self._farewell or f"{side.name} {verb} the connection"
+            self._close_reason = self._close_reason or f"{side.name} {verb} the connection"
         self._deliver()
 
-    def lose_patience(self, now: int) -> None:
+    def skip_overdue_holes(self, now: int) -> None:
         """Give up the holes that have been waited for long enough."""
         while waiting := self._waiting_for():
             side, since = waiting
@@ -124,7 +124,7 @@ class Conversation:
                 cut = True
         if cut:
             self.gap(None, at)
-        self._connection.closed(self._farewell or reason, at)
+        self._connection.closed(self._close_reason or reason, at)
 
     def gap(self, missed: int | None, at: int) -> None:
         """Losses of unknown size with no message between them are one gap."""

@@ -23,7 +23,7 @@ class CaptureDecoder:
         self._reader = CaptureReader()
         self._connections = ConnectionTable(intake, warn)
         self._silence = 0
-        self._readable = self._snapped = False
+        self._readable = self._has_tcp = self._snapped = False
         self._unreadable: set[int] = set()
 
     @property
@@ -39,6 +39,7 @@ class CaptureDecoder:
                 continue
             self._readable = True
             if segment := segment_in(packet):
+                self._has_tcp = True
                 self._snapped |= len(segment.payload) < segment.length
                 self._connections.add(segment)
                 self._note_unrecognised()
@@ -74,7 +75,11 @@ class CaptureDecoder:
             )
         if self._intake.sessions:
             return
-        if self._snapped:
+        if not self._readable:
+            why = f"it holds no packets; {_CAPTURE_ON}, and check the capture's filter"
+        elif not self._has_tcp:
+            why = "none of its packets is TCP; check the capture's interface and filter"
+        elif self._snapped:
             why = _SNAPPED
         elif self._intake.probes:
             why = "the server was only probed, and no game spoke to it"

@@ -117,7 +117,7 @@ def test_another_programs_open_connection_is_not_mentioned():
 @pytest.mark.parametrize(
     ("capture", "why"),
     [
-        (pcap([]), "already open"),
+        (pcap([]), "no packets"),
         (pcap(Wire().whole(talk.hello())), "only probed"),
         (pcap(Wire().whole(*TALK), snap=68), "snap length"),
     ],
