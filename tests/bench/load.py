@@ -65,6 +65,15 @@ def paced(links, wire, count, per_second=2000):
     return delays
 
 
+def in_lockstep(link, wire):
+    """Microseconds from the server to the game, both played by this thread."""
+    game, server = link
+    began = time.monotonic_ns()
+    server.sendall(wire)
+    game.recv(len(wire), socket.MSG_WAITALL)
+    return (time.monotonic_ns() - began) / 1000
+
+
 def percentile(values, rank):
     return statistics.quantiles(values, n=100)[rank - 1]
 

@@ -21,7 +21,7 @@ _KEY = "AAAAAAAAAAAAAAAAAAAAAA=="
 class Relay(ExitStack):
     """`name` is `direct`, `socat`, `ours`, or the path of mitmdump."""
 
-    def __init__(self, name, *flags, scheme="tcp"):
+    def __init__(self, name, *flags, scheme="tcp", wait=True):
         super().__init__()
         self.name, self.scheme, self.process = Path(name).stem, scheme, None
         self.folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
@@ -36,11 +36,13 @@ class Relay(ExitStack):
             quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
             self.process = psutil.Popen(command, stdin=subprocess.DEVNULL, **quiet)
             self.callback(self._end)
-            eventually(self._is_ready, 60)
+            if wait:
+                eventually(self.is_ready, 60)
 
-    def connect(self):
-        """The game's socket and the server's."""
+    def connect(self, request=b""):
+        """The game's socket and the server's. An HTTP relay dials only once it has a `request`."""
         game = self.enter_context(closing(socket.create_connection(("127.0.0.1", self.port), 120)))
+        game.sendall(request)
         if self.scheme == "ws":
             game.sendall(
                 f"GET / HTTP/1.1\r\nHost: 127.0.0.1:{self.port}\r\n{_UPGRADE}"
@@ -84,12 +86,14 @@ class Relay(ExitStack):
                 *("--upstream", f"{self.scheme}://127.0.0.1:{upstream}"),
             ]
         mode = f"reverse:{'tcp' if self.scheme == 'tcp' else 'http'}://127.0.0.1:{upstream}"
+        streaming = ("--set", "stream_large_bodies=1", "--set", "store_streamed_bodies=true")
         return [
             *(name, "-q", "--mode", mode, "--listen-host", "127.0.0.1", "-p", str(self.port)),
             *("-w", self.folder / "flows", "--set", f"confdir={self.folder}"),
+            *(streaming if self.scheme == "http" else ()),
         ]
 
-    def _is_ready(self):
+    def is_ready(self):
         assert self.process.poll() is None, f"{self.name} did not start"
         if self.name == "ours":
             return presence.read(self.journal)

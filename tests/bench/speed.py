@@ -11,7 +11,7 @@ from statistics import median
 import flatbuffers
 from flatbuffers import number_types as types
 
-from tests.bench.load import TOKEN, begin, cross, framed, paced, percentile, play_turns
+from tests.bench.load import TOKEN, begin, cross, framed, in_lockstep, paced, percentile, play_turns
 from tests.bench.relays import ROOMY, Relay
 from tests.support.command import COMMAND
 from tests.support.talk import binary, token
@@ -37,10 +37,10 @@ def interleaved(
     return {name: {key: median(v) for key, v in figures[name].items()} for name in names}
 
 
-def latency(options, connections=1):
+def latency(options, connections=1, send=paced):
     def measure(relay, links):
         cpu, children = relay.cpu_seconds(), relay.cpu_seconds(children_only=True)
-        delays = paced(links, framed(TOKEN), 4000)
+        delays = send(links, framed(TOKEN), options.tokens)
         relay.flush()
         return {
             "p50": median(delays),
@@ -55,12 +55,21 @@ def latency(options, connections=1):
     yield f"of our CPU, the recorder has {found['ours']['children']:.0f} µs"
     added = {name: of["p50"] - found["direct"]["p50"] for name, of in found.items()}
     yield "added p50, to mitmdump's", added["ours"] / added["mitmdump"], "<=", 0.33
-    yield "added p50, to socat's", added["ours"] / added["socat"], "<=", 2
-    yield "CPU a frame, to mitmdump's", found["ours"]["cpu"] / found["mitmdump"]["cpu"], "<=", 0.5
+    yield "added p50, to socat's", added["ours"] / added["socat"], "<=", 1.2
+    yield "CPU a frame, to mitmdump's", found["ours"]["cpu"] / found["mitmdump"]["cpu"], "<=", 0.3
 
 
 def connections(options):
     yield from latency(options, 100)
+
+
+def lockstep(options):
+    """Each frame is sent the moment the last has arrived, so work after our write shows."""
+
+    def send(links, wire, count):
+        return [in_lockstep(links[0], wire) for _ in range(count)]
+
+    yield from latency(options, send=send)
 
 
 def large_frames(options):
