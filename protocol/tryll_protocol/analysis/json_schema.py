@@ -40,7 +40,7 @@ class _Checker:
             return
         if value is None and schema.get("nullable") is True:
             return
-        it = f"{path or 'the arguments'} is {_shown(value)}"
+        it = f"{path or 'the whole'} is {_shown(value)}"
         kinds = items(schema, "type") or [schema.get("type")]
         if not any(_is_of(value, kind) for kind in kinds):
             yield f"{it}, not of type {' or '.join(map(str, kinds))}"

@@ -14,6 +14,7 @@ from tryll_protocol.schema import names
 from tryll_protocol.text import one_line, plural
 from tryll_protocol.turns.agent import HISTORY_EDITS
 from tryll_protocol.turns.turn import Node, PromptMessage, Turn
+from tryll_protocol.values import at
 
 _TOKENS_PER_WORD = 0.9
 """A floor: tokenisers give nearly every word a token or more."""
@@ -72,9 +73,10 @@ def _of_history(node: Node, before: LastPrompt) -> Iterator[Finding]:
 
 def _of_cut(turn: Turn, node: Node, before: LastPrompt | None) -> Iterator[Finding]:
     counted, least = node.prompt_tokens, _least_tokens(turn, node, before)
+    has_shrunk = before and _grew_from(turn, node, before) and (counted or 0) < before.least_tokens
     if node.prompt_truncated:
         yield Finding("prompt_cut", "the server cut the prompt to fit its context", node.name)
-    elif counted and counted + _TOKEN_SLACK < least:
+    elif counted and (has_shrunk or counted + _TOKEN_SLACK < least):
         said = (
             f"the server cut the prompt without a word: it read {counted:,} tokens of at least"
             f" {least:,}; raise its context size (num_ctx in Ollama) or send less"
@@ -87,7 +89,7 @@ def _least_tokens(turn: Turn, node: Node, before: LastPrompt | None) -> int:
     if not (node.exchange and node.exchange.request):
         return 0  # we put this prompt together, and the server may hold another
     known, rest = 0, node.prompt
-    if before and before.setting == _setting(turn, node) and _extends(node.prompt, before.prompt):
+    if before and _grew_from(turn, node, before):
         known, rest = before.least_tokens, node.prompt[len(before.prompt) :]
     # Templates leave out the reasoning of earlier answers.
     words = sum(len(message.content.rpartition("</think>")[2].split()) for message in rest)
@@ -95,14 +97,18 @@ def _least_tokens(turn: Turn, node: Node, before: LastPrompt | None) -> int:
 
 
 def _setting(turn: Turn, node: Node) -> tuple[object, ...]:
-    """With the number of questions if it reasons, since a new one drops the old reasoning."""
+    """A new question drops the reasoning before it, and a linked request resends nothing."""
     questions = sum(message.role == "user" for message in node.prompt)
     reasons = node.reasoning or node.reasoning_tokens or "</think>" in node.text
-    return node.model, turn.tools, questions if reasons else 0
+    request = node.exchange and node.exchange.request
+    link = at(request, "previous_response_id") or at(request, "context")
+    return node.model, turn.tools, link, questions if reasons else 0
 
 
-def _extends(new: list[PromptMessage], old: list[PromptMessage]) -> bool:
-    return new[: len(old)] == old
+def _grew_from(turn: Turn, node: Node, before: LastPrompt) -> bool:
+    is_whole = bool(node.exchange and node.exchange.request)
+    extends = node.prompt[: len(before.prompt)] == before.prompt
+    return is_whole and extends and before.setting == _setting(turn, node)
 
 
 def _server_missed_cache(node: Node, before: LastPrompt) -> bool:
@@ -110,16 +116,12 @@ def _server_missed_cache(node: Node, before: LastPrompt) -> bool:
         return False
     if node.cached_tokens * 2 >= min(node.prompt_tokens, before.prompt_tokens):
         return False
-    old = before.prompt
-    shared = _shared(old, node.prompt)
-    has_dialogue = bool(_history(node.prompt))
-    if shared < len(old) and not has_dialogue:
-        # It starts afresh, so only its system prompt could have been reused.
-        return old[shared].role == "system" and bool(node.exchange and node.exchange.request)
-    if node.exchange and node.exchange.request is None:
+    if not (node.exchange and node.exchange.request):
         return before.has_cache
-    if shared < len(old):
-        return True
+    shared = _shared(before.prompt, node.prompt)
+    if shared < len(before.prompt):
+        # With no history it starts afresh, and only its system prompt could have been reused.
+        return bool(_history(node.prompt)) or before.prompt[shared].role == "system"
     # llama-server times the prompt, and always has a cache.
     is_local = node.prefill_ms is not None
     return before.has_cache or is_local or before.prompt_tokens >= _SMALLEST_HOSTED_CACHE

@@ -14,5 +14,5 @@ DIALECTS = (
 
 def dialect_for(path: str) -> Dialect | None:
     """The dialect of a POST to `path`, which may have any prefix and query."""
-    route = path.partition("?")[0].rstrip("/")
+    route = "^" + path.partition("?")[0].rstrip("/")
     return next((dialect for dialect in DIALECTS if route.endswith(dialect.routes)), None)

@@ -103,7 +103,7 @@ def unfold(body: Json) -> Iterator[Json]:
 
 DIALECT = Dialect(
     name="llama.completion",
-    routes=("/completion",),
+    routes=("/completion", "^/completions"),
     dialogue_keys=("prompt",),
     read_request=read_request,
     fold=fold,

@@ -109,7 +109,7 @@ class Dialect(Struct, frozen=True, kw_only=True):
 
     name: str
     routes: tuple[str, ...]
-    """How the paths that it is posted to end."""
+    """How the paths that it is posted to end. One that starts with `^` is a whole path."""
     dialogue_keys: tuple[str, ...]
     """Those of a request that hold what was said. The others define the character."""
     stream_type: str = SSE

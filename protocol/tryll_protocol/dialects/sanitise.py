@@ -10,6 +10,7 @@ from typing import Any
 from urllib.parse import parse_qsl, unquote, urlencode
 
 from tryll_protocol.dialects.model import Json
+from tryll_protocol.wire.media import MediaFilter
 from tryll_protocol.wire.message import omitted
 
 CREDENTIAL = "[credential]"
@@ -31,8 +32,7 @@ _GAMES_OWN = frozenset({"arguments", "parameters", "schema", "json_schema", "for
 """Under these the names are the game's own: a door may have a `password`."""
 _MEDIA_KEYS = frozenset({"audio", "images", "file_data", "multimodal_data", "b64_json", "image"})
 _MEDIA_PARENTS = frozenset({"audio", "input_audio", "image_data", "source", "inline_data"})
-_DATA_URL = re.compile(r"data:[\w.+/=;-]{0,200};base64,")
-_EMBEDDED_DATA_URL = re.compile(rf"({_DATA_URL.pattern})([A-Za-z0-9+/=]{{64,}})")
+_NEVER_MEDIA = re.compile(r"(^|_)(content|text|prompt|input|output|response|instructions|system)$")
 _URL_LOGIN = re.compile(r"(?<=://)[^/]*@")
 _KEPT_QUERY = frozenset({"api-version", "model", "deployment"})
 _KEPT_HEADERS = ("content-type", "retry-after", "server", "x-request-id")
@@ -74,9 +74,7 @@ class Sanitiser:
     def text(self, text: str) -> str:
         for secret in self._unmistakable:
             text = text.replace(secret, CREDENTIAL)
-        if ";base64," in text:
-            text = _EMBEDDED_DATA_URL.sub(lambda url: f"{url[1]}[{size_of(url[2])} bytes]", text)
-        return clipped(text)
+        return clipped(MediaFilter().text(text))
 
     def target(self, target: str) -> str:
         path, _, query = self.text(_path_of(target)).partition("?")
@@ -126,11 +124,12 @@ class Sanitiser:
         if key in _MEDIA_KEYS or (key == "data" and parent in _MEDIA_PARENTS):
             return _media(value) if value else value
         if key == "url" or key.endswith("_url"):
-            if _DATA_URL.match(value):
+            if value.startswith("data:"):
                 return _media(value)
             address, mark, _ = _URL_LOGIN.sub("", value, count=1).partition("?")
             return self.text(f"{address}?{CREDENTIAL}" if mark else address)
-        return self.text(value)
+        kept = value if _NEVER_MEDIA.search(key) else MediaFilter().value(value, key)
+        return self.text(kept) if isinstance(kept, str) else kept
 
 
 def route_of(method: str, target: str) -> str:

@@ -1,0 +1,236 @@
+"""Following one HTTP/1.1 connection from the outside, by the bytes that passed each way.
+
+    requests and responses --101--> WebSocket
+        |            ^
+      a hole, or   a record that starts a request
+      bad HTTP       |
+        v            |
+        lost: bytes are skipped
+
+A response is read only once its request is whole. What the server says before that is held.
+"""
+
+from collections import deque
+from collections.abc import Callable
+
+import h11
+
+from tryll_protocol.dialects.bodies import MAX_BODY
+from tryll_protocol.dialects.exchange import Exchange
+from tryll_protocol.dialects.output import Lost, Output, Unread
+from tryll_protocol.dialects.realtime import Realtime
+from tryll_protocol.schema.model import Direction
+from tryll_protocol.wire.websocket import Op, WebSocketSplitter
+
+_MAX_HEAD = 256 * 1024
+_MAX_EARLY_BYTES = 1024 * 1024
+_MAX_PIPELINED = 64
+_UPGRADE_HEADERS = [("Host", "server"), ("Upgrade", "websocket")]
+_SENDERS: dict[Direction, str] = {"out": "the game", "in": "the server"}
+
+
+class Connection:
+    def __init__(
+        self,
+        output: Output,
+        begin: Callable[[h11.Request], Exchange],
+        upgrade: Callable[[Exchange], Realtime | None],
+    ) -> None:
+        self.is_doubtful = False
+        """Records have been dropped, and none since has shown that they were not its own."""
+        self._output = output
+        self._begin = begin
+        self._upgrade = upgrade
+        self._offsets: dict[Direction, int | None] = {"out": 0, "in": 0}
+        self._is_lost = False
+        self._requests = _request_reader()
+        self._asking: Exchange | None = None
+        self._asked: deque[Exchange] = deque()
+        self._responses: h11.Connection | None = None
+        """The reader of the response to `_asked[0]`."""
+        self._early = bytearray()
+        self._splitters: dict[Direction, WebSocketSplitter] = {}
+        self._session: Realtime | None = None
+
+    def feed(self, dir: Direction, offset: int, data: bytes, *, starts_request: bool) -> None:
+        expected = self._offsets[dir]
+        has_hole = expected not in (None, offset)
+        if has_hole and not (self._is_lost or self.is_doubtful or starts_request):
+            self._output.items.append(Lost())
+        # A client asks again only when it has had the last answer, so we have missed its end.
+        if has_hole or (starts_request and self.is_doubtful):
+            self.lose()
+        if self._is_lost and starts_request:
+            self._is_lost, self._offsets["in"] = False, None
+        if dir == "in" or starts_request:
+            self.is_doubtful = False
+        self._offsets[dir] = offset + len(data)
+        if self._is_lost or not data:
+            return
+        if self._splitters:
+            self._read_frames(dir, data)
+        elif dir == "out":
+            self._read_requests(data)
+        else:
+            self._read_responses(data)
+
+    def close(self, by: str, reason: str) -> None:
+        if self.is_doubtful:
+            self.lose()
+        if self._session:
+            self._session.close(by_game=by == "game", reason=reason)
+        if self._responses and by == "server":
+            self._end_unmeasured_body()
+        if self._asking or self._requests.trailing_data[0].strip():
+            self._output.items.append(Unread("the connection ended in the middle of a request"))
+        for exchange in self._asked:
+            if by == "game":
+                exchange.cancel()
+            else:
+                exchange.fail(f"the connection ended before the answer did: {reason}")
+
+    def lose(self) -> None:
+        for exchange in self._asked:
+            exchange.abandon()
+        if self._session:
+            self._session.abandon()
+        self._is_lost = True
+        self._requests, self._asking, self._responses = _request_reader(), None, None
+        self._asked.clear()
+        self._early.clear()
+        self._splitters, self._session = {}, None
+
+    def expire(self) -> None:
+        if self._session:
+            self._session.expire()
+
+    def _read_requests(self, data: bytes) -> None:
+        try:
+            while data:
+                data = self._read_request(data)
+        except h11.RemoteProtocolError:
+            self._give_up("a request from the game is not valid HTTP/1.1")
+        if len(self._asked) > _MAX_PIPELINED:
+            self._give_up(f"the game sent over {_MAX_PIPELINED} requests without waiting")
+        if self._early and self._asked:
+            early, self._early = bytes(self._early), bytearray()
+            self._read_responses(early)
+
+    def _read_request(self, data: bytes) -> bytes:
+        """Gives what follows the request, if it ends."""
+        if not (self._asking or self._requests.trailing_data[0]):
+            data = data.lstrip(b"\r\n")  # some clients end a body with a spare line
+        if not data:
+            return b""
+        self._requests.receive_data(data)
+        while (event := self._requests.next_event()) is not h11.NEED_DATA:
+            if isinstance(event, h11.Request):
+                self._asking = self._begin(event)
+            elif isinstance(event, h11.Data) and self._asking:
+                self._asking.request_data(bytes(event.data))
+            elif self._asking:
+                self._asking.request_end()
+                self._asked.append(self._asking)
+                rest = self._requests.trailing_data[0]
+                self._requests, self._asking = _request_reader(), None
+                return rest
+        return b""
+
+    def _read_responses(self, data: bytes) -> None:
+        try:
+            while data and self._asked:
+                data = self._read_response(data)
+        except h11.RemoteProtocolError:
+            explanation = "a response from the server is not valid HTTP/1.1"
+            self._asked.popleft().fail(explanation)
+            self._give_up(explanation)
+            return
+        if self._splitters:
+            self._read_frames("out", self._requests.trailing_data[0])
+            self._requests = _request_reader()
+            self._read_frames("in", data)
+        elif self._asking:
+            self._early += data
+            if len(self._early) > _MAX_EARLY_BYTES:
+                self._give_up("the server answered at length before the request had ended")
+
+    def _read_response(self, data: bytes) -> bytes:
+        """Gives what follows the response, if it ends."""
+        exchange = self._asked[0]
+        reader = self._responses = self._responses or _response_reader(exchange.head.method)
+        reader.receive_data(data)
+        while (event := reader.next_event()) is not h11.NEED_DATA:
+            if isinstance(event, h11.Data):
+                exchange.response_data(bytes(event.data))
+            elif isinstance(event, h11.Response):
+                exchange.response_head(event.status_code, dict(read_headers(event)))
+            elif not isinstance(event, h11.InformationalResponse):
+                exchange.response_end()
+                break
+            elif event.status_code == 101:
+                self._switch(exchange, dict(read_headers(event)))
+                break
+        else:
+            return b""
+        self._asked.popleft()
+        self._responses = None
+        return reader.trailing_data[0]
+
+    def _end_unmeasured_body(self) -> None:
+        """A response with no length and no chunks ends when the server closes."""
+        try:
+            self._read_response(b"")
+        except h11.RemoteProtocolError:
+            return  # it was cut short, which the caller says
+
+    def _switch(self, exchange: Exchange, headers: dict[str, str]) -> None:
+        deflate = "permessage-deflate" in headers.get("sec-websocket-extensions", "")
+        self._splitters = {
+            dir: WebSocketSplitter(limit=MAX_BODY, deflate=deflate) for dir in _SENDERS
+        }
+        self._session = self._upgrade(exchange)
+
+    def _read_frames(self, dir: Direction, data: bytes) -> None:
+        session = self._session
+        if session is None:
+            return
+        splitter = self._splitters[dir]
+        for piece in splitter.feed(data):
+            if piece.op == Op.TEXT:
+                session.feed(dir, piece.body)
+            elif piece.op == Op.OVERSIZE:
+                self._output.items.append(Unread(f"a message from {_SENDERS[dir]} is too large"))
+            elif piece.op == Op.CLOSE:
+                session.close(by_game=dir == "out", reason="the server closed the WebSocket")
+        if splitter.fault:
+            self._give_up(f"from {_SENDERS[dir]}: {splitter.fault}")
+
+    def _give_up(self, explanation: str) -> None:
+        self._output.items.append(Unread(explanation))
+        self.lose()
+
+
+def read_headers(
+    event: h11.Request | h11.Response | h11.InformationalResponse,
+) -> list[tuple[str, str]]:
+    return [(name.decode(), value.decode(errors="replace")) for name, value in event.headers]
+
+
+def _request_reader() -> h11.Connection:
+    """One for each message, since h11 would otherwise wait for us to answer."""
+    return h11.Connection(h11.SERVER, _MAX_HEAD)
+
+
+def _response_reader(method: str) -> h11.Connection:
+    """h11 reads a response only to a request that it has sent, and a 101 only if that asked."""
+    reader = h11.Connection(h11.CLIENT, _MAX_HEAD)
+    reader.send(_STAND_INS[method == "HEAD"])
+    reader.send(_END)
+    return reader
+
+
+_STAND_INS = {
+    is_head: h11.Request(method="HEAD" if is_head else "GET", target="/", headers=_UPGRADE_HEADERS)
+    for is_head in (False, True)
+}
+_END = h11.EndOfMessage()

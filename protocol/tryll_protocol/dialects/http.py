@@ -1,0 +1,77 @@
+"""A run's HTTP traffic, over any number of connections, as one Tryll session."""
+
+from collections.abc import Callable
+
+import h11
+
+from tryll_protocol.dialects.connection import Connection, read_headers
+from tryll_protocol.dialects.conversations import Conversations
+from tryll_protocol.dialects.exchange import Exchange, Head, Templates, begin_exchange
+from tryll_protocol.dialects.output import Output
+from tryll_protocol.dialects.realtime import Realtime
+from tryll_protocol.dialects.sanitise import Sanitiser
+from tryll_protocol.schema.model import Direction
+from tryll_protocol.wire.http import CHARACTER_HEADER, TAGS_HEADER, character_name, split_character
+
+
+class HttpTranslator:
+    """Holds, for each open connection, the request and the answer that are under way."""
+
+    def __init__(self, output: Output, read_tags: Callable[[str], dict[str, str]]) -> None:
+        self._output = output
+        self._read_tags = read_tags
+        self._conversations = Conversations(output)
+        self._templates = Templates()
+        self._connections: dict[int, Connection] = {}
+
+    def feed(
+        self, connection: int, dir: Direction, offset: int, data: bytes, *, starts_request: bool
+    ) -> None:
+        if connection not in self._connections:
+            self._connections[connection] = Connection(self._output, self._begin, self._upgrade)
+        self._connections[connection].feed(dir, offset, data, starts_request=starts_request)
+
+    def close(self, connection: int, by: str, reason: str) -> None:
+        if closed := self._connections.pop(connection, None):
+            closed.close(by, reason)
+
+    def doubt(self) -> None:
+        """Records have been dropped, of any connection."""
+        for connection in self._connections.values():
+            connection.is_doubtful = True
+
+    def expire(self) -> None:
+        self._conversations.expire()
+        for connection in self._connections.values():
+            connection.expire()
+
+    def forget(self) -> None:
+        """The journal has been erased."""
+        self._conversations.forget()
+        self._templates.forget()
+
+    def abandon(self) -> None:
+        """We will see no more."""
+        self._conversations.forget()
+        for connection in self._connections.values():
+            connection.lose()
+
+    def _begin(self, request: h11.Request) -> Exchange:
+        given = dict(request.headers)
+        tags = b",".join(value for name, value in request.headers if name == TAGS_HEADER)
+        in_path, target = split_character(request.target)
+        head = Head(
+            request.method.decode(),
+            target.decode(errors="replace"),
+            read_headers(request),
+            character_name(given.get(CHARACTER_HEADER, b"")) or in_path,
+            self._read_tags(tags.decode(errors="replace")),
+        )
+        return begin_exchange(head, self._output, self._conversations, self._templates)
+
+    def _upgrade(self, exchange: Exchange) -> Realtime | None:
+        head = exchange.head
+        if "/realtime" not in head.target.partition("?")[0]:
+            return None
+        sanitiser = Sanitiser(head.target, head.headers)
+        return Realtime(self._output, head.character, head.tags, head.target, sanitiser)
