@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -10,13 +10,18 @@ from typing import TYPE_CHECKING, Annotated
 import msgspec
 from typer import Argument, Option
 
+from tryll_capture.cli.progress import showing_progress
 from tryll_capture.settings import Settings
-from tryll_protocol.text import one_line
+from tryll_protocol.text import one_line, plural
 
 if TYPE_CHECKING:
     from tryll_capture.journal.selection import Selection
     from tryll_capture.journal.source import Source
+    from tryll_capture.reading.recordings import Recordings
+    from tryll_protocol.analysis.filters import Filter
+    from tryll_protocol.redaction.redactor import Redactor
 
+_MAX_NAMED = 20
 _FILTERS = "Filters"
 
 
@@ -30,7 +35,11 @@ Journal = Annotated[
 ]
 Config = Annotated[Path | None, Option(metavar="FILE", help="A TOML file of settings.")]
 SourceFile = Annotated[
-    Path | None, Argument(metavar="[FILE]", help="An exported log to read instead of the journal.")
+    Path | None, Argument(metavar="[FILE]", help="An exported log or another journal to read.")
+]
+Sources = Annotated[
+    list[Path] | None,
+    Argument(metavar="[SOURCE]...", help="Journals, exported logs, or folders of them."),
 ]
 Project = Annotated[
     Path | None, Option(metavar="DIR", help="A Unity or Unreal project, for its schema.")
@@ -75,13 +84,55 @@ def reading(
     file: Path | None, settings: Settings, *, missing_ok: bool = False
 ) -> Iterator["Source"]:
     """The source, after its warnings. If it lacks the newest traffic, the command ends with 2."""
-    from tryll_capture.control.status import Unmet
     from tryll_capture.reading.opening import open_source
 
-    with open_source(file, settings, missing_ok=missing_ok) as source:
+    with (
+        showing_progress("Reading") as progress,
+        open_source(file, settings, missing_ok=missing_ok, progress=progress) as source,
+    ):
         for warning in source.warnings():
             remark(f"warning: {warning}")
         yield source
+    _require_newest(source)
+
+
+@contextmanager
+def recordings(
+    sources: list[Path] | None,
+    settings: Settings,
+    filter: "Filter | None" = None,
+    redactor: "Redactor | None" = None,
+    *,
+    ignored: Iterable[Path] = (),
+) -> Iterator["Recordings"]:
+    """Like `reading`. It ends by naming what was left out: files, and turns near `filter`."""
+    from tryll_capture.reading.caveats import filter_caveats
+    from tryll_capture.reading.recordings import open_recordings
+
+    with (
+        showing_progress("Reading") as progress,
+        open_recordings(
+            sources or [], settings, redactor, progress=progress, ignored=ignored
+        ) as opened,
+    ):
+        for reader in opened.readers:
+            whose = f"{reader.name}: " if reader.id_suffix else ""
+            for warning in reader.source.warnings():
+                remark(f"warning: {whose}{warning}")
+        yield opened
+        for caveat in filter_caveats(opened.readers, filter) if filter else ():
+            remark(f"warning: {caveat}")
+    for cause in opened.unreadable[:_MAX_NAMED]:
+        remark(f"warning: left out: {cause}")
+    if more := opened.unreadable[_MAX_NAMED:]:
+        remark(f"warning: left out: {plural(len(more), 'more file')}")
+    for reader in opened.readers:
+        _require_newest(reader.source)
+
+
+def _require_newest(source: "Source") -> None:
+    from tryll_capture.control.status import Unmet
+
     if source.behind:
         raise Unmet(f"the newest messages are missing from this: {source.behind}")
 

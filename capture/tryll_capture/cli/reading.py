@@ -1,17 +1,17 @@
 """`turns`, `show`, `tail` and `stats`."""
 
-from collections import deque
-from collections.abc import Iterable
 from contextlib import suppress
+from pathlib import Path
 from typing import Annotated
 
 from msgspec.structs import asdict, replace
 from typer import Option
 
 from tryll_capture.cli import options
-from tryll_capture.cli.options import print_json, reading, remark, selection_of
-from tryll_capture.journal.source import Source
-from tryll_capture.reading.turns import iter_with_findings, load_turn, load_with_findings
+from tryll_capture.cli.filters import filtered
+from tryll_capture.cli.options import print_json, remark
+from tryll_capture.reading.reader import TurnReader
+from tryll_capture.reading.recordings import Recordings, split_id
 from tryll_capture.settings import load_settings
 from tryll_capture.terminal import listing
 from tryll_capture.terminal.following import follow
@@ -19,59 +19,43 @@ from tryll_capture.terminal.output import remark_on_eviction, show_json_array, s
 from tryll_capture.terminal.story import prompt_changes, story
 from tryll_capture.terminal.tables import stats_lines
 from tryll_protocol.agent_log.model import Event
+from tryll_protocol.analysis.characters import SHARED
 from tryll_protocol.analysis.diff import diff_turns
-from tryll_protocol.analysis.findings import TITLES, Finding
-from tryll_protocol.analysis.search import Query
-from tryll_protocol.analysis.stats import summarise
+from tryll_protocol.analysis.filters import ALL, Filter
+from tryll_protocol.analysis.search import Search
+from tryll_protocol.analysis.stats import GROUPINGS, Stats, grouping, stats_of
 from tryll_protocol.errors import TryllError
 from tryll_protocol.formats.readback import readback
 from tryll_protocol.text import plural
-from tryll_protocol.turns.turn import STATUSES, Turn
+from tryll_protocol.turns.details import missing_diagnostics
+from tryll_protocol.turns.turn import Turn
 
 _NO_DIAGNOSTICS = "no prompts, hits or cache figures; `run --diagnostics` turns them on"
 _NO_TURNS = "No turns match."
+_TAIL_BEGINS_WITH = 10
 
 
-def _filter(metavar: str, help: str) -> object:
-    return Option(metavar=metavar, help=help, callback=options.typed, rich_help_panel="Filters")
-
-
+@filtered
 def turns(
-    file: options.SourceFile = None,
-    search: Annotated[str, _filter("TEXT", "In input, answer, tool calls or errors.")] = "",
-    prompts: Annotated[bool, Option("--prompts", help="Search prompts and lore too.")] = False,
-    status: Annotated[str, _filter("WORD", f"{', '.join(STATUSES)}.")] = "",
-    tool: Annotated[str, _filter("NAME", "Turns that called it.")] = "",
-    node: Annotated[str, _filter("NAME", "Turns that ran it.")] = "",
-    finding: Annotated[str, _filter("KIND", f"{', '.join(TITLES)}, or any.")] = "",
-    agent: options.Agent = "",
-    epoch: options.Epoch = None,
-    last: options.Last = None,
-    since: options.Since = "",
+    sources: options.Sources = None,
+    filter: Filter = ALL,
     as_json: options.AsJson = False,
     journal: options.Journal = None,
     config: options.Config = None,
 ) -> None:
     """List turns, oldest first."""
-    query = Query(search, prompts, status, tool, node, finding)
-    selection = selection_of(agent, "", epoch, last, since)
-    if query != Query():  # --last then counts the matches
-        selection = replace(selection, last=0)
-    with reading(file, load_settings(config, journal=journal)) as source:
-        every = iter_with_findings(source, selection)
-        matches: Iterable[tuple[Turn, list[Finding]]] = (m for m in every if query.matches(*m))
-        if last and not selection.last:
-            matches = deque(matches, min(last, source.count_turns()))
+    with options.recordings(sources, load_settings(config, journal=journal), filter) as opened:
+        chosen, search = opened.summaries(filter), Search(filter.search)
         if as_json:
-            show_json_array(listing.summary(*match) for match in matches)
-        elif not show_lines(text for match in matches for text in listing.listed(*match, search)):
+            show_json_array(map(listing.as_json, chosen))
+        elif not show_lines(text for turn in chosen for text in listing.listed(turn, search)):
             remark(_NO_TURNS)
-        remark_on_eviction(source)
+        remark_on_eviction(*(reader.source for reader in opened.readers))
 
 
 def show(
     turn: options.Text,
-    file: options.SourceFile = None,
+    sources: options.Sources = None,
     diff: Annotated[
         str,
         Option(
@@ -83,64 +67,83 @@ def show(
     config: options.Config = None,
 ) -> None:
     """Show what one turn was told, what it did, and what went wrong."""
-    with reading(file, load_settings(config, journal=journal)) as source:
+    named = [Path(name) for _, name in map(split_id, (turn, diff)) if name]
+    with options.recordings(sources or named, load_settings(config, journal=journal)) as opened:
         if diff:
-            _show_diff(source, diff, turn, as_json)
+            _show_diff(opened.turn(diff), opened.turn(turn), as_json)
         else:
-            _show_turn(*load_with_findings(source, turn), as_json)
+            _show_turn(opened, turn, as_json)
 
 
+@filtered
 def tail(
     file: options.SourceFile = None,
-    agent: options.Agent = "",
-    last: Annotated[int, Option(metavar="N", min=1, help="Begin with so many turns.")] = 10,
+    filter: Filter = ALL,
     as_json: options.AsJson = False,
     journal: options.Journal = None,
     config: options.Config = None,
 ) -> None:
-    """Show each turn as it ends, until Ctrl+C."""
+    """Show the newest 10 turns, and then each turn as it ends, until Ctrl+C."""
     settings = load_settings(config, journal=journal)
-    with suppress(KeyboardInterrupt), reading(file, settings) as source:
-        if file and agent:
-            source.agent(agent)
-        elif not file and not source.live:
+    filter, search = replace(filter, last=filter.last or _TAIL_BEGINS_WITH), Search(filter.search)
+    with suppress(KeyboardInterrupt), options.reading(file, settings) as source:
+        if not (source.file_header or source.live):
             remark("No daemon is running. Turns will appear when one records.")
-        for news in follow(source, agent, last):
+        reader = TurnReader(source, name=(file or settings.journal_path).as_posix())
+        for news in follow(reader, filter):
             if as_json:
-                print_json(news if isinstance(news, Event) else listing.summary(*news), indent=None)
+                print_json(news if isinstance(news, Event) else listing.as_json(news), indent=None)
             elif isinstance(news, Event):
                 show_lines([listing.marker(news)])
             else:
-                show_lines(listing.listed(*news, whole=True))
+                show_lines(listing.listed(news, search, whole=True))
 
 
+@filtered
 def stats(
-    file: options.SourceFile = None,
-    agent: options.Agent = "",
-    epoch: options.Epoch = None,
-    last: options.Last = None,
-    since: options.Since = "",
+    sources: options.Sources = None,
+    by: Annotated[
+        str, Option(metavar="WHAT", help=f"{', '.join(GROUPINGS)}.", callback=options.typed)
+    ] = "",
+    filter: Filter = ALL,
     as_json: options.AsJson = False,
     journal: options.Journal = None,
     config: options.Config = None,
 ) -> None:
-    """Show latency, speed, cache reuse and trouble, by agent and by model."""
-    with reading(file, load_settings(config, journal=journal)) as source:
-        found = summarise(iter_with_findings(source, selection_of(agent, "", epoch, last, since)))
+    """Show latency, speed, cache reuse and trouble, by character and model or as you choose."""
+    groups = by or "character"
+    grouping(groups)  # a mistake is told before any slow work
+    with options.recordings(sources, load_settings(config, journal=journal), filter) as opened:
+        found = stats_of(opened.summaries(filter), groups, agents=as_json and not by)
         if as_json:
             print_json(found)
         elif found.turns:
-            show_lines(stats_lines(found))
+            show_lines(stats_lines(found, models=not by))
         else:
             remark(_NO_TURNS)
-        if blind := found.without_diagnostics:
-            remark(f"{plural(blind, 'turn')} had no diagnostics, so {_NO_DIAGNOSTICS}.")
-        if gaps := sum(1 for _ in source.gaps()):
-            remark(f"The recording has {plural(gaps, 'capture gap')}, so turns may be missing.")
-        remark_on_eviction(source)
+        _remark_on_stats(found, opened)
 
 
-def _show_turn(turn: Turn, found: list[Finding], as_json: bool) -> None:
+def _remark_on_stats(found: Stats, opened: Recordings) -> None:
+    sources = [reader.source for reader in opened.readers]
+    if any(group.key.endswith(SHARED) for group in found.groups):
+        remark(
+            f"A name marked{SHARED} is ambiguous: it stands for several agents with one graph and"
+            " no label, which cannot be told apart. `label` names them."
+        )
+    if blind := found.without_diagnostics:
+        remark(f"{plural(blind, 'turn')} had no diagnostics, so {_NO_DIAGNOSTICS}.")
+    if gaps := sum(1 for source in sources for _ in source.gaps()):
+        subject = "The recording has" if len(sources) == 1 else "The recordings have"
+        remark(f"{subject} {plural(gaps, 'capture gap')}, so turns may be missing.")
+    remark_on_eviction(*sources)
+
+
+def _show_turn(opened: Recordings, turn_id: str, as_json: bool) -> None:
+    turn = opened.turn(turn_id)
+    found = opened.findings(turn)
+    if split_id(turn_id)[1]:
+        turn.id = turn_id  # as `turns` printed it, though only its own recording may be open now
     if as_json:
         print_json(asdict(turn) | {"findings": found, "readback": readback(turn)})
     else:
@@ -149,10 +152,11 @@ def _show_turn(turn: Turn, found: list[Finding], as_json: bool) -> None:
         remark("Diagnostics come with a turn's end, so this shows only what the game was sent.")
     elif not turn.has_diagnostics and not turn.was_refused_as_busy:
         remark(f"This turn has no diagnostics, so {_NO_DIAGNOSTICS}.")
+    for sentence in missing_diagnostics(turn):
+        remark(f"{sentence}.")
 
 
-def _show_diff(source: Source, old_id: str, new_id: str, as_json: bool) -> None:
-    old, new = load_turn(source, old_id), load_turn(source, new_id)
+def _show_diff(old: Turn, new: Turn, as_json: bool) -> None:
     for turn in (old, new):
         if not any(node.prompt for node in turn.nodes):
             why = "it ran no model" if turn.has_diagnostics else "it has no diagnostics"

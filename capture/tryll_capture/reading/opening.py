@@ -3,7 +3,7 @@
 import os
 import sqlite3
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -27,6 +27,12 @@ from tryll_protocol.errors import FormatError, TryllError
 
 __all__ = ["EVERYTHING", "Selection", "Source", "load_setup", "open_source", "render_options"]
 
+Progress = Callable[[int, int], None]
+
+
+def no_progress(done: int, total: int) -> None:
+    pass
+
 
 def load_setup(settings: Settings) -> project.Setup:
     """The schema and the exporter block that the settings come to."""
@@ -49,7 +55,12 @@ def render_options(settings: Settings, setup: project.Setup) -> RenderOptions:
 
 @contextmanager
 def open_source(
-    file: Path | None, settings: Settings, *, barrier: bool = True, missing_ok: bool = False
+    file: Path | None,
+    settings: Settings,
+    *,
+    barrier: bool = True,
+    missing_ok: bool = False,
+    progress: Progress = no_progress,
 ) -> Iterator[Source]:
     """`file`, or else the journal that the settings name.
 
@@ -60,12 +71,12 @@ def open_source(
     if setup.failed:
         raise FormatError("; ".join(setup.warnings))
     options = render_options(settings, setup)
-    if file:
+    if file and file.suffix != ".db":
         db, header = _import_file(file)
         with closing(Snapshot(db, file, watch=False)) as snapshot:
             yield Source(snapshot, options, file_header=header)
         return
-    path, behind = settings.journal_path, ""
+    path, behind = file.resolve() if file else settings.journal_path, ""
     daemon = Daemon.find(path)
     if daemon and barrier:
         try:

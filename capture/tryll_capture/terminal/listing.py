@@ -1,51 +1,51 @@
 """A turn in a list: for `turns` and `tail`."""
 
-import re
 from collections.abc import Iterator
 from typing import Any
 
 from rich.text import Text
 
-from tryll_capture.terminal.output import amount, line, status
+from tryll_capture.terminal.output import amount, line, status, tag_list, with_holes
 from tryll_protocol.agent_log.model import Event, format_utc
-from tryll_protocol.analysis.findings import Finding
-from tryll_protocol.turns.turn import Turn
-from tryll_protocol.turns.values import text
+from tryll_protocol.analysis.search import Search
+from tryll_protocol.analysis.summary import Summary
+from tryll_protocol.values import text
 
 _EXCERPT = 72
-_SUMMARY = """id agent label status model input answer route duration_ms ttft_ms prompt_tokens
-    cached_tokens output_tokens score gaps"""
+_KEYS = """id agent label character tags recording status model input answer route duration_ms
+    ttft_ms prompt_tokens cached_tokens output_tokens score gaps""".split()  # noqa: SIM905
 
 
-def summary(turn: Turn, found: list[Finding]) -> dict[str, Any]:
-    return {key: getattr(turn, key) for key in _SUMMARY.split()} | {
+def as_json(turn: Summary) -> dict[str, Any]:
+    return {key: getattr(turn, key) for key in _KEYS} | {
         "utc": format_utc(turn.started_at),
-        "tool_calls": [call.name for call in turn.tool_calls],
+        "tool_calls": turn.called,
         "errors": turn.errors,
-        "findings": found,
+        "findings": turn.findings,
     }
 
 
-def listed(
-    turn: Turn, found: list[Finding], search: str = "", whole: bool = False
-) -> Iterator[Text]:
-    """Long text is cut around `search`, unless it is wanted whole."""
+def listed(turn: Summary, search: Search, *, whole: bool = False) -> Iterator[Text]:
+    """Long text is cut around what `search` finds, unless it is wanted whole."""
     facts = f"{amount(turn.duration_ms, ' ms'):>9}  {format_utc(turn.started_at)}"
     score = "" if turn.score is None else f"  score {turn.score:g}"
     yield line(
-        (f"{turn.id:<10} ", "bold"), status(turn.status, 13), facts, f"  {turn.label}{score}"
+        (f"{turn.id:<10} ", "bold"),
+        status(turn.status, 13),
+        f"{facts}  {turn.character}{score}",
+        (f"  {tag_list(turn.tags)}".rstrip(), "dim"),
     )
-    for mark, words in ((">", turn.input), ("<", turn.answer)):
+    for mark, words in ((">", turn.input), ("<", with_holes(turn))):
         if words:
             shown = line(f"  {mark} ", words if whole else _excerpt(words, search))
-            if search:
-                shown.highlight_words([search], "reverse", case_sensitive=False)
+            for start, end in search.spans(shown.plain):
+                shown.stylize("reverse", start, end)
             yield shown
-    if turn.tool_calls:
-        yield line((f"  called {', '.join(call.name for call in turn.tool_calls)}", "cyan"))
+    if turn.called:
+        yield line((f"  called {', '.join(turn.called)}", "cyan"))
     if not turn.was_refused_as_busy:
         yield from (line((f"  x {error}", "red")) for error in turn.errors)
-    yield from (line((f"  ! {finding.text}", "yellow")) for finding in found)
+    yield from (line((f"  ! {finding.text}", "yellow")) for finding in turn.findings)
 
 
 def marker(event: Event) -> Text:
@@ -55,10 +55,10 @@ def marker(event: Event) -> Text:
     return line((f"-- {event.utc} {words}", "magenta"))
 
 
-def _excerpt(words: str, search: str) -> str:
+def _excerpt(words: str, search: Search) -> str:
     if len(words) <= _EXCERPT:
         return words
-    hit = re.search(re.escape(search), words, re.IGNORECASE)
-    start = max(hit.start() - _EXCERPT // 3, 0) if hit and hit.end() > _EXCERPT else 0
+    first, last = min(search.spans(words), default=(0, 0))
+    start = max(first - _EXCERPT // 3, 0) if last > _EXCERPT else 0
     end = start + _EXCERPT
     return f"{'...' if start else ''}{words[start:end]}{'...' if end < len(words) else ''}"

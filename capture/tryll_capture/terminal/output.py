@@ -3,6 +3,7 @@
 import json
 import sys
 from collections.abc import Iterable
+from itertools import pairwise
 from typing import Any
 
 import msgspec
@@ -10,7 +11,11 @@ from rich.console import Console
 from rich.text import Text
 
 from tryll_capture.journal.source import Source
+from tryll_protocol.analysis.summary import Summary
 from tryll_protocol.text import one_line, plural, printable
+from tryll_protocol.turns.turn import Turn
+
+HOLE = " [... not recorded ...] "
 
 _STATUS_STYLES = {"success": "green", "error": "red"}
 
@@ -38,8 +43,8 @@ def show_json_array(values: Iterable[Any]) -> None:
     print("[]" if opening == "[" else "\n]")
 
 
-def remark_on_eviction(source: Source) -> None:
-    if evicted := source.ledger.evicted.turns:
+def remark_on_eviction(*sources: Source) -> None:
+    if evicted := sum(source.ledger.evicted.turns for source in sources):
         print(f"Not included: {plural(evicted, 'older turn')}, evicted.", file=sys.stderr)
 
 
@@ -53,6 +58,16 @@ def passage(label: str, words: str, indent: int = 0, style: str = "") -> Text:
     """Text of several lines, hanging under its label so that none can pass for ours."""
     body = printable(words.replace("\r\n", "\n")).replace("\n", "\n" + " " * (indent + 4))
     return line(" " * indent, (f"{label}: ", "cyan")).append(body, style)
+
+
+def with_holes(turn: Turn | Summary) -> str:
+    """The answer, marked wherever a capture gap may have taken words."""
+    edges = [0, *turn.answer_gaps, len(turn.answer)]
+    return HOLE.join(turn.answer[start:end] for start, end in pairwise(edges))
+
+
+def tag_list(tags: dict[str, str]) -> str:
+    return " ".join(f"{key}={value}" for key, value in tags.items())
 
 
 def status(word: str, width: int = 0) -> tuple[str, str]:

@@ -5,19 +5,30 @@ from itertools import groupby
 
 from rich.text import Text
 
-from tryll_capture.terminal.output import amount, compact, line, passage, status
+from tryll_capture.terminal.output import (
+    amount,
+    compact,
+    line,
+    passage,
+    status,
+    tag_list,
+    with_holes,
+)
 from tryll_protocol.agent_log.model import format_utc
 from tryll_protocol.analysis.diff import MessageDiff, PromptDiff, spell
 from tryll_protocol.analysis.findings import Finding
-from tryll_protocol.turns.turn import Intent, Node, Retrieval, ToolCall, Turn
+from tryll_protocol.turns.details import details
+from tryll_protocol.turns.turn import Intent, Node, Retrieval, Speech, ToolCall, Turn
 
 _SIGNS = {"same": (" ", "dim"), "removed": ("-", "red"), "added": ("+", "green")}
 
 
 def story(turn: Turn, found: list[Finding]) -> Iterator[Text]:
     when = format_utc(turn.started_at)
-    yield line((turn.id, "bold"), f"  {turn.label}  ", status(turn.status), f"  {when}")
+    yield line((turn.id, "bold"), f"  {turn.character}  ", status(turn.status), f"  {when}")
     yield line((", ".join(_facts(turn)), "dim"))
+    if turn.tags:
+        yield line((tag_list(turn.tags), "dim"))
     yield from (line((f"! {finding.text}", "yellow")) for finding in found)
     yield line()
     yield passage("Input", "(not recorded)" if turn.input is None else turn.input, style="bold")
@@ -25,7 +36,7 @@ def story(turn: Turn, found: list[Finding]) -> Iterator[Text]:
         yield passage("Variable", f"{name} = {compact(value)}")
     for step, node in enumerate(turn.nodes):
         yield line()
-        yield from _node(node)
+        yield from _node(node, is_cut=bool(turn.answer_gaps))
         yield from _calls(turn, step)
     yield from _calls(turn, None)
     yield line()
@@ -33,7 +44,9 @@ def story(turn: Turn, found: list[Finding]) -> Iterator[Text]:
         jump = pause.resume_node and f" at {pause.resume_node}"
         length = amount(pause.duration_ms, " ms")
         yield passage("Pause", f"after {pause.node}, {length}, {pause.ending}{jump}")
-    yield passage("Answer", turn.answer or "(none)", style="bold")
+    yield passage("Answer", with_holes(turn) or "(none)", style="bold")
+    if turn.speech:
+        yield from (passage(label, words) for label, words in _speech(turn.speech) if words)
     yield from (passage("Error", str(error), style="red") for error in turn.errors)
     if turn.score is not None:
         yield passage("Score", f"{turn.score:g} {turn.note}".strip())
@@ -61,6 +74,8 @@ def _changed(message: MessageDiff) -> Iterator[Text]:
 def _facts(turn: Turn) -> Iterator[str]:
     if turn.model:
         yield turn.model
+    if turn.translated_from:
+        yield f"translated from {turn.translated_from}"
     yield amount(turn.duration_ms, " ms") + (" (timed by us)" * (turn.timing_source == "client"))
     if turn.paused_ms:
         yield f"paused {amount(turn.paused_ms, ' ms')}"
@@ -77,25 +92,44 @@ def _tokens(part: Turn | Node) -> Iterator[str]:
         yield f"{amount(part.output_tokens)} generated"
 
 
-def _node(node: Node) -> Iterator[Text]:
+def _speech(speech: Speech) -> Iterator[tuple[str, str]]:
+    spoken = "" if speech.heard_ms is None else f" ({amount(speech.heard_ms, ' ms')} of speech)"
+    yield "Heard", f"{speech.heard or ''}{spoken}".strip()
+    times = {
+        "first audio after {}": speech.first_audio_ms,
+        "{} of audio": speech.audio_ms,
+        "interrupted by the player {} in": speech.interrupted_ms,
+    }
+    known = (words.format(amount(ms, " ms")) for words, ms in times.items() if ms is not None)
+    yield "Speech", ", ".join(known)
+
+
+def _node(node: Node, is_cut: bool) -> Iterator[Text]:
     kind, route = node.type and f" ({node.type})", node.exit and f" -> {node.exit}"
     timing = f"at {amount(node.start_ms, ' ms')} for {amount(node.duration_ms, ' ms')}"
     facts = ", ".join(filter(None, (timing, node.model, *_tokens(node))))
     yield line((node.name, "bold"), f"{kind}{route}  ", (facts, "dim"))
     yield from (passage(message.role, spell(message), 2) for message in node.prompt)
-    yield from (passage(label, words, 2) for label, words in _work(node) if words)
+    yield from (passage(label, words, 2) for label, words in _work(node, is_cut) if words)
+    yield from (passage(detail.label, detail.text, 2) for detail in details(node))
 
 
-def _work(node: Node) -> Iterator[tuple[str, str]]:
+def _work(node: Node, is_cut: bool) -> Iterator[tuple[str, str]]:
     if node.retrieval:
         yield from _retrieval(node.retrieval)
     elif node.intent:
         yield "query", node.intent.query
         yield "intent", _intent(node.intent)
-    elif not (node.converses or node.fold or node.text) and node.output:
-        yield "output", compact(node.output)
+    elif not (node.converses or node.fold or node.text):
+        nested = {
+            key: value for key, value in node.output.items() if isinstance(value, dict | list)
+        }
+        yield "output", compact(nested) if nested else ""
     yield "reasoning", node.reasoning
-    yield ("summary", node.fold.summary) if node.fold else ("wrote", node.text or node.answer)
+    if node.fold:
+        yield "summary", node.fold.summary
+    elif not is_cut or node.text not in ("", node.answer):  # or it would hide the answer's hole
+        yield "wrote", node.text or node.answer
     for swap in node.replacements:
         yield "substituted", f"{swap.get('matched')} -> {swap.get('replacement')}"
     for removal in node.removals:

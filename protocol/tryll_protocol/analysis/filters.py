@@ -60,9 +60,14 @@ class Matcher:
         now = now or datetime.now()
         self.filter = filter
         self.since_ms = parse_time(filter.since, "--since", now) if filter.since else None
+        self.until_ms = None
+        if filter.until:
+            self.until_ms = parse_time(filter.until, "--until", now, end_of_day=True)
+            if self.since_ms is not None and self.until_ms < self.since_ms:
+                raise TryllError(f"--until {filter.until!r} is before --since {filter.since!r}")
         self.search = Search(filter.search)
         self._conditions = [Condition(expression) for expression in filter.where]
-        self._tests = list(self._summary_tests(now))
+        self._tests = list(self._summary_tests())
 
     @property
     def looks_inside(self) -> bool:
@@ -103,12 +108,9 @@ class Matcher:
             return self.search.is_in(turn_texts(read(summary), self.filter.prompts))
         return False
 
-    def _summary_tests(self, now: datetime) -> Iterator[Callable[[Summary], bool]]:
-        filter = self.filter
-        if filter.until:
-            until_ms = parse_time(filter.until, "--until", now, end_of_day=True)
-            if self.since_ms is not None and until_ms < self.since_ms:
-                raise TryllError(f"--until {filter.until!r} is before --since {filter.since!r}")
+    def _summary_tests(self) -> Iterator[Callable[[Summary], bool]]:
+        filter, until_ms = self.filter, self.until_ms
+        if until_ms is not None:
             yield lambda turn: turn.started_at <= until_ms
         if filter.status:
             yield _status_test(filter.status)

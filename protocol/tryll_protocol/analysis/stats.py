@@ -1,32 +1,63 @@
-"""Latency, speed, cache reuse and trouble, by agent and by model."""
+"""Latency, speed, cache reuse and trouble: by agent, by model, and by any grouping."""
 
 import math
+from array import array
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from datetime import date
+from operator import attrgetter
+from typing import TypeVar
 
 from msgspec import Struct
 
 from tryll_protocol.analysis.findings import Finding
-from tryll_protocol.analysis.summary import generating_ms
+from tryll_protocol.analysis.search import fold
+from tryll_protocol.analysis.summary import Summary, generating_ms, summary_of
+from tryll_protocol.analysis.where import tag_value
+from tryll_protocol.errors import TryllError
 from tryll_protocol.turns.turn import Turn
 
-__all__ = ["Row", "Stats", "generating_ms", "summarise"]
+__all__ = ["generating_ms"]
 
 EXAMPLES = 3
+GROUPINGS = ("character", "model", "day", "recording", "agent", "tag:K")
 
 
-class Row(Struct, kw_only=True):
+class Figures(Struct, kw_only=True):
+    """Rates and `cache_reuse` run from 0 to 1. None means that no turn had the figure."""
+
+    turns: int
+    errors: int
+    error_rate: float | None
+    failed: int
+    failure_rate: float | None
+    with_findings: int
+    finding_rate: float | None
+    findings: dict[str, int]
+    """How many turns had each kind."""
+    ttft_p50_ms: float | None
+    ttft_p95_ms: float | None
+    duration_p50_ms: float | None
+    duration_p95_ms: float | None
+    tokens_per_s: float | None
+    cache_reuse: float | None
+    scored: int
+    mean_score: float | None
+
+
+class Group(Figures, kw_only=True):
+    key: str
+    """Empty for the turns that have no such tag, or no model."""
+
+
+class Row(Figures, kw_only=True):
     agent: str = ""
     """Empty in a row for one model across agents."""
     label: str = ""
     model: str
-    turns: int
-    errors: int
-    ttft_p50_ms: float | None
-    ttft_p95_ms: float | None
-    tokens_per_s: float | None
-    cache_reuse: float | None
-    """From 0 to 1."""
+
+
+_Shape = TypeVar("_Shape", bound=Figures)
 
 
 class Example(Struct):
@@ -43,82 +74,143 @@ class Trouble(Struct):
 class Stats(Struct):
     turns: int
     without_diagnostics: int
+    by: str
+    groups: list[Group]
     agents: list[Row]
     models: list[Row]
     findings: list[Trouble]
 
 
-def summarise(turns: Iterable[tuple[Turn, list[Finding]]]) -> Stats:
-    agents: dict[tuple[str, str, str], _Tally] = defaultdict(_Tally)
-    models: dict[str, _Tally] = defaultdict(_Tally)
+def stats_of(turns: Iterable[Summary], by: str = "character", *, agents: bool = True) -> Stats:
+    """Groups come in the order of their first turns. Without `agents`, that list stays empty."""
+    key_of = grouping(by)
+    groups: dict[str, Tally] = defaultdict(Tally)
+    by_agent: dict[tuple[str, str, str], Tally] = defaultdict(Tally)
+    by_model: dict[str, Tally] = defaultdict(Tally)
     troubles: dict[str, Trouble] = {}
-    total = blind = 0
-    for turn, found in turns:
+    total = without_diagnostics = 0
+    for turn in turns:
         total += 1
-        blind += turn.complete and not turn.has_diagnostics and not turn.was_refused_as_busy
-        agents[turn.model, turn.agent, turn.label].add(turn)
-        models[turn.model].add(turn)
-        _note(troubles, turn, found)
+        if turn.complete and not (turn.has_diagnostics or turn.was_refused_as_busy):
+            without_diagnostics += 1
+        groups[key_of(turn)].add(turn)
+        by_model[turn.model].add(turn)
+        if agents:
+            by_agent[_agent(turn), turn.label, turn.model].add(turn)
+        _note(troubles, turn)
     return Stats(
         turns=total,
-        without_diagnostics=blind,
-        agents=[tally.row(*key) for key, tally in agents.items()],
-        models=[tally.row(model) for model, tally in models.items()],
+        without_diagnostics=without_diagnostics,
+        by=by,
+        groups=[tally.figures(Group, key=key) for key, tally in groups.items()],
+        agents=[
+            tally.figures(Row, agent=agent, label=label, model=model)
+            for (agent, label, model), tally in by_agent.items()
+        ],
+        models=[tally.figures(Row, model=model) for model, tally in by_model.items()],
         findings=list(troubles.values()),
     )
 
 
-def _note(troubles: dict[str, Trouble], turn: Turn, found: list[Finding]) -> None:
-    for kind, finding in {finding.kind: finding for finding in found}.items():
+def summarise(turns: Iterable[tuple[Turn, list[Finding]]]) -> Stats:
+    return stats_of(summary_of(*each) for each in turns)
+
+
+def grouping(by: str) -> Callable[[Summary], str]:
+    """What gives a turn's key. Raises TryllError."""
+    kind = fold(by).strip()
+    tag = kind[4:].strip()
+    if kind.startswith(("tag:", "tag.")) and tag:
+        return lambda turn: tag_value(turn, tag)
+    if kind not in GROUPINGS:
+        raise TryllError(f"cannot group by {by!r}; use {', '.join(GROUPINGS)}, as in tag:build")
+    return {"day": _day, "agent": _labelled_agent}.get(kind, attrgetter(kind))
+
+
+class Tally:
+    """Adds turns up. It keeps eight bytes of each, for the percentiles."""
+
+    def __init__(self) -> None:
+        self._turns = self._errors = self._failed = self._with_findings = self._scored = 0
+        self._tokens = self._cacheable_tokens = self._cached_tokens = 0
+        self._generating_ms = self._scores = 0.0
+        self._findings: dict[str, int] = defaultdict(int)
+        self._ttfts, self._durations = array("f"), array("f")
+
+    def add(self, turn: Summary) -> None:
+        self._turns += 1
+        self._errors += turn.has_error
+        self._failed += turn.failed
+        if turn.findings:
+            self._with_findings += 1
+            for kind in dict.fromkeys(finding.kind for finding in turn.findings):
+                self._findings[kind] += 1
+        if turn.ttft_ms is not None:
+            self._ttfts.append(turn.ttft_ms)
+        if turn.complete and not turn.was_refused_as_busy:
+            self._durations.append(turn.duration_ms)
+        if turn.output_tokens and turn.generating_ms:
+            self._tokens += turn.output_tokens
+            self._generating_ms += turn.generating_ms
+        self._cacheable_tokens += turn.cacheable_tokens
+        self._cached_tokens += turn.cached_tokens or 0
+        if turn.score is not None:
+            self._scored += 1
+            self._scores += turn.score
+
+    def figures(self, shape: type[_Shape], **names: str) -> _Shape:
+        ttfts, durations = sorted(self._ttfts), sorted(self._durations)
+        return shape(
+            **names,
+            turns=self._turns,
+            errors=self._errors,
+            error_rate=_ratio(self._errors, self._turns),
+            failed=self._failed,
+            failure_rate=_ratio(self._failed, self._turns),
+            with_findings=self._with_findings,
+            finding_rate=_ratio(self._with_findings, self._turns),
+            findings=dict(self._findings),
+            ttft_p50_ms=_percentile(ttfts, 50),
+            ttft_p95_ms=_percentile(ttfts, 95),
+            duration_p50_ms=_percentile(durations, 50),
+            duration_p95_ms=_percentile(durations, 95),
+            tokens_per_s=_ratio(self._tokens * 1000, self._generating_ms),
+            cache_reuse=_ratio(self._cached_tokens, self._cacheable_tokens),
+            scored=self._scored,
+            mean_score=_ratio(self._scores, self._scored),
+        )
+
+
+def _day(turn: Summary) -> str:
+    """The local one, as `--since` and `--until` mean it."""
+    try:
+        return date.fromtimestamp(turn.started_at / 1000).isoformat()
+    except (ValueError, OSError, OverflowError):
+        return ""
+
+
+def _agent(turn: Summary) -> str:
+    """With its recording, if the turn's id has that."""
+    _, at, recording = turn.id.partition("@")
+    return f"{turn.agent}{at}{recording}"
+
+
+def _labelled_agent(turn: Summary) -> str:
+    return f"{_agent(turn)} {turn.label}"
+
+
+def _note(troubles: dict[str, Trouble], turn: Summary) -> None:
+    for kind, finding in {finding.kind: finding for finding in turn.findings}.items():
         trouble = troubles.setdefault(kind, Trouble(kind))
         trouble.turns += 1
         trouble.latest = [*trouble.latest, Example(turn.id, finding.text)][-EXAMPLES:]
 
 
-class _Tally(Struct):
-    turns: int = 0
-    errors: int = 0
-    tokens: int = 0
-    generating_ms: float = 0
-    prompt_tokens: int = 0
-    cached_tokens: int = 0
-    ttfts: dict[float, int] = {}
-    """How often each was seen, to four digits, so that the table stays small."""
-
-    def add(self, turn: Turn) -> None:
-        self.turns += 1
-        self.errors += turn.status == "error" or bool(turn.errors)
-        if turn.ttft_ms is not None:
-            ttft = float(f"{turn.ttft_ms:.4g}")
-            self.ttfts[ttft] = self.ttfts.get(ttft, 0) + 1
-        if turn.output_tokens and (spent := generating_ms(turn)):
-            self.tokens += turn.output_tokens
-            self.generating_ms += spent
-        for node in turn.nodes:
-            if node.cached_tokens is not None:
-                self.prompt_tokens += node.prompt_tokens or 0
-                self.cached_tokens += node.cached_tokens
-
-    def row(self, model: str, agent: str = "", label: str = "") -> Row:
-        return Row(
-            agent=agent,
-            label=label,
-            model=model,
-            turns=self.turns,
-            errors=self.errors,
-            ttft_p50_ms=self._percentile(50),
-            ttft_p95_ms=self._percentile(95),
-            tokens_per_s=_ratio(self.tokens * 1000, self.generating_ms),
-            cache_reuse=_ratio(self.cached_tokens, self.prompt_tokens),
-        )
-
-    def _percentile(self, percent: int) -> float | None:
-        """By nearest rank, so it is always a time that some turn took."""
-        rank = math.ceil(sum(self.ttfts.values()) * percent / 100)
-        for value in sorted(self.ttfts):
-            if (rank := rank - self.ttfts[value]) <= 0:
-                return value
+def _percentile(ordered: list[float], percent: int) -> float | None:
+    """By nearest rank, so it is always a time that some turn took, to four digits."""
+    if not ordered:
         return None
+    return float(f"{ordered[math.ceil(len(ordered) * percent / 100) - 1]:.4g}")
 
 
 def _ratio(part: float, whole: float) -> float | None:

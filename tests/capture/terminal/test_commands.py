@@ -13,6 +13,7 @@ from tests.support.command import COMMAND, cli, cli_json
 from tests.support.journals import exported, write_journal
 from tests.support.rig import Rig
 from tests.support.scenes import chat, sale, shop, waiting
+from tests.support.talk import ask, done, token
 from tryll_capture.journal import records
 
 EXAMPLE = Path(__file__).parents[3] / "config" / "rules.toml"
@@ -86,9 +87,19 @@ def test_a_diff_needs_two_prompts(log):
 
 def test_stats_point_out_trouble(log):
     result = cli("stats", log)
-    assert result.stdout.splitlines()[1].split()[:5] == ["1:7", "Barnaby", "tiny-1b-q4", "4", "1"]
+    assert result.stdout.splitlines()[1].split()[:4] == ["Barnaby", "9", "2", "44.4%"]
     assert "Refused as busy: 1 of 9 turns\n  1:7:41" in result.stdout
     assert "3 turns had no diagnostics" in result.stderr
+
+
+def test_an_answer_that_a_pause_cut_shows_its_hole(tmp_path):
+    missed = [records.Pause(), token(3, 7, "not "), records.Resume()]
+    steps = [shop(), ask(3, 7, "Well?"), token(3, 7, "I am "), missed, token(3, 7, "guilty")]
+    journal = write_journal(tmp_path / "j.db", [steps, done(3, 7)])
+    for command in (["turns"], ["show", "1:7:3"]):
+        text = cli(*command, journal).stdout
+        assert "I am  [... not recorded ...] guilty" in text
+        assert "I am guilty" not in text
 
 
 def test_recorded_text_stays_text_on_any_console(tmp_path, rules):

@@ -1,0 +1,191 @@
+"""`TurnReader`: the one way to a recording's turns, their findings and their redaction.
+
+Filters judge what was really said. Whatever comes out has been through the redactor, which knows
+every secret that the recording names, whichever turns are read.
+"""
+
+from collections.abc import Iterable, Iterator
+from functools import cache
+from heapq import merge
+
+from msgspec.structs import replace
+
+from tryll_capture.journal.lookup import no_such_turn
+from tryll_capture.journal.records import Refusal
+from tryll_capture.journal.selection import EVERYTHING, Selection
+from tryll_capture.journal.source import Source
+from tryll_capture.reading import unindexed
+from tryll_capture.reading.turns import RecordReader, load_with_findings
+from tryll_protocol.agent_log.model import AgentRow, TurnRow
+from tryll_protocol.analysis.characters import Characters, no_such_character
+from tryll_protocol.analysis.filters import ALL, Filter, Matcher
+from tryll_protocol.analysis.findings import Finding
+from tryll_protocol.analysis.summary import Summary, summary_of
+from tryll_protocol.formats.actions import Action, Exchange, exchanges, request_action, turn_actions
+from tryll_protocol.redaction.policy import MAX_REMEMBERED
+from tryll_protocol.redaction.redactor import Redactor
+from tryll_protocol.turns.build import Record, build_turn
+from tryll_protocol.turns.turn import Turn
+
+_PROGRESS_EVERY = 64
+
+
+class TurnReader:
+    """Memory holds one turn, and a little for each recent agent. Not for two threads at once."""
+
+    def __init__(self, source: Source, redactor: Redactor | None = None, name: str = "") -> None:
+        self.source = source
+        self.redactor = redactor
+        self.name = name
+        """What its turns give as their `recording`."""
+        self.id_suffix = ""
+        """Makes ids unique among several recordings."""
+        self._load()
+
+    def refresh(self) -> None:
+        """Move on to the present."""
+        self.source.refresh()
+        self._load()
+
+    def summaries(
+        self, filter: Filter = ALL, *, newest_first: bool = False, beyond: int = 0
+    ) -> Iterator[Summary]:
+        """From the index, so quick; but with a redactor each turn that passes is read whole."""
+        return map(self.shown, self._chosen(filter, newest_first, beyond))
+
+    def turns(self, filter: Filter = ALL) -> Iterator[Turn]:
+        """In the order in which they began."""
+        return (self.turn(summary.id) for summary in self._chosen(filter))
+
+    def turn(self, turn_id: str) -> Turn:
+        """Raises Refusal if there is no such turn."""
+        return self.turn_of(self.record(turn_id), self.redactor)
+
+    def summary(self, turn_id: str) -> Summary:
+        """Raises Refusal if there is no such turn."""
+        summary = unindexed.summary(self.source, self._own(turn_id))
+        if summary is None:
+            raise no_such_turn(turn_id)
+        return self.shown(self.named(summary))
+
+    def build(self, row: TurnRow) -> Turn | None:
+        """None for a row that is no conversation."""
+        record = self._records.read(row)
+        return record and self.turn_of(record, self.redactor)
+
+    def original(self, turn: Turn | Summary) -> Turn:
+        """Unredacted, for whatever must judge what was really said."""
+        if isinstance(turn, Turn) and not self.redactor:
+            return turn
+        return self.turn_of(self.record(turn.id), None)
+
+    def findings(self, turn: Turn) -> list[Finding]:
+        own_id = self._own(turn.id)
+        found = load_with_findings(self.source, own_id)[1]
+        if found and self.redactor:  # they quote the turn, and may cut a secret in two
+            return load_with_findings(self.source, own_id, self.redactor)[1]
+        return found
+
+    def actions(self, selection: Selection = EVERYTHING) -> Iterator[Action]:
+        """A turn's actions come where it began, and a request's where it was answered."""
+
+        def of_requests() -> Iterator[tuple[int, list[Action]]]:
+            for type, own in exchanges(self.source.events(selection)):
+                shown = list(self.redactor.events(own)) if self.redactor else own
+                yield own[-1].seq, [request_action(Exchange(type, shown))]
+
+        turns = (self.turn(summary.id) for summary in self.scan(selection, newest_first=False))
+        of_turns = ((turn.first_seq, turn_actions(turn)) for turn in turns)
+        for _, actions in merge(of_turns, of_requests(), key=lambda pair: pair[0]):
+            yield from actions
+
+    def selection(self, filter: Filter) -> Selection:
+        """The same turns, for whatever reads events."""
+        matcher = Matcher(filter)
+        if not matcher.looks_inside:
+            return replace(stretch_of(matcher), last=filter.last)
+        chosen = frozenset(summary.first_seq for summary in self._chosen(filter))
+        return replace(stretch_of(matcher), turns=chosen)
+
+    def character(self, agent: AgentRow) -> str:
+        return self._shown_name(self._character(agent))
+
+    # What follows is unredacted, for `Recordings` and others that choose turns themselves.
+
+    def scan(self, stretch: Selection, newest_first: bool, beyond: int = 0) -> Iterator[Summary]:
+        """Raises Refusal at once if the agent, turn or epoch is not recorded."""
+        stretch = replace(stretch, turn=self._own(stretch.turn))
+        total = self.source.count_turns(stretch)
+        stored = unindexed.summaries(self.source, stretch, newest_first, beyond)
+        return map(self.named, self._with_progress(stored, total))
+
+    def named(self, summary: Summary) -> Summary:
+        """One of the source's own, with what only a reader knows filled in."""
+        summary.id += self.id_suffix
+        summary.character = self.characters.name(
+            summary.agent_id, summary.label, summary.definition
+        )
+        summary.recording = self.name
+        return summary
+
+    def shown(self, summary: Summary) -> Summary:
+        if not self.redactor:
+            return summary
+        turn = self.turn(summary.id)
+        return summary_of(turn, self.findings(turn))
+
+    def record(self, turn_id: str) -> Record:
+        return self._records.find(self._own(turn_id))
+
+    def turn_of(self, record: Record, redactor: Redactor | None) -> Turn:
+        turn = build_turn(record.redacted(redactor))
+        turn.id += self.id_suffix
+        turn.recording = self.name
+        turn.character = self.character(record.agent) if redactor else self._character(record.agent)
+        return turn
+
+    def character_names(self) -> Iterator[str]:
+        """One for each agent."""
+        return map(self._character, self.source.agents())
+
+    def _load(self) -> None:
+        self.characters = Characters(unindexed.namings(self.source))
+        self._records = RecordReader(self.source)
+        self._shown_name = cache(self.redactor.label) if self.redactor else str
+        if self.redactor:
+            self.redactor.remember(unindexed.secrets(self.source, MAX_REMEMBERED))
+
+    def _chosen(
+        self, filter: Filter, newest_first: bool = False, beyond: int = 0
+    ) -> Iterator[Summary]:
+        matcher = Matcher(filter)
+        check_character(filter.character, self.character_names())
+        stretch = stretch_of(matcher)
+        return matcher.choose(
+            lambda backwards: self.scan(stretch, backwards, beyond), self.original, newest_first
+        )
+
+    def _with_progress(self, summaries: Iterable[Summary], total: int) -> Iterator[Summary]:
+        for done, summary in enumerate(summaries):
+            if not done % _PROGRESS_EVERY:
+                pass
+            yield summary
+
+    def _character(self, agent: AgentRow) -> str:
+        return self.characters.name(agent.agent_id, agent.label, "")
+
+    def _own(self, turn_id: str) -> str:
+        return turn_id.removesuffix(self.id_suffix)
+
+
+def stretch_of(matcher: Matcher) -> Selection:
+    """The part of a filter that the journal looks up."""
+    filter = matcher.filter
+    return Selection(
+        agent=filter.agent, turn=filter.turn, epoch=filter.epoch, since_ms=matcher.since_ms
+    )
+
+
+def check_character(wanted: str, names: Iterable[str]) -> None:
+    if wanted and (complaint := no_such_character(wanted, names)):
+        raise Refusal(complaint)
