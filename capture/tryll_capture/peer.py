@@ -5,6 +5,7 @@ never decode on the way, and share nothing with this.
 """
 
 import logging
+import socket
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
@@ -12,7 +13,7 @@ from typing import Any, Protocol
 
 import anyio
 import anyio.lowlevel
-from anyio.abc import SocketListener, SocketStream
+from anyio.abc import SocketStream
 from websockets.asyncio import client, server
 from websockets.asyncio.connection import Connection
 from websockets.exceptions import ConnectionClosed, WebSocketException
@@ -40,7 +41,7 @@ _WEBSOCKET: dict[str, Any] = {
 }
 
 
-class _Link(Protocol):
+class Link(Protocol):
     async def read(self) -> bytes | str | None:
         """The next message, or None once the other end has gone."""
 
@@ -95,7 +96,7 @@ class _WebSocketLink:
 class Peer:
     """Many tasks may send, and one may receive. Only `receive` tells of a lost connection."""
 
-    def __init__(self, link: _Link, schema: Schema, *, hears: Direction, text: bool) -> None:
+    def __init__(self, link: Link, schema: Schema, *, hears: Direction, text: bool) -> None:
         self._link = link
         self._decoder, self._encoder = Decoder(schema), Encoder(schema)
         self._hears = hears
@@ -127,7 +128,7 @@ async def dial(
     endpoint: Endpoint, *, text: bool = False, schema: Schema = CORE
 ) -> AsyncIterator[Peer]:
     """Connect as a game does. `text` chooses the JSON form on a WebSocket."""
-    link: _Link
+    link: Link
     try:
         if endpoint.scheme == "tcp":
             link = _TcpLink(await anyio.connect_tcp(endpoint.host, endpoint.port))
@@ -157,18 +158,28 @@ async def serve(
     only if its origin is among `origins`.
     """
 
-    async def attend(link: _Link) -> None:
+    async def handle(link: Link) -> None:
         peer = Peer(link, schema, hears="out", text=text)
         try:
             await handler(peer)
         finally:
             await peer.close()
 
-    async def adopt(connection: Connection) -> None:
-        tasks.start_soon(attend, _WebSocketLink(connection))
+    async def accept_websocket(connection: Connection) -> None:
+        tasks.start_soon(handle, _WebSocketLink(connection))
         await connection.wait_closed()
 
-    def screen(connection: server.ServerConnection, request: Request) -> Response | None:
+    async def accept_streams() -> None:
+        # Not anyio's listener, which logs a traceback if it is cancelled as a connection arrives.
+        sock.setblocking(False)
+        while True:
+            await anyio.wait_readable(sock)
+            with suppress(BlockingIOError, ConnectionError):
+                accepted, _ = sock.accept()
+                accepted.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                tasks.start_soon(handle, _TcpLink(await SocketStream.from_socket(accepted)))
+
+    def check_origin(connection: server.ServerConnection, request: Request) -> Response | None:
         if admits(request.headers.get_all("Origin"), origins, address):
             return None
         return connection.respond(403, "this origin is not allowed; give --allow-origin\n")
@@ -177,14 +188,12 @@ async def serve(
         address = bound(endpoint, sock)
         async with AsyncExitStack() as listening, anyio.create_task_group() as tasks:
             if endpoint.scheme == "tcp":
-                listener = await SocketListener.from_socket(sock)
-                listening.push_async_callback(anyio.aclose_forcefully, listener)
-                tasks.start_soon(listener.serve, lambda stream: attend(_TcpLink(stream)))
+                tasks.start_soon(accept_streams)
             else:
                 sockets = await server.serve(
-                    adopt,
+                    accept_websocket,
                     sock=sock,
-                    process_request=screen,
+                    process_request=check_origin,
                     select_subprotocol=_first,
                     **_WEBSOCKET,
                 )

@@ -1,3 +1,6 @@
+import asyncio
+import socket
+
 import anyio
 import anyio.lowlevel
 import pytest
@@ -53,3 +56,17 @@ async def test_tcp_refuses_what_no_frame_can_hold():
     async with serve(TCP, echo) as bound, dial(bound) as game:
         with pytest.raises(FormatError, match="does not fit"):
             await game.send("SendMessageRequest", {"text": "x" * 2**20})
+
+
+@pytest.mark.anyio
+async def test_a_connection_that_arrives_as_the_server_stops_logs_nothing(caplog):
+    with anyio.CancelScope() as scope:
+        async with serve(
+            Endpoint.parse("tcp://127.0.0.1:0"), lambda _: anyio.lowlevel.checkpoint()
+        ) as address:
+            await anyio.wait_all_tasks_blocked()
+            with socket.create_connection((address.host, address.port)):
+                asyncio.get_running_loop().call_soon(scope.cancel)
+                await anyio.sleep_forever()
+    await anyio.wait_all_tasks_blocked()
+    assert caplog.records == []
