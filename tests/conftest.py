@@ -22,9 +22,10 @@ def anyio_backend():
 
 @pytest.fixture(autouse=True)
 def _own_environment(monkeypatch, tmp_path_factory):
-    """No test sees the developer's settings, or touches their journal or cache."""
+    """No test sees the developer's settings, or touches their journal, cache or model server."""
     for name in [name for name in os.environ if name.startswith("TRYLL_CAPTURE_")]:
         monkeypatch.delenv(name)
+    monkeypatch.setenv("TRYLL_MODEL_PORTS", "")
     home = tmp_path_factory.getbasetemp()
     monkeypatch.setenv("XDG_DATA_HOME", str(home / "data"))
     monkeypatch.setenv("XDG_CACHE_HOME", str(home / "cache"))

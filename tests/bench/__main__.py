@@ -5,11 +5,18 @@ import os
 import platform
 import shutil
 
-from tests.bench import capacity, speed
+from tests.bench import capacity, model_server, speed, stalls
 
-COMPARED = (speed.latency, speed.connections, speed.large_frames, speed.websocket)
+COMPARED = (
+    speed.latency,
+    speed.connections,
+    speed.large_frames,
+    speed.websocket,
+    speed.lockstep,
+    model_server.http,
+)
 ALONE = (
-    *(speed.during_export, speed.decoding),
+    *(speed.during_export, speed.decoding, stalls.stalls, model_server.http_memory),
     *(
         capacity.burst,
         capacity.flood,
@@ -28,6 +35,9 @@ parser.add_argument(
 parser.add_argument("--mitmdump", default="mitmdump", help="its path, if it is not on PATH")
 parser.add_argument("--rounds", type=int, default=5)
 parser.add_argument("--frames", type=int, default=10_000_000, help="for the memory part")
+parser.add_argument("--tokens", type=int, default=4000, help="for the latency parts")
+parser.add_argument("--requests", type=int, default=100_000, help="for http_memory")
+parser.add_argument("--connections", type=int, default=8000, help="for stalls")
 options = parser.parse_args()
 if unknown := set(options.parts) - set(PARTS):
     parser.error(f"there is no part {unknown.pop()!r}")
