@@ -22,7 +22,9 @@ USUAL_LIMITS = {
 }
 
 
-def write_journal(path, steps, *, schema=CORE, text=False, per_batch=500, clean=True, **limits):
+def write_journal(
+    path, steps, *, schema=CORE, text=False, per_batch=500, clean=True, packed=False, **limits
+):
     """One run of a daemon, with a step every 10 ms. `steps` may be a generator.
 
     A step is a message, a list of steps, "hangup", a command or record from `records`, or a
@@ -60,6 +62,8 @@ def write_journal(path, steps, *, schema=CORE, text=False, per_batch=500, clean=
             if len(pending) >= per_batch:
                 commit()
         commit(records.Stop() if clean else None)
+        while packed and writer.work(final=True):
+            pass
     return path
 
 

@@ -5,6 +5,8 @@ import sqlite3
 
 import msgspec
 
+from tryll_capture.journal.rows import decode_tags, encode_tags
+from tryll_capture.system.tags import MAX_TAGS
 from tryll_protocol.agent_log.model import EpochRow, Exporter, Server
 from tryll_protocol.agent_log.tracker import Tracker
 from tryll_protocol.schema import names
@@ -54,9 +56,29 @@ class Epochs:
         self.tracker(epoch)
         self._update(epoch, "diagnostics_forced = 1")
 
+    def note_dialect(self, epoch: int, dialect: str) -> None:
+        self.tracker(epoch)
+        known = msgspec.json.decode(self._column(epoch, "translated_from") or "[]")
+        if dialect not in known:
+            self._update(epoch, "translated_from = ?", msgspec.json.encode([*known, dialect]))
+
+    def tags(self, epoch: int) -> dict[str, str]:
+        """The connection's own, which go over the run's. An empty value hides one of those."""
+        return decode_tags(self._column(epoch, "tags"))
+
+    def tag(self, epoch: int, changes: dict[str, str]) -> None:
+        """Past the limit, those that were set the longest ago are forgotten."""
+        unchanged = [pair for pair in self.tags(epoch).items() if pair[0] not in changes]
+        tags = dict([*unchanged, *changes.items()][-MAX_TAGS:])
+        self._update(epoch, "tags = ?", encode_tags(tags))
+
     def end(self, epoch: int, seq: int) -> None:
-        self._update(epoch, "ended_seq = ?, tracker = NULL", seq)
-        self._db.execute("DELETE FROM epochs WHERE epoch = ? AND first_seq IS NULL", (epoch,))
+        self._update(epoch, "ended_seq = ?, tracker = NULL, tags = NULL", seq)
+        self._db.execute(
+            "DELETE FROM epochs WHERE epoch = ?1 AND first_seq IS NULL"
+            " AND NOT EXISTS (SELECT 1 FROM agents WHERE epoch = ?1)",
+            (epoch,),
+        )
         self._trackers.pop(epoch, None)
         self._saved.pop(epoch, None)
         self._touched.discard(epoch)
@@ -99,6 +121,10 @@ class Epochs:
             return msgspec.msgpack.decode(row[0], type=Tracker)
         self._update(epoch, "ended_seq = NULL")
         return Tracker(epoch)
+
+    def _column(self, epoch: int, name: str) -> str | None:
+        row = self._db.execute(f"SELECT {name} FROM epochs WHERE epoch = ?", (epoch,)).fetchone()
+        return row[0] if row else None
 
     def _update(self, epoch: int, assignments: str, *values: object, when: str = "1") -> None:
         sql = f"UPDATE epochs SET {assignments} WHERE epoch = ? AND {when}"

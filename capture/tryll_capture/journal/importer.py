@@ -1,16 +1,28 @@
-"""Reading an exported file into scratch tables of the journal's own shape.
+"""Reading an exported file into tables of the journal's own shape.
 
-Every reader then works on both alike, in flat memory. SQLite deletes the scratch file itself.
+Every reader then works on both alike, in flat memory. The tables can be kept in a file, packed and
+indexed, so that the next question about the export need not parse it.
 """
 
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
 
 import msgspec
 
-from tryll_capture.journal import store
-from tryll_capture.journal.rows import Rows, StoredAgent
-from tryll_capture.journal.tables import Form, Ledger, Pool, pool_of
+from tryll_capture.journal import store, upgrade
+from tryll_capture.journal.compaction import Compactor
+from tryll_capture.journal.contents import Contents
+from tryll_capture.journal.indexer import Indexer
+from tryll_capture.journal.render import RenderOptions
+from tryll_capture.journal.rows import Rows, encode_tags
+from tryll_capture.journal.snapshot import Snapshot
+from tryll_capture.journal.store import scratch_database as scratch_database
+from tryll_capture.journal.summaries import Progress, stamp_of
+from tryll_capture.journal.summary_writer import SummaryWriter
+from tryll_capture.journal.tables import VERSION, Form, Stored
+from tryll_capture.system.files import destroy
 from tryll_protocol.agent_log.model import (
     AgentRow,
     Event,
@@ -19,67 +31,132 @@ from tryll_protocol.agent_log.model import (
     default_label,
     parse_utc,
 )
-from tryll_protocol.agent_log.outcome import outcome_of
+from tryll_protocol.errors import TryllError
 from tryll_protocol.schema import names
 from tryll_protocol.wire.message import Message
 
+Item = Header | AgentRow | Event | TurnRow
+
+_BLOCK_BYTES = 2 * 1024 * 1024
 _SAVE_EVERY_BYTES = 1024 * 1024
 _MAX_REQUESTS = 4096
 _MAX_NUMBER = 2**62
 
 
-def import_log(
-    items: Iterable[Header | AgentRow | Event | TurnRow],
-) -> tuple[sqlite3.Connection, Header]:
-    db = scratch_database()
+def import_log(items: Iterable[Item]) -> tuple[sqlite3.Connection, Header]:
+    snapshot, header = import_file(items, Path())
+    return snapshot._db, header
+
+
+def import_file(
+    items: Iterable[Item], path: Path, into: Path | None = None, progress: Progress | None = None
+) -> tuple[Snapshot, Header]:
+    """`path` is where the items come from. `into` is an empty file to keep the result in.
+
+    If that cannot be written it is removed, and the snapshot serves all the same.
+    """
+    with _explaining(path):
+        db = store.scratch_database()
+        try:
+            importer = _Importer(db, path)
+            header = importer.add_all(items)
+            if into:
+                importer.compact(header, progress)
+                _save(db, into)
+        except BaseException:
+            db.close()
+            raise
+    return Snapshot(db, path), header
+
+
+def open_imported(kept: Path) -> tuple[Snapshot, Header]:
+    """What `import_file` wrote. Raises TryllError if it is damaged or from another version."""
+    with store.explaining(kept):
+        db = store.connect(kept, "mode=ro&immutable=1")
+        try:
+            snapshot = Snapshot(db, kept)
+            stamp, data = db.execute("SELECT * FROM header").fetchone()
+            header = msgspec.json.decode(data, type=Header)
+            contents = Contents(snapshot, RenderOptions(), file_header=header)
+            if (upgrade.format_of(db), stamp) != (VERSION, stamp_of(contents, 0)):
+                raise TryllError(f"{kept} was made by another version")
+        except BaseException:
+            db.close()
+            raise
+    return snapshot, header
+
+
+@contextmanager
+def _explaining(path: Path) -> Iterator[None]:
     try:
-        importer = _Importer(db)
+        yield
+    except sqlite3.OperationalError as error:
+        raise TryllError(f"cannot index {path}: {error}; make room in the temp folder") from None
+
+
+def _save(db: sqlite3.Connection, into: Path) -> None:
+    try:
+        db.execute("VACUUM INTO ?", (str(into.absolute()),))
+    except sqlite3.OperationalError:
+        destroy(into)
+
+
+class _Importer:
+    def __init__(self, db: sqlite3.Connection, path: Path) -> None:
+        self._db = db
+        self._contents = Contents(Snapshot(db, path), RenderOptions())
+        self._ledger = self._contents.ledger
+        self._rows = Rows(db, self._ledger)
+        self._indexer = Indexer(self._rows, self._contents)
+        self._unsaved = 0
+        self._epochs: dict[int, list[int]] = {}
+        self._requests: dict[tuple[int, int], int] = {}
+
+    def add_all(self, items: Iterable[Item]) -> Header:
+        self._db.execute("BEGIN")
+        self._db.execute("CREATE TEMP TABLE indexes (is_turn, data)")
         for item in items:
             if isinstance(item, Header):
                 header = item
             elif isinstance(item, Event):
-                importer.add(item)
+                self._add(item)
             else:  # the indexes may come before the events, and are applied after them
                 entry = (isinstance(item, TurnRow), msgspec.json.encode(item))
-                db.execute("INSERT INTO indexes VALUES (?, ?)", entry)
-        importer.finish(header)
-    except BaseException:
-        db.close()
-        raise
-    return db, header
+                self._db.execute("INSERT INTO indexes VALUES (?, ?)", entry)
+        self._finish(header)
+        self._commit()
+        return header
 
+    def compact(self, header: Header, progress: Progress | None) -> None:
+        self._contents.file_header = header
+        summaries, done = SummaryWriter(self._rows, self._contents), 0
+        self._db.execute("BEGIN")
+        while summaries.is_due:
+            done += summaries.fill(float("inf"))
+            if progress:
+                progress(done, self._ledger.turns)
+        compactor = Compactor(self._rows, self._contents, _BLOCK_BYTES, level=3)
+        while compactor.pack():
+            pass
+        self._db.execute("CREATE TABLE header (stamp, data)")
+        row = (stamp_of(self._contents, 0), msgspec.json.encode(header))
+        self._db.execute("INSERT INTO header VALUES (?, ?)", row)
+        self._commit()
 
-def scratch_database() -> sqlite3.Connection:
-    db = sqlite3.connect("", isolation_level=None, check_same_thread=False)
-    store.create_tables(db, Ledger())
-    return db
+    def _commit(self) -> None:
+        store.write_ledger(self._db, self._ledger)
+        self._db.execute("COMMIT")
 
-
-class _Importer:
-    def __init__(self, db: sqlite3.Connection) -> None:
-        self._db = db
-        self._ledger = Ledger()
-        self._rows = Rows(db, self._ledger)
-        self._unsaved = 0
-        self._epochs: dict[int, list[int]] = {}
-        self._requests: dict[tuple[int, int], int] = {}
-        db.execute("BEGIN")
-        db.execute("CREATE TEMP TABLE indexes (is_turn, data)")
-
-    def add(self, event: Event) -> None:
+    def _add(self, event: Event) -> None:
         at, body = _microseconds(event.t_ms), msgspec.json.encode(event)
-        skew_ms = parse_utc(event.utc) - at // 1000
-        self._ledger.last_seq = event.seq
+        stored = Stored(event.seq, at, parse_utc(event.utc) - at // 1000, Form.EXPORTED, body)
+        self._ledger.last_seq = max(self._ledger.last_seq, event.seq)
         if event.epoch:
             self._epochs.setdefault(event.epoch, [event.seq, at, 0])[2] = event.seq
         if event.turn:
-            self._add_to_turn(event, at, skew_ms, body)
+            self._add_to_turn(event, stored)
         else:
-            pool = pool_of(event.type, event.agent_id, event.kind)
-            owned = event.agent_id and pool in (Pool.AGENT, Pool.LIFECYCLE)
-            agent = self._rows.agent(event.epoch, event.agent_id) if owned else None
-            self._rows.add(event.seq, at, skew_ms, event.epoch, pool, agent, Form.EXPORTED, body)
-            self._follow(event, agent)
+            self._add_loose(event, stored)
         if event.type == names.CONNECTION_READY and event.epoch:
             protocol = Message(event.type, "in", event.payload).id("protocol_version")
             self._note_protocol(event.epoch, protocol)
@@ -88,7 +165,7 @@ class _Importer:
             self._rows.save()
             self._unsaved = 0
 
-    def finish(self, header: Header) -> None:
+    def _finish(self, header: Header) -> None:
         self._rows.save()
         for is_turn, data in self._db.execute("SELECT * FROM indexes"):
             if is_turn:
@@ -108,37 +185,30 @@ class _Importer:
                 (first, at, ended, epoch),
             )
         self._ledger.evicted = header.capture.evicted
-        store.write_ledger(self._db, self._ledger)
-        self._db.execute("COMMIT")
 
-    def _add_to_turn(self, event: Event, at: int, skew_ms: int, body: bytes) -> None:
+    def _add_to_turn(self, event: Event, stored: Stored) -> None:
         rows = self._rows
         known = rows.turn(event.turn)
         agent = rows.agent_by_row(known.agent) if known else rows.agent(event.epoch, event.agent_id)
-        turn = rows.add_to_turn(
-            event.seq, at, skew_ms, agent, event.turn, event.type, Form.EXPORTED, body
-        )
+        turn = self._indexer.add_to_turn(stored, event.type, agent, event.turn)
         if event.t_end_ms is not None:
             turn.last_at = _microseconds(event.t_end_ms)
         if event.type == names.TURN_COMPLETE:
-            rows.complete(turn, agent, outcome_of(Message(event.type, "in", event.payload)))
-            rows.close(turn)
+            self._indexer.complete(turn, agent, Message(event.type, "in", event.payload))
+            self._indexer.close(turn)
 
-    def _follow(self, event: Event, agent: StoredAgent | None) -> None:
-        key = (event.epoch, event.request_id)
+    def _add_loose(self, event: Event, stored: Stored) -> None:
+        key, request_seq = (event.epoch, event.request_id), 0
         if event.type == names.CREATE_AGENT_REQUEST:
             self._requests[key] = event.seq
             if len(self._requests) > _MAX_REQUESTS:
                 del self._requests[next(iter(self._requests))]
-        elif agent and event.type == names.CREATE_AGENT_RESPONSE:
-            agent.created_seq = event.seq
-            self._rows.adopt(agent, self._requests.pop(key, 0))
-        elif agent and event.type == names.DESTROY_AGENT_REQUEST:
-            agent.destroyed_seq = event.seq
-        elif event.type == names.LOG_SCORE and (
-            turn := self._rows.turn(str(event.payload.get("turn")))
-        ):
-            turn.score_seq = event.seq
+        elif event.type == names.CREATE_AGENT_RESPONSE:
+            request_seq = self._requests.pop(key, 0)
+        owner = (event.epoch, event.agent_id)
+        self._indexer.add(
+            stored, event.type, event.payload, *owner, kind=event.kind, request_seq=request_seq
+        )
 
     def _apply_agent(self, row: AgentRow) -> None:
         """Unreal's rows have no epoch, and stand for every agent with their id."""
@@ -150,18 +220,25 @@ class _Importer:
             agent.diagnostics = row.diagnostics or agent.diagnostics
             agent.created_seq = agent.created_seq or _number(row.created_seq)
             agent.destroyed_seq = agent.destroyed_seq or _number(row.destroyed_seq)
+            agent.definition = row.definition or agent.definition
+            agent.shared = agent.shared or bool(row.shared)
+        if row.definition and row.character:
+            naming = (row.definition, row.character)
+            self._db.execute("INSERT OR IGNORE INTO namings VALUES (?, ?, 0)", naming)
 
     def _apply_turn(self, row: TurnRow) -> None:
         turn = self._rows.turn(row.turn)
         if turn is None:
             return
-        agent = self._rows.close(turn) if row.complete else self._rows.agent_by_row(turn.agent)
+        agent = self._indexer.close(turn) if row.complete else self._rows.agent_by_row(turn.agent)
         agent.completed_turns += row.complete - turn.complete
         turn.complete, turn.status = row.complete, row.status
         turn.last_seq = max(turn.last_seq, _number(row.last_seq) or 0)
         turn.tokens_generated = _number(row.tokens_generated) or 0
         turn.duration_ms, turn.ttft_ms = row.duration_ms, row.ttft_ms
-        if row.timing_source == "client":
+        turn.tags, turn.superseded_seq = encode_tags(row.tags), _number(row.superseded_seq) or 0
+        self._ledger.last_seq = max(self._ledger.last_seq, turn.last_seq)
+        if row.timing_source == "client" and not turn.client_timed:
             turn.duration_ms = turn.ttft_ms = None
             turn.last_at = turn.first_at + _microseconds(row.duration_ms)
             if row.ttft_ms is not None:

@@ -1,15 +1,18 @@
 """What the taps heard, as events: decoded, numbered, and placed in their turns."""
 
+from collections.abc import Mapping
+
 import msgspec
 
-from tryll_capture.journal import records
+from tryll_capture.journal import feed, records
 from tryll_capture.journal.epochs import Epochs
+from tryll_capture.journal.indexer import Indexer
+from tryll_capture.journal.model_traffic import ModelTraffic
 from tryll_capture.journal.records import Record, Traffic
 from tryll_capture.journal.retention import Retention
-from tryll_capture.journal.rows import Rows, StoredAgent
-from tryll_capture.journal.tables import Form, Local, Pool, pool_of
+from tryll_capture.journal.rows import Rows, encode_tags
+from tryll_capture.journal.tables import Form, Local, Stored
 from tryll_protocol.agent_log import envelope
-from tryll_protocol.agent_log.outcome import outcome_of
 from tryll_protocol.agent_log.tracker import Placement, Tracker
 from tryll_protocol.errors import DecodeError
 from tryll_protocol.schema import names
@@ -25,43 +28,111 @@ _HEADER_TYPES = frozenset({names.CONNECTION_READY, names.CREATE_SESSION_REQUEST}
 
 
 class Ingester:
-    def __init__(self, rows: Rows, epochs: Epochs, retention: Retention, schema: Schema) -> None:
+    def __init__(
+        self, rows: Rows, indexer: Indexer, epochs: Epochs, retention: Retention, schema: Schema
+    ) -> None:
         self.skew_ms = 0
         self._ledger = rows.ledger
         self._rows = rows
+        self._indexer = indexer
         self._epochs = epochs
         self._retention = retention
         self._schema = schema
         self._decoders = {fits: forgiving_decoder(schema, fits=fits) for fits in (True, False)}
         self._audio = audio_types(schema) | audio_types(CORE)
+        self.models = ModelTraffic(self, rows.ledger)
 
     def record(self, record: Record) -> None:
         epoch, at = record.epoch, record.at
         self._ledger.last_epoch = max(self._ledger.last_epoch, epoch)
+        if self.models.takes(record):
+            return
         match record:
             case Traffic():
                 self._traffic(record)
             case records.Opened():
+                self._epochs.tracker(epoch)
                 self._note(
                     epoch, at, names.LOG_CONNECTION_STATE, envelope.connection_state("connected")
                 )
             case records.Closed(reason=reason):
                 self._hang_up(epoch, at, reason)
             case records.Broken(explanation=explanation):
+                self._ledger.undecoded += 1
                 self._note(epoch, at, names.LOG_LOCAL_ERROR, envelope.malformed(explanation))
             case records.Forced():
                 self._epochs.force_diagnostics(epoch)
             case records.ServerNews(payload=payload):
                 self._note(0, at, names.LOG_CONNECTION_STATE, payload)
-            case records.Gap(reason=reason, missed=missed):
-                self._note(epoch, at, names.LOG_CAPTURE_GAP, envelope.capture_gap(reason, missed))
-                for affected in self._epochs.unended():
-                    if epoch in (0, affected):
-                        self._epochs.tracker(affected).lose_sight()
-                if self._ledger.mode == "recording":
-                    self._ledger.lost += missed or 0
-                else:
-                    self._ledger.missed += missed or 0
+            case records.Gap():
+                self._gap(record)
+
+    def store_translated(
+        self,
+        epoch: int,
+        at: int,
+        message: Message,
+        *,
+        tags: Mapping[str, str] = {},
+        provisional: bool = False,
+    ) -> None:
+        """A message that a dialect made. `tags` are for the turn that it begins.
+
+        A `provisional` TurnComplete leaves its turn open, and any further message takes it back.
+        """
+        recording = self._ledger.mode == "recording"
+        self._ledger.missed += not recording
+        tracker, agent_id = self._epochs.tracker(epoch), message.id("agent_id")
+        if provisional:
+            name = tracker.name_of(agent_id, message.id("request_id"))
+            turn = self._rows.turn(name)
+            if not turn or turn.closed:
+                return
+            place = Placement(agent_id, name, completes=True)
+        else:
+            place = self._place(tracker, message)
+        if recording:
+            body = encode_text(message.type, message.payload)
+            self._store(epoch, at, message, place, body, True, tags)
+        self._close_turns(tracker)
+
+    def end_turns(self, epoch: int, agent_id: int = 0) -> int:
+        """Close the agent's open turns, or everyone's, with no event. Counts those with no end."""
+        tracker = self._epochs.tracker(epoch)
+        tracker.end_turns(agent_id)
+        unfinished = sum(not self._is_complete(name) for name in tracker.just_ended)
+        self._close_turns(tracker)
+        return unfinished
+
+    def label(self, epoch: int, agent_id: int, text: str) -> None:
+        """The agent need not have been recorded, as during a pause."""
+        if self._ledger.mode != "discarded":
+            self._epochs.tracker(epoch)
+            self._rows.agent(epoch, agent_id).label = text
+
+    def translated(self, epoch: int, dialect: str) -> None:
+        self._epochs.note_dialect(epoch, dialect)
+
+    def announce(self, at: int, reason: str, missed: int | None = None) -> None:
+        """A gap in what was recorded earlier, which a pause is no reason to keep quiet about."""
+        if self._ledger.mode != "discarded":
+            self.note_always(
+                0, at, Local(names.LOG_CAPTURE_GAP, envelope.capture_gap(reason, missed))
+            )
+
+    def note_always(self, epoch: int, at: int, event: Local, agent_id: int = 0) -> None:
+        if epoch:
+            self._epochs.tracker(epoch)
+        stored = self._number(epoch, at, Form.LOCAL, msgspec.json.encode(event))
+        kind = envelope.LOCAL_KINDS[event.type]
+        if agent := self._indexer.add(
+            stored, event.type, event.payload, epoch, agent_id, kind=kind
+        ):
+            self._retention.trim_agent(agent)
+
+    def close_turn(self, name: str) -> None:
+        if turn := self._rows.turn(name):
+            self._retention.trim_agent(self._indexer.close(turn))
 
     def _traffic(self, traffic: Traffic) -> None:
         epoch, at, ledger = traffic.epoch, traffic.at, self._ledger
@@ -72,63 +143,89 @@ class Ingester:
             fits = self._schema.fits(tracker.protocol)
             try:
                 message = self._decoders[fits].decode(body, traffic.text, traffic.dir)
+                if traffic.dir is None and message.type in feed.DIRECTIVES:
+                    self._obey(epoch, at, feed.read_directive(message))
+                    continue
             except DecodeError as error:
                 what = f"a message of {len(body):,} bytes{_SENDERS[traffic.dir]}"
                 self.record(records.Broken(epoch, at, f"{what} was not decoded: {error}"))
                 continue
-            if message.type == names.SEND_MESSAGE_REQUEST:
-                self._avoid_reuse(tracker, message)
-            elif message.type in _HEADER_TYPES:
-                self._epochs.learn(epoch, message, recording=recording)
-            place = tracker.place(message, ledger.last_seq + 1 if recording else 0)
+            place = self._place(tracker, message)
             if recording:
-                if message.type in self._audio or AUDIO_FIELD in message.payload:
-                    self._store(traffic, message, place, _without_audio(message, fits), True)
-                else:
-                    self._store(traffic, message, place, body, traffic.text)
+                text = traffic.text
+                if message.had_media:
+                    body = encode_text(message.type, message.payload)
+                elif message.type in self._audio or AUDIO_FIELD in message.payload:
+                    body, text = _without_audio(message, fits), True
+                self._store(epoch, at, message, place, body, text)
             if tracker.just_ended:
                 self._close_turns(tracker)
 
-    def _avoid_reuse(self, tracker: Tracker, send: Message) -> None:
-        """The tracker remembers only its latest turns, and the journal may hold older ones."""
-        name = f"{tracker.epoch}:{send.id('agent_id')}:{send.id('request_id')}"
-        if (turn := self._rows.turn(name)) and turn.closed:
-            tracker.remember_ended(name)
+    def _obey(self, epoch: int, at: int, directive: feed.Directive) -> None:
+        match directive:
+            case feed.FeedGap(reason=reason, missed=missed):
+                self._gap(records.Gap(epoch, at, reason, missed))
+            case feed.FeedMarker(text=text) if self._ledger.mode != "discarded":
+                self.note_always(0, at, Local(names.LOG_MARKER, {"text": text}))
+            case feed.FeedLabel(agent_id=agent_id, text=text):
+                self.label(epoch, agent_id, text)
+            case feed.FeedTags(tags=tags):
+                self._epochs.tag(epoch, tags)
+
+    def _place(self, tracker: Tracker, message: Message) -> Placement:
+        recording = self._ledger.mode == "recording"
+        if message.type == names.SEND_MESSAGE_REQUEST:
+            # The tracker remembers only its latest turns, and the journal may hold older ones.
+            name = tracker.name_of(message.id("agent_id"), message.id("request_id"))
+            if (turn := self._rows.turn(name)) and turn.closed:
+                tracker.remember_ended(name)
+        elif message.type in _HEADER_TYPES:
+            self._epochs.learn(tracker.epoch, message, recording=recording)
+        return tracker.place(message, self._ledger.last_seq + 1 if recording else 0)
 
     def _store(
-        self, traffic: Traffic, message: Message, place: Placement, body: bytes, text: bool
-    ) -> None:
-        epoch, at, type, rows = traffic.epoch, traffic.at, message.type, self._rows
-        form = 2 * text + (message.dir == "in")
-        seq = self._ledger.last_seq = self._ledger.last_seq + 1
-        self._epochs.recorded(epoch, seq, at)
+        self, epoch: int, at: int, message: Message, place: Placement, body: bytes, text: bool,
+        tags: Mapping[str, str] = {},
+    ) -> None:  # fmt: skip
+        event = self._number(epoch, at, 2 * text + (message.dir == "in"), body)
+        known = self._rows.turn(place.turn) if place.turn else None
         # A straggler must not bring back a sliver of a turn that has been evicted.
-        if place.turn and not (place.late and rows.turn(place.turn) is None):
-            agent = rows.agent(epoch, place.agent_id)
-            turn = rows.add_to_turn(seq, at, self.skew_ms, agent, place.turn, type, form, body)
-            if place.completes:
-                rows.complete(turn, agent, outcome_of(message))
-            self._retention.trim_agent(agent)
+        if not known and (place.late or not place.turn):
+            self._store_loose(epoch, event, message, place)
             return
-        agent_id = place.agent_id if type in envelope.INHERIT_AGENT else message.id("agent_id")
-        owner = self._add(seq, at, epoch, pool_of(type, agent_id), agent_id, form, body)
-        if owner and type == names.CREATE_AGENT_RESPONSE:
-            owner.created_seq, owner.destroyed_seq = seq, None
-            if place.answers and place.answers.type == names.CREATE_AGENT_REQUEST:
-                owner.diagnostics = place.answers.diagnostics
-                rows.adopt(owner, place.answers.seq)
-        elif owner and type == names.DESTROY_AGENT_REQUEST:
-            owner.destroyed_seq = seq
+        agent = self._rows.agent(epoch, place.agent_id)
+        if known and known.complete and not known.closed and known.events > 1:
+            self._indexer.take_back_end(known, agent)
+        turn = self._indexer.add_to_turn(event, message.type, agent, place.turn)
+        if not known:
+            given = self._ledger.tags | self._epochs.tags(epoch) | dict(tags)
+            turn.tags = encode_tags({key: value for key, value in given.items() if value})
+        if place.completes:
+            self._indexer.complete(turn, agent, message)
+        self._retention.trim_agent(agent)
 
-    def _add(
-        self, seq: int, at: int, epoch: int, pool: Pool, agent_id: int, form: int, body: bytes
-    ) -> StoredAgent | None:
-        owned = agent_id and pool in (Pool.AGENT, Pool.LIFECYCLE)
-        agent = self._rows.agent(epoch, agent_id) if owned else None
-        self._rows.add(seq, at, self.skew_ms, epoch, pool, agent, form, body)
+    def _store_loose(self, epoch: int, event: Stored, message: Message, place: Placement) -> None:
+        type, request = message.type, place.answers
+        agent_id = place.agent_id if type in envelope.INHERIT_AGENT else message.id("agent_id")
+        creation = request if request and request.type == names.CREATE_AGENT_REQUEST else None
+        agent = self._indexer.add(
+            event,
+            type,
+            message.payload,
+            epoch,
+            agent_id,
+            request_seq=creation.seq if creation else 0,
+        )
         if agent:
+            if creation and type == names.CREATE_AGENT_RESPONSE:
+                agent.diagnostics = creation.diagnostics
             self._retention.trim_agent(agent)
-        return agent
+
+    def _number(self, epoch: int, at: int, form: int, body: bytes) -> Stored:
+        seq = self._ledger.last_seq = self._ledger.last_seq + 1
+        if epoch:
+            self._epochs.recorded(epoch, seq, at)
+        return Stored(seq, at, self.skew_ms, form, body)
 
     def _note(
         self, epoch: int, at: int, type: str, payload: Payload, request_id: int = 0, agent: int = 0
@@ -137,41 +234,37 @@ class Ingester:
         if self._ledger.mode == "recording":
             self.note_always(epoch, at, Local(type, payload, request_id), agent)
 
-    def announce(self, at: int, reason: str, missed: int | None = None) -> None:
-        """A gap in what was recorded earlier, which a pause is no reason to keep quiet about."""
-        if self._ledger.mode != "discarded":
-            self.note_always(
-                0, at, Local(names.LOG_CAPTURE_GAP, envelope.capture_gap(reason, missed))
-            )
-
-    def note_always(self, epoch: int, at: int, event: Local, agent_id: int = 0) -> int:
-        seq = self._ledger.last_seq = self._ledger.last_seq + 1
-        if epoch:
-            self._epochs.tracker(epoch)
-            self._epochs.recorded(epoch, seq, at)
-        pool = pool_of(event.type, agent_id, envelope.LOCAL_KINDS[event.type])
-        self._add(seq, at, epoch, pool, agent_id, Form.LOCAL, msgspec.json.encode(event))
-        return seq
+    def _gap(self, gap: records.Gap) -> None:
+        payload = envelope.capture_gap(gap.reason, gap.missed)
+        self._note(gap.epoch, gap.at, names.LOG_CAPTURE_GAP, payload)
+        for affected in self._epochs.unended():
+            if gap.epoch in (0, affected):
+                self._epochs.tracker(affected).note_gap()
+        if self._ledger.mode == "recording":
+            self._ledger.lost += gap.missed or 0
+        else:
+            self._ledger.missed += gap.missed or 0
 
     def _hang_up(self, epoch: int, at: int, reason: str) -> None:
         tracker = self._epochs.tracker(epoch)
         for request_id, request in tracker.hang_up().items():
-            error = envelope.connection_dropped(request.type)
-            self._note(epoch, at, names.LOG_LOCAL_ERROR, error, request_id, request.agent_id)
+            if not self._is_complete(request.turn):
+                error = envelope.connection_dropped(request.type)
+                self._note(epoch, at, names.LOG_LOCAL_ERROR, error, request_id, request.agent_id)
         self._note(
             epoch, at, names.LOG_CONNECTION_STATE, envelope.connection_state("dropped", reason)
         )
         self._close_turns(tracker)
         self._epochs.end(epoch, self._ledger.last_seq)
 
+    def _is_complete(self, name: str) -> bool:
+        turn = self._rows.turn(name)
+        return bool(turn and turn.complete)
+
     def _close_turns(self, tracker: Tracker) -> None:
         for name in tracker.just_ended:
             self.close_turn(name)
         tracker.just_ended.clear()
-
-    def close_turn(self, name: str) -> None:
-        if turn := self._rows.turn(name):
-            self._retention.trim_agent(self._rows.close(turn))
 
 
 def _without_audio(message: Message, fits: bool) -> bytes:

@@ -1,32 +1,32 @@
 """Finding the agent or turn that a user names."""
 
 import re
-from collections.abc import Callable
-from typing import Any
 
 from tryll_capture.journal.records import Refusal
+from tryll_capture.journal.snapshot import Snapshot
 
 _AGENT = re.compile(r"(?:([0-9]{1,18}):)?([0-9]{1,20})")
 
 
-def find_agent(one: Callable[..., Any], text: str, epoch: int = 0) -> tuple[int, int, int]:
+def find_agent(snapshot: Snapshot, text: str, epoch: int = 0) -> tuple[int, int, int]:
     """The row id, epoch and agent id of `EPOCH:ID`, or of the newest agent with that id or label.
 
-    `one` runs a query for one row. A bare id is looked for in `epoch` alone, if that is given.
+    A bare id or a label is looked for in `epoch` alone, if that is given.
     """
     match = _AGENT.fullmatch(text.strip())
-    column, value = ("agent_id", str(int(match[2]))) if match else ("label", text)
     if match and match[1]:
         epoch = int(match[1]) or -1
-    row = value and one(
-        f"SELECT id, epoch, agent_id FROM agents WHERE {column} = ? AND ? IN (0, epoch)"
-        " ORDER BY epoch DESC LIMIT 1",
-        value,
-        epoch,
-    )
-    if not row:
+    newest_first = "AND ? IN (0, epoch) ORDER BY epoch DESC, id DESC"
+    if match:
+        sql = f"SELECT id, epoch, agent_id FROM agents WHERE agent_id = ? {newest_first} LIMIT 1"
+        found = snapshot.all(sql, str(int(match[2])), epoch)
+    else:
+        sql = f"SELECT id, epoch, agent_id, label FROM agents WHERE label != '' {newest_first}"
+        alike = [row for row in snapshot.all(sql, epoch) if row[3].casefold() == text.casefold()]
+        found = [row for row in alike if row[3] == text] or alike
+    if not found:
         raise Refusal(f"no agent {text!r} is recorded; give EPOCH:ID, as `turns` shows them")
-    return row[0], row[1], int(row[2])
+    return found[0][0], found[0][1], int(found[0][2])
 
 
 def no_such_turn(name: str) -> Refusal:

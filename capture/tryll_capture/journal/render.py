@@ -1,16 +1,16 @@
-"""Rows of `events` back to events, each by the schema of its epoch."""
+"""Stored events back to events, each by the schema of its epoch."""
 
 import codecs
+import hashlib
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
-from typing import Any
+from functools import cached_property, lru_cache
 
 import msgspec
 from msgspec import Struct
 
 from tryll_capture.journal.snapshot import Snapshot
 from tryll_capture.journal.store import Corrupt
-from tryll_capture.journal.tables import Form, Local
+from tryll_capture.journal.tables import Form, Local, Stored
 from tryll_protocol.agent_log import envelope
 from tryll_protocol.agent_log.model import Event, Exporter, format_utc
 from tryll_protocol.errors import DecodeError
@@ -20,13 +20,6 @@ from tryll_protocol.schema.marks import Marks, with_marks
 from tryll_protocol.schema.model import Merge, Schema
 from tryll_protocol.wire.codec import forgiving_decoder
 from tryll_protocol.wire.message import Message
-
-COLUMNS = "e.seq, e.at, e.skew_ms, e.epoch, t.name, a.agent_id, e.form, e.body"
-OWNERS = (
-    "LEFT JOIN turns t ON t.first_seq = e.turn"
-    " LEFT JOIN agents a ON a.id = coalesce(t.agent, e.agent)"
-)
-"""With `events e`, these give the rows that `Renderer.events` takes."""
 
 _decode_local = msgspec.json.Decoder(Local).decode
 _decode_exported = msgspec.json.Decoder(Event).decode
@@ -46,13 +39,18 @@ class RenderOptions(Struct, frozen=True):
 class _Reading:
     """One schema, ready for use."""
 
-    def __init__(self, schema: Schema) -> None:
+    def __init__(self, schema: Schema, digest: bytes = b"") -> None:
         self.schema = schema
+        self._digest = digest
         self.is_core = schema.tables.keys() == CORE.tables.keys()
         # The writer has kept out what is malformed, so anything here deserves its ids at least.
         self.decode = forgiving_decoder(schema, fits=False).decode
         self.decode_raw = forgiving_decoder(schema, fits=False, errors="surrogateescape").decode
         self.merges = {message.name: message.merge for message in schema.messages.values()}
+
+    @cached_property
+    def digest(self) -> bytes:
+        return self._digest or hashlib.sha256(msgspec.msgpack.encode(self.schema)).digest()
 
 
 class Renderer:
@@ -70,18 +68,23 @@ class Renderer:
     def schema(self, epoch: int) -> Schema:
         return self._reading(epoch).schema
 
+    def digest(self, epoch: int) -> bytes:
+        """Of the schema that the epoch is read with."""
+        return self._reading(epoch).digest
+
     def merge_rule(self, event: Event) -> Merge | None:
         return self._reading(event.epoch).merges.get(event.type) if event.dir else None
 
-    def events(self, rows: Iterable[Any], origin: int) -> Iterator[Event]:
-        """`origin` is the time at which `t_ms` is 0."""
+    def events(
+        self, stored: Iterable[Stored], origin: int, epoch: int, agent_id: int, turn: str = ""
+    ) -> Iterator[Event]:
+        """Of one owner. `origin` is the time at which `t_ms` is 0."""
         split: dict[str, bytes] = {}
-        for seq, at, skew_ms, epoch, turn, owner, form, body in rows:
+        for seq, at, skew_ms, form, body in stored:
             if form == Form.EXPORTED:
                 yield _shifted(_decode_exported(body), origin / 1000)
                 continue
             t_ms, utc = (at - origin) / 1000, format_utc(at // 1000 + skew_ms)
-            turn, agent_id = turn or "", int(owner or 0)
             try:
                 if form == Form.LOCAL:
                     local = _decode_local(body)
@@ -112,13 +115,14 @@ class Renderer:
 
     def _choose(self, epoch: int) -> _Reading:
         """One that fits the server; then a full one; then one of that very version."""
-        row = self._snapshot.one(
-            "SELECT digest, server_protocol FROM epochs LEFT JOIN schemas ON schema = id"
-            " WHERE epoch = ?",
-            epoch,
-        )
-        digest, protocol = row or (None, 0)
-        own = self._stored(digest) if digest else self._given
+        with self._snapshot.atomic():
+            row = self._snapshot.one(
+                "SELECT digest, server_protocol FROM epochs LEFT JOIN schemas ON schema = id"
+                " WHERE epoch = ?",
+                epoch,
+            )
+            digest, protocol = row or (None, 0)
+            own = self._stored(digest) if digest else self._given
 
         def doubts(reading: _Reading) -> tuple[bool, ...]:
             return not reading.schema.fits(protocol), reading.is_core, not reading.schema.version
@@ -130,11 +134,10 @@ class Renderer:
     def _load(self, digest: bytes) -> _Reading:
         (data,) = self._snapshot.one("SELECT data FROM schemas WHERE digest = ?", digest)
         try:
-            return _Reading(
-                with_marks(msgspec.msgpack.decode(data, type=Schema), self._options.marks)
-            )
+            schema = msgspec.msgpack.decode(data, type=Schema)
         except msgspec.DecodeError:
             raise Corrupt(self._snapshot.path) from None
+        return _Reading(with_marks(schema, self._options.marks), digest)
 
 
 def _shifted(event: Event, by_ms: float) -> Event:

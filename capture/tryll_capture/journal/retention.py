@@ -1,4 +1,19 @@
-"""The four limits. A turn goes whole or not at all, and every row that goes is counted."""
+"""The four limits.
+
+| Over the limit of           | What goes, oldest first                                         |
+|-----------------------------|-----------------------------------------------------------------|
+| an agent's turns            | its closed turns                                                |
+| an agent's observations     | its closed turns, and its events outside turns                  |
+| the session's observations  | events of no agent; audio has an allowance of its own           |
+| size                        | all of those, a block at a time, and ended agents and epochs;   |
+|                             | then an open turn, with a gap; then markers; then anything      |
+
+Invariants, which hold at every commit:
+
+- A turn goes whole or not at all: from its rows, its block, the index and the named secrets.
+- Every event that was ever stored is counted in `ledger.events` or in `ledger.evicted`.
+- Nothing is evicted for size while packing a block could make the room.
+"""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -6,12 +21,13 @@ from typing import Any
 
 from msgspec import Struct
 
+from tryll_capture.journal.compaction import Compactor
 from tryll_capture.journal.rows import Rows, StoredAgent, StoredTurn
-from tryll_capture.journal.tables import UNOWNED, Pool, seqs_of_turns
+from tryll_capture.journal.summary_writer import SummaryWriter
+from tryll_capture.journal.tables import END, UNOWNED, Pool
 
 _MIB = 1024 * 1024
-_DELETE_TURN = f"DELETE FROM events WHERE seq IN ({seqs_of_turns('first_seq = ?')})"
-_NEVER = 2**63
+_MAX_NAMINGS = 4096
 
 _Candidate = tuple[int, Callable[[], None]]
 """The `seq` by which something is old, and how to evict it."""
@@ -37,9 +53,18 @@ class Limits(Struct, frozen=True):
         """Small enough that one transaction fits the WAL."""
         return min(self.wal_bytes // 8, _MIB // 4)
 
+    @property
+    def block_bytes(self) -> int:
+        """Before compression. Erasing that many bytes of rows must fit the WAL too."""
+        return self.wal_bytes // 4
+
 
 class Retention:
-    def __init__(self, rows: Rows, limits: Limits) -> None:
+    def __init__(
+        self, rows: Rows, compactor: Compactor, summaries: SummaryWriter, limits: Limits
+    ) -> None:
+        self._compactor = compactor
+        self._summaries = summaries
         self._rows = rows
         self._db = rows.db
         self._limits = limits
@@ -56,7 +81,7 @@ class Retention:
             (loose,) = self._rows.one(
                 f"SELECT min(seq) FROM events WHERE agent = ? AND pool = {Pool.AGENT}", agent.id
             )
-            if turn and turn[0] < (loose or _NEVER):
+            if turn and turn[0] < (loose or END):
                 self._evict_turn(StoredTurn(*turn))
             else:
                 self._evict_events("seq = ?", loose)
@@ -78,27 +103,37 @@ class Retention:
                 self._evict_events(f"seq IN ({oldest} LIMIT ?)", excess)
 
     def trim_size(self) -> int:
-        """Gives the number of messages that went with turns that were still open."""
-        self._rows.save()
+        """Gives the number of messages that went with turns that were still open.
+
+        It ends every batch, and also erases the text of all that the other limits evicted.
+        """
+        self._save()
         budget, lost = self._limits.database_bytes, 0
         while self._bytes("page_count - freelist_count") > budget:
-            if oldest := min(self._candidates(), key=lambda found: found[0], default=None):
+            if self._compactor.is_due():
+                self._compactor.pack()
+            elif oldest := min(self._candidates(), key=lambda found: found[0], default=None):
                 oldest[1]()
             elif row := self._rows.one("SELECT * FROM turns ORDER BY events DESC LIMIT 1"):
                 self._evict_turn(turn := StoredTurn(*row))
                 lost += turn.events
             elif not (self._evict_marker() or self._evict_any()):
                 break
-            self._rows.save()
+            self._save()
         while self._bytes("page_count") > budget and self._bytes("freelist_count"):
             self._db.execute("PRAGMA incremental_vacuum(64)").fetchall()
         return lost
+
+    def _save(self) -> None:
+        self._rows.save()
+        self._compactor.save()
+        self._summaries.save()
 
     def _candidates(self) -> Iterator[_Candidate]:
         """The oldest of each sort of thing that the size limit may take without a gap."""
         one = self._rows.one
         if turn := self._oldest_closed("1"):
-            yield turn[0], partial(self._evict_turn, StoredTurn(*turn))
+            yield turn[0], partial(self._evict_block, StoredTurn(*turn))
         for where in (
             f"{UNOWNED} AND pool = {Pool.SESSION}",
             f"{UNOWNED} AND pool = {Pool.METADATA}",
@@ -124,8 +159,17 @@ class Retention:
         sql = f"SELECT * FROM turns WHERE {where} AND +closed ORDER BY first_seq LIMIT 1"
         return self._rows.one(sql, *parameters)
 
+    def _evict_block(self, turn: StoredTurn) -> None:
+        """The turn and those packed with it, since one alone would free next to nothing."""
+        for first_seq in self._compactor.turns_in(turn.block) if turn.block else ():
+            row = self._rows.one("SELECT * FROM turns WHERE first_seq = ?", first_seq)
+            if row and first_seq != turn.first_seq:
+                self._evict_turn(StoredTurn(*row))
+        self._evict_turn(turn)
+
     def _evict_turn(self, turn: StoredTurn) -> None:
-        self._db.execute(_DELETE_TURN, (turn.first_seq,))
+        self._compactor.remove(turn)
+        self._summaries.remove(turn)
         self._db.execute("DELETE FROM turns WHERE first_seq = ?", (turn.first_seq,))
         agent, ledger = self._rows.agent_by_row(turn.agent), self._rows.ledger
         agent.observations -= turn.events
@@ -143,11 +187,22 @@ class Retention:
             agent = self._rows.agent_by_row(owner) if pool == Pool.AGENT else None
             self._rows.count(pool, agent, -count)
             self._rows.ledger.evicted.observations += count
+        evicted = f"SELECT seq FROM events WHERE {where}"
+        self._db.execute(f"DELETE FROM secrets WHERE seq IN ({evicted})", parameters)
         self._db.execute(f"DELETE FROM events WHERE {where}", parameters)
 
     def _evict_agent(self, id: int) -> None:
         self._evict_events("agent = ?", id)
         self._rows.save()
+        # Later agents of its definition still inherit its name.
+        self._db.execute(
+            "INSERT OR REPLACE INTO namings SELECT definition, label, shared FROM agents"
+            " WHERE id = ? AND definition != '' AND (label != '' OR shared)",
+            (id,),
+        )
+        self._db.execute(
+            f"DELETE FROM namings WHERE rowid <= (SELECT max(rowid) FROM namings) - {_MAX_NAMINGS}"
+        )
         self._db.execute("DELETE FROM agents WHERE id = ?", (id,))
 
     def _evict_epoch(self, epoch: int) -> None:

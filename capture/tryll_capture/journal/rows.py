@@ -1,14 +1,14 @@
-"""Adding events to the tables, and keeping the agents, turns and counters in step with them."""
+"""The rows of `agents` and `turns`, and a cache of those that one transaction changes."""
 
 import sqlite3
 from typing import Any
 
+import msgspec
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from tryll_capture.journal.tables import Ledger, Pool
-from tryll_protocol.agent_log.outcome import Outcome
-from tryll_protocol.schema import names
+from tryll_capture.journal.tables import Ledger, Pool, Stored
+from tryll_protocol.agent_log.model import TurnRow
 
 
 class StoredAgent(Struct, gc=False):
@@ -27,6 +27,9 @@ class StoredAgent(Struct, gc=False):
     """Those of its observations that are outside any turn."""
     closed_turns: int = 0
     completed_turns: int = 0
+    definition: str = ""
+    shared: bool = False
+    """It was created while another agent of its definition lived on its connection."""
 
 
 class StoredTurn(Struct, gc=False):
@@ -52,6 +55,49 @@ class StoredTurn(Struct, gc=False):
     ttft_ms: float | None = None
     tokens_generated: int = 0
     score_seq: int | None = None
+    skew_ms: int | None = None
+    size: int = 0
+    """Of its events' bodies."""
+    block: int | None = None
+    """Once it is packed. Events that come later still go into `events`."""
+    stamp: int = 0
+    """What its summary was made with, or 0 while it has none."""
+    tags: str | None = None
+    client_timed: bool = False
+    """A translator took the times that its diagnostics give."""
+    superseded_seq: int = 0
+
+    def row(self, agent_id: int) -> TurnRow:
+        duration_ms, ttft_ms = self.duration_ms, self.ttft_ms
+        if duration_ms is None:
+            duration_ms = (self.last_at - self.first_at) / 1000
+            if ttft_ms is None and self.answered_at is not None:
+                ttft_ms = (self.answered_at - self.first_at) / 1000
+        return TurnRow(
+            turn=self.name,
+            agent_id=agent_id,
+            first_seq=self.first_seq,
+            last_seq=self.last_seq,
+            complete=bool(self.complete),
+            status=self.status,
+            duration_ms=duration_ms,
+            ttft_ms=ttft_ms,
+            tokens_generated=self.tokens_generated,
+            timing_source="client" if self.duration_ms is None or self.client_timed else "",
+            tags=decode_tags(self.tags),
+            superseded_seq=self.superseded_seq,
+        )
+
+
+def encode_tags(tags: dict[str, str]) -> str | None:
+    return msgspec.json.encode(tags).decode() if tags else None
+
+
+def decode_tags(text: str | None) -> dict[str, str]:
+    return _decode_tags(text) if text else {}
+
+
+_decode_tags = msgspec.json.Decoder(dict[str, str]).decode
 
 
 def _upsert(table: str, row: type[Struct], fixed: int) -> str:
@@ -99,19 +145,15 @@ class Rows:
             turn = self._turns[name] = StoredTurn(*row)
         return turn
 
-    def add_to_turn(
-        self, seq: int, at: int, skew_ms: int, agent: StoredAgent, name: str, type: str, form: int,
-        body: bytes,
-    ) -> StoredTurn:  # fmt: skip
-        turn = self.turn(name)
-        if turn is None:
-            turn = self._turns[name] = StoredTurn(seq, name, agent.id, at, at, tail_seq=seq)
-            self.ledger.turns += 1
-        if type == names.ANSWER_TEXT:
-            if turn.answered_at is None:
-                turn.answered_at = at
-        elif type == names.SEND_MESSAGE_REQUEST:
-            turn.asked = True
+    def begin_turn(self, name: str, agent: StoredAgent, first: Stored) -> StoredTurn:
+        seq, at = first.seq, first.at
+        turn = StoredTurn(seq, name, agent.id, at, at, tail_seq=seq, skew_ms=first.skew_ms)
+        self._turns[name] = turn
+        self.ledger.turns += 1
+        return turn
+
+    def add_to_turn(self, event: Stored, agent: StoredAgent, turn: StoredTurn) -> None:
+        seq, at, skew_ms, form, body = event
         back = seq - turn.tail_seq
         self._events.append(
             (seq, at, skew_ms, agent.epoch, 0, None, turn.first_seq, back, form, body)
@@ -119,15 +161,24 @@ class Rows:
         turn.last_seq = turn.tail_seq = seq
         turn.last_at = at
         turn.events += 1
+        turn.size += len(body)
+        turn.stamp = 0
         agent.observations += 1
         self.ledger.events += 1
-        return turn
 
-    def add(
-        self, seq: int, at: int, skew_ms: int, epoch: int, pool: Pool, agent: StoredAgent | None,
-        form: int, body: bytes,
-    ) -> None:  # fmt: skip
+    def remove_tail(self, agent: StoredAgent, turn: StoredTurn) -> None:
+        """Of an open turn with at least two events."""
+        self.save_events()
+        (back,) = self.one("SELECT back FROM events WHERE seq = ?", turn.tail_seq)
+        self.db.execute("DELETE FROM events WHERE seq = ?", (turn.tail_seq,))
+        turn.last_seq = turn.tail_seq = turn.tail_seq - back
+        turn.events -= 1
+        agent.observations -= 1
+        self.ledger.events -= 1
+
+    def add(self, event: Stored, epoch: int, pool: Pool, agent: StoredAgent | None) -> None:
         """An event outside any turn."""
+        seq, at, skew_ms, form, body = event
         owner = agent.id if agent else None
         self._events.append((seq, at, skew_ms, epoch, int(pool), owner, None, None, form, body))
         self.count(pool, agent, 1)
@@ -142,28 +193,10 @@ class Rows:
             agent.observations += change
             agent.loose += change
 
-    def adopt(self, agent: StoredAgent, request_seq: int) -> None:
-        """Give the agent the CreateAgentRequest that was recorded before it had an id."""
-        self._save_events()
-        self.db.execute("UPDATE events SET agent = ? WHERE seq = ?", (agent.id, request_seq))
-
-    def complete(self, turn: StoredTurn, agent: StoredAgent, outcome: Outcome) -> None:
-        agent.completed_turns += not turn.complete
-        agent.diagnostics = agent.diagnostics or outcome.has_diagnostics
-        turn.complete, turn.status = True, outcome.status
-        turn.duration_ms, turn.ttft_ms = outcome.duration_ms, outcome.ttft_ms
-        turn.tokens_generated = outcome.tokens_generated
-
-    def close(self, turn: StoredTurn) -> StoredAgent:
-        agent = self.agent_by_row(turn.agent)
-        if turn.closed is None:
-            turn.closed = self.ledger.last_closed = self.ledger.last_closed + 1
-            agent.closed_turns += 1
-        return agent
-
     def save_agent(self, agent: StoredAgent) -> None:
         """Less than `save`: enough for queries about this agent alone."""
-        self._save_events()
+        self.save_events()
+        self.db.execute(_SAVE_AGENT, astuple(agent))
         turns = [turn for turn in self._turns.values() if turn.agent == agent.id]
         self.db.executemany(_SAVE_TURN, map(astuple, turns))
         for turn in turns:
@@ -171,7 +204,7 @@ class Rows:
 
     def save(self) -> None:
         """Write everything out. Rows that were handed out before are stale afterwards."""
-        self._save_events()
+        self.save_events()
         self.db.executemany(_SAVE_TURN, map(astuple, self._turns.values()))
         self.db.executemany(_SAVE_AGENT, map(astuple, self._agents.values()))
         self._turns.clear()
@@ -180,7 +213,7 @@ class Rows:
     def one(self, sql: str, *parameters: object) -> Any:
         return self.db.execute(sql, parameters).fetchone()
 
-    def _save_events(self) -> None:
+    def save_events(self) -> None:
         self.db.executemany(
             "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", self._events
         )

@@ -1,18 +1,36 @@
-"""A consistent view of a journal, which an erasure can take away at any moment."""
+"""A reader's view of a journal, which never stands in the writer's way for long.
+
+An open transaction stops SQLite from emptying its log, and on Windows an open file cannot be set
+aside. So a `LiveSnapshot` is in one of three states:
+
+- *holding*: a transaction is open, and every query sees the same commit.
+- *let go*: it holds nothing. The next query opens the file again. A thread of its own brings it
+  here after a second, so that a caller may stall anywhere, as on a full pipe.
+- *erased*: every call raises `Erased`, until `renew`.
+
+After letting go, it still reads only up to `ledger.last_seq`, and shows the turns that were open
+as they were. Turns may have been packed meanwhile, which `atomic` hides, or evicted, which is said.
+"""
 
 import sqlite3
 import threading
+import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
-from tryll_capture.journal import store
+import structlog
+
+from tryll_capture.journal import store, upgrade
+from tryll_capture.journal.tables import VERSION, Ledger
 from tryll_protocol.errors import TryllError
 
-_PAGE_ROWS = 1000
+_FIRST_PAGE_ROWS, _PAGE_ROWS = 32, 1024
 _PAGE_BYTES = 1024 * 1024
 _WATCH_S = 0.1
+_HOLD_S = 1.0
+_HARMLESS_WAL_BYTES = 4 * 1024 * 1024
 
 
 class Erased(TryllError):
@@ -21,41 +39,43 @@ class Erased(TryllError):
 
 
 class Snapshot:
-    """No statement stays open between calls, so even a stalled caller holds nothing for good."""
+    """A database that changes under nobody: an imported file's, or the writer's own view."""
 
-    def __init__(self, db: sqlite3.Connection, path: Path, *, watch: bool) -> None:
-        self.path = path
-        self._db = db
-        self._lock = threading.Lock()
-        self._closed = threading.Event()
-        self._erased = False
-        self.renew()
-        self._watcher = threading.Thread(target=self._watch, name="erasures", daemon=True)
+    def __new__(cls, *arguments: Any, watch: bool = False) -> "Snapshot":
         if watch:
-            self._watcher.start()
+            return LiveSnapshot(arguments[1])
+        return super().__new__(cls)
+
+    def __init__(self, db: sqlite3.Connection, path: Path, watch: bool = False) -> None:
+        self.path = path
+        self.format = VERSION
+        self.open_turns: dict[int, tuple[Any, ...]] = {}
+        """Rows of `turns` to show in place of the present ones, by `first_seq`."""
+        self._db = db
+        self.ledger = store.read_ledger(db, path)
 
     def renew(self) -> None:
         """Move on to the present."""
-        self.release()
-        self._erased = False
-        with self._using() as db:
-            db.execute("BEGIN")
-            self.ledger = store.read_ledger(db, self.path)
 
     def release(self) -> None:
-        """Until `renew`, let the WAL be checkpointed. For a reader that is about to wait."""
-        with self._lock:
-            self._db.rollback()
+        """Hold nothing until the next query. For a reader that is about to wait."""
 
     def close(self) -> None:
-        self._closed.set()
-        if self._watcher.is_alive():
-            self._watcher.join()
         self._db.close()
 
     def check(self) -> None:
-        if self._erased:
-            raise Erased
+        """Raises Erased if the journal is known to have been erased."""
+
+    def check_now(self) -> None:
+        """Like `check`, after a fresh look."""
+
+    def atomic(self) -> AbstractContextManager[object]:
+        """Queries within it see one commit. Never wait or yield inside."""
+        return nullcontext()
+
+    def whole(self) -> AbstractContextManager[object]:
+        """For output that must agree with itself. Within it, losing turns to eviction raises."""
+        return nullcontext()
 
     def one(self, sql: str, *parameters: object) -> Any:
         with self._using() as db, closing(db.execute(sql, parameters)) as cursor:
@@ -66,50 +86,201 @@ class Snapshot:
             return db.execute(sql, parameters).fetchall()
 
     def scan(self, sql: str, start: int, *parameters: object) -> Iterator[Any]:
-        """Rows in bounded pages.
+        """The rows of `pages`, one by one."""
+        for page in self.pages(sql, start, *parameters):
+            yield from page
+
+    def pages(self, sql: str, start: int, *parameters: object) -> Iterator[list[Any]]:
+        """Rows in bounded pages, small ones first. No statement stays open between two.
 
         The query orders by its first column, and its first parameter is the key to go beyond.
         """
-        while page := self._page(sql, (start, *parameters)):
-            yield from page
-            start = page[-1][0]
+        most, is_last = _FIRST_PAGE_ROWS, False
+        while not is_last:
+            page, is_last = self._page(sql, (start, *parameters), most)
+            if page:
+                yield page
+                start, most = page[-1][0], min(2 * most, _PAGE_ROWS)
 
-    def _page(self, sql: str, parameters: tuple[object, ...]) -> list[Any]:
+    def _page(self, sql: str, parameters: tuple[object, ...], most: int) -> tuple[list[Any], bool]:
         rows, size = [], 0
         with self._using() as db, closing(db.execute(sql, parameters)) as cursor:
             for row in cursor:
                 rows.append(row)
                 size += len(row[-1]) if type(row[-1]) is bytes else 0
-                if size > _PAGE_BYTES or len(rows) == _PAGE_ROWS:
-                    break
-        return rows
+                if size > _PAGE_BYTES or len(rows) == most:
+                    return rows, False
+        return rows, True
+
+    @contextmanager
+    def _using(self) -> Iterator[sqlite3.Connection]:
+        with store.explaining(self.path):
+            yield self._db
+
+
+class LiveSnapshot(Snapshot):
+    """Of a journal's file. While there is none, it shows an empty journal."""
+
+    def __init__(self, path: Path, *_: object, watch: bool = False) -> None:
+        if watch:
+            return
+        self.path = path
+        self._lock = threading.RLock()
+        self._closed = threading.Event()
+        self._is_holding = self._is_whole = False
+        self.renew()
+        self._watcher = threading.Thread(target=self._watch, name="snapshot", daemon=True)
+        self._watcher.start()
+
+    def renew(self) -> None:
+        with self._lock:
+            self._let_go()
+            self._is_erased, self._is_released, self.open_turns = False, False, {}
+            self.ledger = self._hold()
+            self._evicted = self.ledger.evicted
+
+    def release(self) -> None:
+        with self._lock:
+            self._let_go()
+            self._is_released = True
+
+    def close(self) -> None:
+        self._closed.set()
+        self._watcher.join()
+        self._let_go()
+
+    def check(self) -> None:
+        if self._is_erased:
+            raise Erased
+
+    def check_now(self) -> None:
+        if self._was_erased(store.peek_ledger(self.path)):
+            self._is_erased = True
+        self.check()
+
+    def atomic(self) -> AbstractContextManager[object]:
+        return self._lock
+
+    @contextmanager
+    def whole(self) -> Iterator[None]:
+        self._is_whole = True
+        try:
+            yield
+        finally:
+            self._is_whole = False
 
     @contextmanager
     def _using(self) -> Iterator[sqlite3.Connection]:
         with self._lock:
             self.check()
+            if not self._is_holding:
+                self._resume()
             try:
                 yield self._db
-            except (sqlite3.ProgrammingError, sqlite3.IntegrityError):
+            except sqlite3.DatabaseError:
+                self.check()
+                with store.explaining(self.path):
+                    raise
+            finally:
+                self._used_at = time.monotonic()
+
+    def _hold(self) -> Ledger:
+        with store.explaining(self.path):
+            exists = store.exists(self.path)
+            self._db = store.connect_to_read(self.path) if exists else store.scratch_database()
+            self._is_holding = True
+            self._held_since = self._used_at = time.monotonic()
+            try:
+                self._db.execute("BEGIN")
+                self.format = upgrade.format_of(self._db)
+                if self.format == 1:
+                    self._db.execute("ROLLBACK")
+                    upgrade.show_as_format_2(self._db)
+                    self._db.execute("BEGIN")
+                    if upgrade.format_of(self._db) != 1:  # it was upgraded in that instant
+                        self._let_go()
+                        return self._hold()
+                return store.read_ledger(self._db, self.path)
+            except BaseException:
+                self._let_go()
                 raise
-            except sqlite3.DatabaseError as error:
-                raise (Erased() if self._erased else store.unusable(self.path, error)) from None
+
+    def _let_go(self) -> None:
+        if self._is_holding:
+            self._is_holding = False
+            self._db.close()
+
+    def _resume(self) -> None:
+        now = self._hold()
+        self._is_released = False
+        if self._was_erased(now):
+            self._is_erased = True
+            self._let_go()
+            raise Erased
+        before, self._evicted = self._evicted, now.evicted
+        if self._is_whole and now.evicted != before:
+            raise TryllError(
+                "part of the journal was evicted while this output waited to be read;"
+                " write it to a file with -o"
+            )
+        if now.evicted.turns != before.turns:
+            turns = now.evicted.turns - before.turns
+            structlog.get_logger().warning("turns were evicted while this waited", turns=turns)
+
+    def _was_erased(self, now: Ledger) -> bool:
+        then = self.ledger
+        return bool(then.id) and (now.id, now.erasures) != (then.id, then.erasures)
 
     def _watch(self) -> None:
-        with suppress(sqlite3.Error, TryllError), closing(store.connect(self.path)) as watcher:
-            while not self._closed.wait(_WATCH_S):
-                erasures = store.read_ledger(watcher, self.path).erasures
-                if erasures > self.ledger.erasures and self._db.in_transaction:
-                    self._abort(erasures)
+        while not self._closed.wait(_WATCH_S):
+            if self._is_released or self._is_erased:
+                continue
+            with suppress(sqlite3.Error, TryllError):
+                if self._is_holding and self._has_held_too_long():
+                    self._step_aside()
+                ledger = self.ledger
+                if store.peek_ledger(self.path).erasures > ledger.erasures:
+                    self._abort(ledger)
 
-    def _abort(self, erasures: int) -> None:
+    def _has_held_too_long(self) -> bool:
+        if not self._is_whole:
+            return time.monotonic() - self._held_since > _HOLD_S
+        is_stalled = time.monotonic() - self._used_at > _HOLD_S
+        return is_stalled and store.wal_size(self.path) > _HARMLESS_WAL_BYTES
+
+    def _step_aside(self) -> None:
         if not self._lock.acquire(timeout=_WATCH_S):
-            self._erased = True
-            self._db.interrupt()
+            return
+        try:
+            if self._is_holding:
+                for row in self._db.execute("SELECT * FROM turns WHERE closed IS NULL"):
+                    self.open_turns.setdefault(row[0], row)
+        finally:
+            self._let_go()
+            self._lock.release()
+
+    def _abort(self, outdated: Ledger) -> None:
+        if not self._lock.acquire(timeout=_WATCH_S):
+            if self.ledger is outdated:
+                self._is_erased = True
+                with suppress(sqlite3.ProgrammingError):  # it has just been closed
+                    self._db.interrupt()
             self._lock.acquire()
         try:
-            if erasures > self.ledger.erasures:  # unless it was renewed meanwhile
-                self._erased = True
-                self._db.rollback()
+            if self.ledger is outdated:  # unless it was renewed meanwhile
+                self._is_erased = True
+                self._let_go()
         finally:
             self._lock.release()
+
+
+def open_journal(path: Path, *, missing_ok: bool = False) -> Snapshot:
+    """Reading changes nothing, whatever the format. Close the snapshot."""
+    snapshot = LiveSnapshot(path)
+    if not (snapshot.ledger.id or missing_ok):
+        snapshot.close()
+        raise TryllError(
+            f"there is no journal at {path}; record one with `tryll-capture run`,"
+            " or give --journal or an exported file"
+        )
+    return snapshot

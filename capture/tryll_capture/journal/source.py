@@ -2,18 +2,22 @@
 
 import time
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from heapq import heappop, heappush, heapreplace
 from typing import Any
 
 import msgspec
+from msgspec import UNSET
 from msgspec.structs import replace
 
-from tryll_capture.journal.lookup import find_agent
-from tryll_capture.journal.render import COLUMNS, OWNERS, Renderer, RenderOptions
-from tryll_capture.journal.rows import StoredAgent, StoredTurn
-from tryll_capture.journal.selection import END, EVERYTHING, Scope, Selection
+from tryll_capture.journal.contents import TURNS, Contents
+from tryll_capture.journal.excerpt import Excerpt
+from tryll_capture.journal.render import RenderOptions
+from tryll_capture.journal.selection import EVERYTHING, Scope, Selection
 from tryll_capture.journal.snapshot import Snapshot
 from tryll_capture.journal.store import UNCLEAN
-from tryll_capture.journal.tables import UNOWNED, Ledger, Pool, seqs_of_turns
+from tryll_capture.journal.summaries import KEYS, Index, Progress
+from tryll_capture.journal.tables import END, TURN_SKEW, Form, Pool
 from tryll_protocol.agent_log.model import (
     AgentRow,
     Capture,
@@ -23,23 +27,20 @@ from tryll_protocol.agent_log.model import (
     Header,
     ProtocolInfo,
     Server,
-    State,
     TurnRow,
-    default_label,
     format_utc,
 )
-from tryll_protocol.schema.model import Merge, Schema
+from tryll_protocol.analysis.characters import Naming
+from tryll_protocol.analysis.findings import Finding
+from tryll_protocol.analysis.summary import Summary
+from tryll_protocol.redaction.policy import Secret
+from tryll_protocol.turns.build import is_drop
 
-_TURNS = "SELECT turns.*, (SELECT agent_id FROM agents WHERE id = agent) FROM turns"
-_MAX_SCOPES = 8
-_SEQS_PER_QUERY = 1000
+_MAX_SELECTIONS = 8
 
 
-class Source:
-    """One consistent snapshot. Events come in `seq` order, unredacted and as they were stored.
-
-    Any call raises `Erased` once `discard` or `clear` has run. Not for two threads at once.
-    """
+class Source(Contents):
+    """To `Contents` it adds selections, the index, and what an export's header says."""
 
     def __init__(
         self,
@@ -49,37 +50,18 @@ class Source:
         live: bool = False,
         file_header: Header | None = None,
     ) -> None:
-        self.snapshot = snapshot
-        self.live = live
-        """A daemon is writing to it."""
-        self.file_header = file_header
-        """None for a journal."""
+        super().__init__(snapshot, options, live=live, file_header=file_header)
         self.behind = ""
         """Why the newest traffic may be missing from this snapshot, if it may."""
-        self._options = options
-        self._renderer = Renderer(snapshot, options)
-        self._scopes: dict[Selection, Scope] = {}
-        self._origin = self._oldest()
+        self.progress: Progress = lambda done, total: None
+        """Told of each turn that is read because the index lacks it."""
+        self._look_afresh()
 
     def refresh(self) -> None:
-        """Move on to the present. Call `snapshot.release()` before any long wait."""
+        """Move on to the present."""
         self.snapshot.renew()
-        self._scopes.clear()
-        self._renderer.forget()
-        self._origin = self._oldest()
-
-    @property
-    def ledger(self) -> Ledger:
-        return self.snapshot.ledger
-
-    @property
-    def state(self) -> State:
-        if self.file_header:
-            return self.file_header.capture.state
-        if self.ledger.mode != "recording":
-            return self.ledger.mode
-        connected = self.live and self.snapshot.one("SELECT 1 FROM epochs WHERE ended_seq IS NULL")
-        return "capturing" if connected else "idle"
+        self.forget()
+        self._look_afresh()
 
     def warnings(self) -> list[str]:
         """What a reader should know before trusting what follows."""
@@ -93,28 +75,18 @@ class Source:
             found = [*self._options.warnings, *(row.warning for row in rows if row.warning)]
         return [*found, UNCLEAN] if self.ledger.run and not self.live else found
 
-    def schema(self, epoch: int) -> Schema:
-        return self._renderer.schema(epoch)
-
-    def merge_rule(self, event: Event) -> Merge | None:
-        return self._renderer.merge_rule(event)
-
     def header(self, selection: Selection = EVERYTHING, *, coalesced: bool = True) -> Header:
-        chosen = "SELECT epoch FROM epochs"
+        epochs = [epoch for (epoch,) in self.snapshot.all("SELECT epoch FROM epochs ORDER BY 1")]
         if selection != EVERYTHING:
-            chosen = self._scope(selection).epochs
-        epochs = self.snapshot.all(
-            "SELECT epoch, server_protocol, diagnostics_forced FROM epochs"
-            f" WHERE epoch IN ({chosen}) ORDER BY epoch"
-        )
+            epochs = [epoch for epoch in epochs if epoch in self._excerpt(selection).epochs]
         if self.file_header:
-            capture, numbers = self.file_header.capture, {row[0] for row in epochs}
+            capture, numbers = self.file_header.capture, set(epochs)
             rows = capture.epochs and [row for row in capture.epochs if row.epoch in numbers]
             capture = replace(capture, epochs=rows, coalesced=coalesced or capture.coalesced)
             return replace(self.file_header, capture=capture)
-        newest = epochs[-1][0] if epochs else 0
+        newest = max(epochs, default=0)
         schema = self.schema(newest)
-        server = self._newest("server", chosen)
+        server = self._newest("server", "epoch IN (SELECT value FROM json_each(?))", str(epochs))
         return Header(
             exported_at=format_utc(time.time_ns() // 1_000_000),
             exporter=self.exporter(newest),
@@ -125,9 +97,9 @@ class Source:
                 history_discarded_by_reload=False,
                 retention=self.ledger.retention,
                 evicted=self.ledger.evicted,
-                oldest_retained_utc=self._origin[1],
+                oldest_retained_utc=self._oldest_utc,
                 coalesced=coalesced,
-                epochs=[EpochRow(n, v, self.schema(n).version, bool(f)) for n, v, f in epochs],
+                epochs=[self._epoch_row(epoch) for epoch in epochs],
             ),
         )
 
@@ -139,193 +111,211 @@ class Source:
         found = msgspec.json.decode(row[0], type=Exporter) if row else self._options.exporter
         if found.host == "standalone" and self._options.exporter.host != "standalone":
             found = self._options.exporter
-        game_name = self._newest("game_name", f"SELECT epoch FROM epochs WHERE epoch <= {epoch:d}")
+        game_name = self._newest("game_name", "epoch <= ?", epoch)
         name = found.project_name or self._options.exporter.project_name or game_name or ""
         return replace(found, project_name=name, tool=self._options.exporter.tool)
 
-    def agents(self, selection: Selection = EVERYTHING) -> Iterator[AgentRow]:
-        """In the order of first mention."""
-        scope = None if selection == EVERYTHING else self._scope(selection)
-        chosen = f"AND id IN ({scope.agents})" if scope else ""
-        sql = f"SELECT * FROM agents WHERE id > ? AND agent_id != '0' {chosen} ORDER BY id"
-        tally = "SELECT agent, sum(complete) FROM turns WHERE {} GROUP BY +agent"
-        completed = dict(self.snapshot.all(tally.format(scope.turns))) if scope else {}
-        for row in self.snapshot.scan(sql, 0):
-            agent = StoredAgent(*row)
-            if scope:
-                agent.completed_turns = completed.get(agent.id, 0)
-            yield _agent_row(agent)
+    def is_connected(self, epoch: int) -> bool:
+        """Whether the connection is still there or, for a file, was when that was exported."""
+        if not self.file_header:
+            sql = "SELECT 1 FROM epochs WHERE epoch = ? AND ended_seq IS NULL"
+            return self.live and bool(self.snapshot.one(sql, epoch))
+        capture = self.file_header.capture
+        is_marked = any(row.ended for row in capture.epochs or () if row.epoch == epoch)
+        return not (capture.state == "idle" or is_marked or self._was_dropped(epoch))
 
-    def agent(self, name: str) -> AgentRow:
-        """By `EPOCH:ID`, bare id or label. Raises Refusal."""
-        id, _, _ = find_agent(self.snapshot.one, name)
-        return _agent_row(StoredAgent(*self.snapshot.one("SELECT * FROM agents WHERE id = ?", id)))
+    def agents(self, selection: Selection = EVERYTHING) -> Iterator[AgentRow]:
+        """In the order of first mention, with what the whole source knows of their characters."""
+        completed = None if selection == EVERYTHING else self._excerpt(selection).completed_turns
+        labels: dict[str, set[str]] = {}
+        shared = set()
+        for naming in self.namings():
+            labels.setdefault(naming.definition, set()).update(filter(None, [naming.name]))
+            if naming.shared:
+                shared.add(naming.definition)
+        sql = "SELECT * FROM agents WHERE id > ? AND agent_id != '0' ORDER BY id"
+        for row in self.snapshot.scan(sql, 0):
+            if completed is not None and row[0] not in completed:
+                continue
+            agent = self.agent_row(row)
+            if completed is not None:
+                agent.completed_turns = completed[row[0]]
+            if agent.definition:
+                given = labels.get(agent.definition, set())
+                is_shared = agent.definition in shared or len(set(map(str.casefold, given))) > 1
+                agent.shared = is_shared or UNSET
+                agent.character = min(given) if given and not is_shared else UNSET
+            yield agent
+
+    def namings(self) -> list[Naming]:
+        """What is known of each definition, from evicted agents too."""
+        rows = self.snapshot.all(
+            "SELECT definition, label, shared FROM agents UNION SELECT * FROM namings"
+        )
+        if self.snapshot.format == 1:
+            rows = [(a.definition, a.label, a.shared) for a in self.defined_agents.values()]
+        found = {Naming(definition, name, bool(shared)) for definition, name, shared in rows}
+        return sorted(naming for naming in found if naming.definition or naming.name)
 
     def turn_rows(
         self, selection: Selection = EVERYTHING, *, newest_first: bool = False, beyond: int = 0
     ) -> Iterator[TurnRow]:
         """By `first_seq`, starting after `beyond` (or before it, going backwards)."""
-        order = "< ? ORDER BY first_seq DESC" if newest_first else "> ? ORDER BY first_seq"
-        sql = f"{_TURNS} WHERE {self._scope(selection).turns} AND first_seq {order}"
-        return map(_turn_row, self.snapshot.scan(sql, beyond or (END if newest_first else 0)))
+        rows = self._scope(selection).rows(TURNS, newest_first=newest_first, beyond=beyond)
+        return (self._turn_row(row, selection) for row in rows)
 
     def count_turns(self, selection: Selection = EVERYTHING) -> int:
         if selection == EVERYTHING:
             return self.ledger.turns
-        sql = f"SELECT count(*) FROM turns WHERE {self._scope(selection).turns}"
-        return int(self.snapshot.one(sql)[0])
-
-    def turn_row(self, turn: str) -> TurnRow | None:
-        row = self.snapshot.one(f"{_TURNS} WHERE name = ?", turn)
-        return _turn_row(row) if row else None
-
-    def previous_turn(self, turn: str) -> TurnRow | None:
-        """The same agent's turn before this one."""
-        own = self.snapshot.one("SELECT agent, first_seq FROM turns WHERE name = ?", turn)
-        earlier = f"{_TURNS} WHERE agent = ? AND first_seq < ? ORDER BY first_seq DESC LIMIT 1"
-        row = own and self.snapshot.one(earlier, *own)
-        return _turn_row(row) if row else None
+        return sum(map(len, self._scope(selection).pages("SELECT first_seq FROM turns")))
 
     def closed_turns(self, after: int = 0) -> Iterator[tuple[int, TurnRow]]:
         """Numbered from 1 in the order in which they closed. A hole is a turn that is gone."""
-        sql = f"SELECT closed, * FROM ({_TURNS}) WHERE closed > ? ORDER BY closed"
-        return ((row[0], _turn_row(row[1:])) for row in self.snapshot.scan(sql, after))
+        for page in self._closed_pages(TURNS, after):
+            yield from ((row[0], self._turn_row(row[1:], EVERYTHING)) for row in page)
 
-    def is_open(self, turn: str) -> bool:
-        """Whether more of the turn may still come."""
-        return bool(self.snapshot.one("SELECT 1 FROM turns WHERE name = ? AND closed ISNULL", turn))
+    def count_closed(self, after: int = 0) -> int:
+        sql = "SELECT count(*) FROM turns WHERE closed > ? AND closed <= ?"
+        return int(self.snapshot.one(sql, after, self.ledger.last_closed)[0])
 
-    def events(
-        self, selection: Selection = EVERYTHING, *, after: int = 0, rebase: bool = False
-    ) -> Iterator[Event]:
+    def summaries(
+        self, selection: Selection = EVERYTHING, *, newest_first: bool = False, beyond: int = 0
+    ) -> Iterator[Summary]:
+        """Of conversations, open ones too, in the order of `turn_rows`."""
+        pages = self._scope(selection).pages(KEYS, newest_first=newest_first, beyond=beyond)
+        return (summary for page in pages for _, summary in self._index.summaries(page))
+
+    def closed_summaries(self, after: int = 0) -> Iterator[tuple[int, Summary]]:
+        """In the order of `closed_turns`."""
+        for page in self._closed_pages(KEYS, after):
+            yield from self._index.summaries([row[1:] for row in page])
+
+    def summary(self, turn: str) -> Summary | None:
+        rows = self.snapshot.all(f"{KEYS} WHERE name = ?", turn)
+        return next((summary for _, summary in self._index.summaries(rows)), None)
+
+    def findings(self, turn: str) -> list[Finding]:
+        """Unredacted."""
+        summary = self.summary(turn)
+        return summary.findings if summary else []
+
+    def named_secrets(self, limit: int) -> list[Secret]:
+        """Those that the whole source gives away, newest first."""
+        return self._index.named_secrets(limit)
+
+    def events(self, selection: Selection = EVERYTHING, *, rebase: bool = False) -> Iterator[Event]:
         """`t_ms` counts from the source's oldest event, or with `rebase` from the selection's."""
+        origin = self.origin
         if selection == EVERYTHING:
-            return self._where("1", after=after)
-        picked = f"{self._scope(selection).events} p CROSS JOIN events e USING (seq)"
-        origin = self.snapshot.one(f"SELECT min(at) FROM {picked}")[0] if rebase else None
-        sql = f"SELECT {COLUMNS} FROM {picked} {OWNERS} WHERE p.seq > ? ORDER BY p.seq"
-        return self._render(self.snapshot.scan(sql, after), origin)
+            loose = self.loose("turn IS NULL")
+        else:
+            excerpt = self._excerpt(selection)
+            origin = excerpt.origin if rebase else origin
+            loose = self.events_at(excerpt.seqs, origin)
+        turns = (
+            self.renderer.events(self.stored_events(turn.first_seq), origin, epoch, id, turn.name)
+            for turn, epoch, id in map(self.located, self._scope(selection).rows(TURNS))
+        )
+        return _interleaved(loose, turns)
 
     def count_events(self, selection: Selection = EVERYTHING) -> int:
-        if selection == EVERYTHING:
-            return self.ledger.events
-        return int(self.snapshot.one(f"SELECT count(*) FROM {self._scope(selection).events}")[0])
+        return self.ledger.events if selection == EVERYTHING else self._excerpt(selection).events
 
-    def turn_events(self, turn: str) -> Iterator[Event]:
-        return self.events_at(row[0] for row in self.snapshot.all(seqs_of_turns("name = ?"), turn))
+    def _look_afresh(self) -> None:
+        cache = lru_cache(_MAX_SELECTIONS)
+        self._scope = cache(lambda selection: Scope(self.snapshot, selection))
+        self._excerpt = cache(lambda selection: Excerpt(self, self._scope(selection)))
+        self._index = Index(self, lambda done, total: self.progress(done, total))
+        self.origin, self._oldest_utc = self._oldest()
 
-    def events_at(self, seqs: Iterable[int]) -> Iterator[Event]:
-        return self._render(self._rows(sorted(seqs)))
+    def _turn_row(self, row: tuple[Any, ...], selection: Selection) -> TurnRow:
+        turn, _, agent_id = self.located(row)
+        if not turn.complete and selection != EVERYTHING:
+            turn.superseded_seq = self._excerpt(selection).superseded.get(turn.first_seq, 0)
+        return turn.row(agent_id)
 
-    def agent_events(
-        self, epoch: int, agent_id: int, first: int = 0, last: int = END
-    ) -> Iterator[Event]:
-        """The agent's events outside any turn, such as cancels and variable updates."""
-        owner = "(SELECT id FROM agents WHERE agent_id = ? AND epoch = ?)"
-        condition = f"e.agent = {owner} AND pool = {Pool.AGENT} AND seq <= ?"
-        return self._where(condition, str(agent_id), epoch, last, after=first - 1)
+    def _closed_pages(self, query: str, after: int) -> Iterator[list[Any]]:
+        sql = f"SELECT closed, * FROM ({query}) WHERE closed > ? AND closed <= ? ORDER BY closed"
+        return self.snapshot.pages(sql, after, self.ledger.last_closed)
 
-    def session_events(self, first: int = 0, last: int = END) -> Iterator[Event]:
-        """Events of no agent, such as downloads, but for audio and what `context` gives."""
-        return self._unowned((Pool.SESSION,), first, last)
-
-    def context(self, epoch: int, agent_id: int = 0) -> list[Event]:
-        """The connection's events, hello and session, and the agent's creation and destruction."""
-        seqs = (
-            f"SELECT seq FROM events INDEXED BY events_of_connection"
-            f" WHERE pool = {Pool.CONNECTION} AND epoch = ?2"
-            f" UNION ALL SELECT seq FROM events WHERE pool = {Pool.LIFECYCLE}"
-            " AND agent = (SELECT id FROM agents WHERE agent_id = ?3 AND epoch = ?2)"
-        )
-        return list(self._where(f"seq IN ({seqs})", epoch, str(agent_id)))
-
-    def markers(self, first: int = 0, last: int = END) -> Iterator[Event]:
-        """Bookmarks, scores and gaps."""
-        return self._unowned((Pool.MARKER, Pool.GAP), first, last)
-
-    def gaps(self, first: int = 0, last: int = END) -> Iterator[Event]:
-        return self._unowned((Pool.GAP,), first, last)
-
-    def score(self, turn: str) -> Event | None:
-        """The turn's newest LogScore."""
-        return next(self._where("seq = (SELECT score_seq FROM turns WHERE name = ?)", turn), None)
-
-    def _unowned(self, pools: tuple[Pool, ...], first: int, last: int) -> Iterator[Event]:
-        seqs = (
-            f"SELECT seq FROM events INDEXED BY events_of_nobody WHERE {UNOWNED}"
-            f" AND pool IN ({', '.join(map(str, pools))}) AND seq > ?1 AND seq <= ?2"
-            " ORDER BY seq LIMIT 1000"
-        )
-        return self._where(f"seq IN ({seqs})", last, after=first - 1)
-
-    def _rows(self, seqs: list[int]) -> Iterator[Any]:
-        sql = f"SELECT {COLUMNS} FROM json_each(?2) CROSS JOIN events e ON seq = value {OWNERS}"
-        for start in range(0, len(seqs), _SEQS_PER_QUERY):
-            listed = str(seqs[start : start + _SEQS_PER_QUERY])
-            yield from self.snapshot.scan(f"{sql} WHERE seq > ?1", 0, listed)
-
-    def _where(self, condition: str, *parameters: object, after: int = 0) -> Iterator[Event]:
-        sql = f"SELECT {COLUMNS} FROM events e {OWNERS} WHERE seq > ? AND {condition} ORDER BY seq"
-        return self._render(self.snapshot.scan(sql, after, *parameters))
-
-    def _render(self, rows: Iterable[Any], origin: int | None = None) -> Iterator[Event]:
-        return self._renderer.events(rows, self._origin[0] if origin is None else origin)
-
-    def _scope(self, selection: Selection) -> Scope:
-        if selection not in self._scopes:
-            if len(self._scopes) >= _MAX_SCOPES:
-                self._scopes.clear()
-            self._scopes[selection] = Scope(self.snapshot, selection)
-        return self._scopes[selection]
-
-    def _newest(self, column: str, epochs: str) -> Any:
+    def _epoch_row(self, epoch: int) -> EpochRow:
         row = self.snapshot.one(
-            f"SELECT {column} FROM epochs WHERE {column} IS NOT NULL AND epoch IN ({epochs})"
-            " ORDER BY epoch DESC LIMIT 1"
+            "SELECT server_protocol, diagnostics_forced, translated_from FROM epochs"
+            " WHERE epoch = ?",
+            epoch,
+        )
+        protocol, forced, dialects = row or (0, False, None)
+        is_unsaid = self.state != "idle" and not self._was_dropped(epoch)
+        return EpochRow(
+            epoch,
+            protocol,
+            self.schema(epoch).version,
+            diagnostics_forced=bool(forced),
+            text=not dialects and self._first_form(epoch) in (Form.TEXT_IN, Form.TEXT_OUT),
+            translated_from=tuple(msgspec.json.decode(dialects or "[]")),
+            ended=is_unsaid and not self.is_connected(epoch),
+        )
+
+    def _was_dropped(self, epoch: int) -> bool:
+        states = [event for event in self.connection_events(epoch) if event.kind == "connection"]
+        return any(map(is_drop, states[-1:]))
+
+    def _first_form(self, epoch: int) -> int | None:
+        """Of the connection's first messages, or else of its first turn's."""
+        row = self.snapshot.one(
+            "SELECT form FROM events INDEXED BY events_of_connection"
+            f" WHERE pool = {Pool.CONNECTION} AND epoch = ? AND form != {Form.LOCAL}",
+            epoch,
+        )
+        if row:
+            return int(row[0])
+        found = self.locate("agent IN (SELECT id FROM agents WHERE epoch = ?)", epoch)
+        stored = self.stored_events(found[0].first_seq) if found else []
+        return stored[0].form if stored else None
+
+    def _newest(self, column: str, condition: str, parameter: object) -> Any:
+        row = self.snapshot.one(
+            f"SELECT {column} FROM epochs WHERE {column} IS NOT NULL AND {condition}"
+            " ORDER BY epoch DESC LIMIT 1",
+            parameter,
         )
         return row and row[0]
 
     def _oldest(self) -> tuple[int, str]:
         """Its steady time and UTC. Only a held-back hello can be older than the first event."""
-        row = self.snapshot.one(
-            "SELECT at, at / 1000 + skew_ms FROM events WHERE seq IN"
-            " (SELECT min(seq) FROM events UNION SELECT first_seq FROM epochs WHERE first_at <"
-            " (SELECT at FROM events ORDER BY seq LIMIT 1)) ORDER BY at LIMIT 1"
-        )
-        if row is None or self.file_header:
+        event = "SELECT seq, at, skew_ms FROM events ORDER BY seq LIMIT 1"
+        turn = f"SELECT first_seq, first_at, {TURN_SKEW} FROM turns ORDER BY first_seq LIMIT 1"
+        firsts = [*self.snapshot.all(event), *self.snapshot.all(turn)]
+        if not firsts or self.file_header:
             return 0, ""
-        return row[0], format_utc(row[1])
+        _, at, skew_ms = min(firsts)
+        hellos = self.snapshot.all(
+            "SELECT at, skew_ms FROM epochs JOIN events ON seq = first_seq WHERE first_at < ?", at
+        )
+        at, skew_ms = min([(at, skew_ms), *hellos])
+        return at, format_utc(at // 1000 + skew_ms)
 
 
-def _agent_row(agent: StoredAgent) -> AgentRow:
-    return AgentRow(
-        agent_id=int(agent.agent_id),
-        epoch=agent.epoch,
-        label=agent.label or default_label(int(agent.agent_id)),
-        created_seq=agent.created_seq,
-        destroyed_seq=agent.destroyed_seq,
-        diagnostics=bool(agent.diagnostics),
-        created_before_diagnostics_capture=agent.created_seq is None and not agent.diagnostics,
-        completed_turns=agent.completed_turns,
-    )
+def _interleaved(loose: Iterator[Event], turns: Iterable[Iterator[Event]]) -> Iterator[Event]:
+    """In `seq` order. `turns` come as they began, so only those that overlap are held at once."""
+    heap: list[tuple[int, Event, Iterator[Event]]] = []
 
+    def add(stream: Iterator[Event]) -> int:
+        first = next(stream, None)
+        if first:
+            heappush(heap, (first.seq, first, stream))
+        return first.seq if first else 0
 
-def _turn_row(row: tuple[Any, ...]) -> TurnRow:
-    turn = StoredTurn(*row[:-1])
-    duration_ms, ttft_ms = turn.duration_ms, turn.ttft_ms
-    if duration_ms is None:
-        duration_ms = (turn.last_at - turn.first_at) / 1000
-        if ttft_ms is None and turn.answered_at is not None:
-            ttft_ms = (turn.answered_at - turn.first_at) / 1000
-    return TurnRow(
-        turn=turn.name,
-        agent_id=int(row[-1]),
-        first_seq=turn.first_seq,
-        last_seq=turn.last_seq,
-        complete=bool(turn.complete),
-        status=turn.status,
-        duration_ms=duration_ms,
-        ttft_ms=ttft_ms,
-        tokens_generated=turn.tokens_generated,
-        timing_source="client" if turn.duration_ms is None else "",
-    )
+    def take_before(seq: int) -> Iterator[Event]:
+        while heap and heap[0][0] < seq:
+            _, event, stream = heap[0]
+            yield event
+            if following := next(stream, None):
+                heapreplace(heap, (following.seq, following, stream))
+            else:
+                heappop(heap)
+
+    add(loose)
+    for turn in turns:
+        yield from take_before(add(turn))
+    yield from take_before(END)

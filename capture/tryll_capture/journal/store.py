@@ -1,32 +1,44 @@
-"""The journal's files: making, recognising, setting aside and scrubbing them."""
+"""The journal's files: making, recognising, opening, setting aside and scrubbing them."""
 
 import glob
+import os
 import sqlite3
+import sys
 import time
 import uuid
-from contextlib import closing, suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
 
-from tryll_capture.journal.tables import APPLICATION_ID, DEFINITION, VERSION, Ledger
-from tryll_capture.system.files import create_private, restrict
+from tryll_capture.journal import upgrade
+from tryll_capture.journal.tables import APPLICATION_ID, FORMAT_1, VERSION, Ledger
+from tryll_capture.system.files import create_private, destroy, restrict
 from tryll_protocol.errors import FormatError, TryllError
 
 FAULTS = (OSError, sqlite3.DatabaseError)
 """What `unusable` can explain."""
-UNCLEAN = "the last run did not end cleanly, so its final moments may be missing"
+UNCLEAN = (
+    "the last run did not end cleanly, or this is a copy that was made while it recorded,"
+    " so its final moments may be missing"
+)
+MAGIC = b"SQLite format 3\0"
 
 _COMPANIONS = ("-wal", "-shm")
+_OWN_SUFFIXES = ("", *_COMPANIONS, ".daemon", ".lock", ".writer.lock", ".otlp", ".viewer", ".tmp")
 _SET_ASIDE = ".corrupt-"
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+_UNWRITABLE = (sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY)
+_NO_LOCKS = "win32-none" if sys.platform == "win32" else "unix-none"
 
 
 class Corrupt(FormatError):
     def __init__(self, path: Path) -> None:
         super().__init__(
-            f"{path} is corrupt; the next `tryll-capture run` sets it aside and starts afresh"
+            f"{path} is corrupt; `tryll-capture recover {path} -o NEW.db` saves what can be read,"
+            " and the next `tryll-capture run` sets it aside and starts afresh"
         )
 
 
@@ -35,8 +47,24 @@ def beside(path: Path, suffix: str) -> Path:
 
 
 def is_part_of(journal: Path, file: Path) -> bool:
-    suffixes = ("", *_COMPANIONS, ".daemon", ".lock", ".writer.lock", ".otlp", ".viewer")
-    return file.resolve() in {beside(journal.resolve(), suffix) for suffix in suffixes}
+    journal, file = journal.resolve(), file.resolve()
+    if file.parent == journal.parent and file.name.startswith(f"{journal.name}.erase-"):
+        return True
+    is_temporary = file.is_relative_to(beside(journal, ".tmp"))
+    return is_temporary or file in {beside(journal, suffix) for suffix in _OWN_SUFFIXES}
+
+
+def is_journal(path: Path) -> bool:
+    """Whether a file is to be opened as a journal and not as an export. Any SQLite file is."""
+    if not path.is_file():
+        return False
+    if any(beside(path, suffix).exists() for suffix in ("-wal", ".daemon")):
+        return True  # and on POSIX, closing it here would drop this process's locks on it
+    try:
+        with path.open("rb") as file:
+            return file.read(len(MAGIC)) == MAGIC
+    except OSError:
+        return False
 
 
 def exists(path: Path) -> bool:
@@ -47,10 +75,8 @@ def exists(path: Path) -> bool:
         )
     if not path.is_file() or not path.stat().st_size:
         return False
-    # Closing a writable connection would checkpoint, and a read-only one would leave a WAL.
-    mode = "ro" if beside(path, "-wal").exists() else "rw"
     try:
-        with closing(connect(path, mode)) as db:
+        with closing(connect_to_read(path)) as db:
             application, version, tables = db.execute(
                 "SELECT *, (SELECT count(*) FROM sqlite_schema)"
                 " FROM pragma_application_id, pragma_user_version"
@@ -63,7 +89,10 @@ def exists(path: Path) -> bool:
             raise Corrupt(path) from None
         application, version, tables = 0, 0, 1
     if tables and application != APPLICATION_ID:
-        raise FormatError(f"{path} is not a tryll-capture journal; give --journal another path")
+        raise FormatError(
+            f"{path} is not a tryll-capture journal; give another path,"
+            " or if it once was one, try `tryll-capture recover`"
+        )
     if version > VERSION:
         raise FormatError(
             f"{path} is format {version} and this version reads up to {VERSION};"
@@ -72,28 +101,55 @@ def exists(path: Path) -> bool:
     return bool(tables)
 
 
-def connect(path: Path, mode: str = "rw", patience_s: float = 2.0) -> sqlite3.Connection:
+def connect(path: Path, options: str = "mode=rw", patience_s: float = 2.0) -> sqlite3.Connection:
     # Not `as_uri` alone: SQLite takes a network path's server for an authority, and refuses it.
     uri = "file://" + path.absolute().as_uri().removeprefix("file:").replace("///", "/", 1)
     return sqlite3.connect(
-        f"{uri}?mode={mode}", patience_s, uri=True, isolation_level=None, check_same_thread=False
+        f"{uri}?{options}", patience_s, uri=True, isolation_level=None, check_same_thread=False
     )
 
 
+def connect_to_read(path: Path) -> sqlite3.Connection:
+    """It leaves the files as they are, and needs no right to write beside them."""
+    has_log = wal_size(path) > 0
+    if os.access(path, os.W_OK) or beside(path, "-shm").exists():
+        # Closing a writable connection would checkpoint, and a read-only one would leave a WAL.
+        db = connect(path, "mode=ro" if has_log else "mode=rw")
+        try:
+            upgrade.format_of(db)
+        except sqlite3.DatabaseError as error:
+            db.close()
+            if error.sqlite_errorcode & 0xFF not in _UNWRITABLE:
+                raise
+        else:
+            return db
+    # There is no `-shm`, so nobody is writing, and we may not make one.
+    if not has_log:
+        return connect(path, "mode=ro&immutable=1")
+    db = connect(path, f"mode=ro&vfs={_NO_LOCKS}")
+    db.execute("PRAGMA locking_mode = EXCLUSIVE")  # which keeps the log's index in memory
+    return db
+
+
 def open_to_write(
-    path: Path, heir: Ledger | None = None, patience_s: float = 0.5
+    path: Path, previous: Ledger | None = None, patience_s: float = 0.5
 ) -> sqlite3.Connection:
-    """Make the journal if need be, with the state and numbering of `heir` if it replaces one."""
+    """Make the journal if need be, with the state and numbering of the one that it replaces."""
     is_new = not exists(path)
+    if is_new and not (path.exists() and path.stat().st_size):
+        for suffix in _COMPANIONS:  # a lost journal's, which a reader may still have open
+            with suppress(OSError):
+                beside(path, suffix).unlink()
     with suppress(FileExistsError):
         create_private(path).close()
     db = connect(path, patience_s=patience_s)
     try:
         if is_new:
             db.execute("PRAGMA auto_vacuum = INCREMENTAL")
-            create_tables(db, _successor(heir))
+            create_tables(db, _successor(previous))
         db.execute("PRAGMA journal_mode = WAL")
         db.execute("PRAGMA synchronous = NORMAL")
+        db.execute("PRAGMA secure_delete = ON")
         read_ledger(db, path)
     except BaseException:
         db.close()
@@ -103,9 +159,16 @@ def open_to_write(
     return db
 
 
+def scratch_database() -> sqlite3.Connection:
+    """An empty journal in a temporary file, which SQLite itself deletes."""
+    db = sqlite3.connect("", isolation_level=None, check_same_thread=False)
+    create_tables(db, Ledger())
+    return db
+
+
 def create_tables(db: sqlite3.Connection, ledger: Ledger) -> None:
-    stamp = f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {VERSION};"
-    db.executescript(f"BEGIN; {stamp} {DEFINITION}")
+    db.executescript(f"BEGIN; PRAGMA application_id = {APPLICATION_ID}; {FORMAT_1}")
+    upgrade.add_format_2(db)
     db.execute("INSERT INTO ledger VALUES (?)", (msgspec.json.encode(ledger),))
     db.execute("COMMIT")
 
@@ -133,12 +196,32 @@ def read_ledger(db: sqlite3.Connection, path: Path) -> Ledger:
         raise Corrupt(path) from None
 
 
+def peek_ledger(path: Path) -> Ledger:
+    """An empty one if there is no journal."""
+    with explaining(path):
+        if not exists(path):
+            return Ledger()
+        with closing(connect_to_read(path)) as db:
+            return read_ledger(db, path)
+
+
 def write_ledger(db: sqlite3.Connection, ledger: Ledger) -> None:
     db.execute("UPDATE ledger SET data = ?", (msgspec.json.encode(ledger),))
 
 
 def is_damage(error: BaseException) -> bool:
     return isinstance(error, Corrupt) or getattr(error, "sqlite_errorcode", 0) & 0xFF in _DAMAGE
+
+
+@contextmanager
+def explaining(path: Path) -> Iterator[None]:
+    """Turn a fault of the disk or of SQLite into a TryllError."""
+    try:
+        yield
+    except (sqlite3.IntegrityError, sqlite3.ProgrammingError):
+        raise  # our own mistake
+    except FAULTS as error:
+        raise unusable(path, error) from None
 
 
 def unusable(path: Path, error: OSError | sqlite3.Error) -> TryllError:
@@ -170,11 +253,17 @@ def set_aside_files(path: Path) -> list[Path]:
 def scrub(db: sqlite3.Connection, path: Path) -> bool:
     """Take erased text out of every file. False while a reader still holds on to some."""
     for file in set_aside_files(path):
-        file.unlink(missing_ok=True)
+        destroy(file)
     if not truncate_wal(db):
         return False
     db.execute("VACUUM")
     return truncate_wal(db)
+
+
+def wipe(path: Path) -> None:
+    """Erase without needing any free space."""
+    for file in (*set_aside_files(path), path, beside(path, "-wal")):
+        destroy(file)
 
 
 def truncate_wal(db: sqlite3.Connection) -> bool:
@@ -188,15 +277,23 @@ def truncate_wal(db: sqlite3.Connection) -> bool:
 
 
 def size_on_disk(path: Path) -> int:
-    size = 0
-    for file in (path, beside(path, "-wal")):
-        with suppress(OSError):
-            size += file.stat().st_size
-    return size
+    return _size(path) + wal_size(path)
 
 
-def _successor(heir: Ledger | None) -> Ledger:
-    if heir is None:
+def wal_size(path: Path) -> int:
+    return _size(beside(path, "-wal"))
+
+
+def _size(path: Path) -> int:
+    try:
+        return path.stat().st_size
+    except OSError:
+        return 0
+
+
+def _successor(previous: Ledger | None) -> Ledger:
+    if previous is None:
         return Ledger(id=uuid.uuid4().hex)
-    emptied = replace(heir, events=0, turns=0, session_events=0, metadata_events=0)
-    return replace(emptied, id=heir.id or uuid.uuid4().hex, replaced=True)
+    ledger = replace(previous, id=previous.id or uuid.uuid4().hex, replaced=True)
+    ledger.forget_events()
+    return ledger

@@ -1,6 +1,7 @@
-"""The journal's format. A change here needs a new VERSION and a migration in store.py."""
+"""The journal's format. A change here needs a new VERSION and a step in upgrade.py."""
 
 from enum import IntEnum
+from typing import NamedTuple
 
 from msgspec import Struct, field
 
@@ -11,7 +12,10 @@ from tryll_protocol.schema import names
 from tryll_protocol.wire.message import Payload
 
 APPLICATION_ID = int.from_bytes(b"TRYL")
-VERSION = 1
+VERSION = 2
+
+END = 2**63 - 1
+"""Beyond every `seq`."""
 
 
 class Pool(IntEnum):
@@ -38,6 +42,16 @@ class Form(IntEnum):
     """A `Local`, as JSON."""
     EXPORTED = 5
     """A whole `Event`, as JSON. Only in the scratch copy of an exported file."""
+
+
+class Stored(NamedTuple):
+    """An event as it is kept, without what it belongs to."""
+
+    seq: int
+    at: int
+    skew_ms: int
+    form: int
+    body: bytes
 
 
 class Local(Struct, omit_defaults=True):
@@ -76,11 +90,29 @@ class Ledger(Struct):
     """Erased text may still lie in free pages or the WAL."""
     replaced: bool = False
     """This journal stands in for one that was lost, and has not said so yet."""
+    tags: dict[str, str] = {}
+    """For the turns that begin from now on."""
+    undecoded: int = 0
+    other_requests: dict[str, int] = {}
+    """HTTP requests that were no turn, counted by method and route."""
+    last_model_agent: int = 0
+    last_model_request: int = 0
+    """The last ids that were given to a model server's conversations."""
+    scanned_seq: int = 0
+    scanned_with: int = 0
+    """How far events outside turns were searched for secrets, and by which version."""
+    upgrading: int = 0
+    """After an upgrade, the last of the closed turns that came from format 1."""
+
+    def forget_events(self) -> None:
+        self.events = self.turns = self.session_events = self.metadata_events = 0
+        self.upgrading = 0
+        self.erasures += 1
 
 
 # An index of events by turn would add a tenth to the file. Instead each event of a turn
 # points `back` to the one before it, and the turn to its last.
-DEFINITION = f"""
+FORMAT_1 = f"""
 CREATE TABLE ledger (data BLOB NOT NULL);
 CREATE TABLE schemas (
     id INTEGER PRIMARY KEY, digest BLOB NOT NULL UNIQUE, version INTEGER NOT NULL,
@@ -121,12 +153,54 @@ CREATE INDEX loose_events ON events (pool) WHERE pool = {Pool.AGENT};
 CREATE INDEX events_of_connection ON events (epoch) WHERE pool = {Pool.CONNECTION};
 """
 
+# Format 2 only adds to format 1. So an upgrade is one short transaction, after which the old turns
+# are packed and summarised like any others, and a reader can fake the additions with views.
+ADDED_COLUMNS = {
+    "epochs": {"tags": "NULL", "translated_from": "NULL"},
+    "agents": {"definition": "''", "shared": "0"},
+    "turns": {
+        "skew_ms": "NULL",
+        "size": "0",
+        "block": "NULL",
+        "stamp": "0",
+        "tags": "NULL",
+        "client_timed": "0",
+        "superseded_seq": "0",
+    },
+}
+"""Each with its default."""
+ADDED_TABLES = {
+    "blocks": "id INTEGER PRIMARY KEY, turns INTEGER, size INTEGER, data BLOB",
+    "summaries": "page INTEGER PRIMARY KEY, data BLOB",
+    "secrets": "owner INTEGER, value TEXT, kind TEXT, seq INTEGER, UNIQUE (owner, value)",
+    "namings": "definition TEXT, name TEXT, shared INTEGER, UNIQUE (definition, name, shared)",
+}
+
+UNPACKED = "closed IS NOT NULL AND block IS NULL"
+UNSUMMARISED = "closed IS NOT NULL AND stamp = 0"
+"""These two conditions let a query of `turns` use the indexes below."""
+
+ADDED_INDEXES = {
+    "unpacked_turns": f"turns (closed) WHERE {UNPACKED}",
+    "unsummarised_turns": f"turns (closed) WHERE {UNSUMMARISED}",
+    "living_agents": "agents (epoch, definition) WHERE destroyed_seq IS NULL",
+    "secrets_by_age": "secrets (seq)",
+}
+
+TURN_SKEW = "coalesce(turns.skew_ms, (SELECT skew_ms FROM events WHERE seq = first_seq))"
+"""A turn of format 1 has none of its own until it is packed."""
+ADDRESSED = "(asked OR complete OR answered_at IS NOT NULL)"
+"""The plugins' files have turns that are no conversation and never end."""
+
 UNOWNED = "agent IS NULL AND turn IS NULL"
 """The condition that lets a query use `events_of_nobody`."""
 
 
 def seqs_of_turns(condition: str) -> str:
-    """A query for the `seq` of every event of the turns that meet `condition`."""
+    """A query for the `seq` of the unpacked events of the turns that meet `condition`.
+
+    It may also give one `seq` of each turn that has been packed.
+    """
     return f"""
         WITH RECURSIVE chain(seq) AS (
             SELECT tail_seq FROM turns WHERE {condition}

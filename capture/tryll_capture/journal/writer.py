@@ -1,22 +1,38 @@
 """The one writer of a journal: batches in, rows out, one transaction each."""
 
 import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from msgspec import Struct
 
-from tryll_capture.journal import records, store
+from tryll_capture.journal import records, store, upgrade
+from tryll_capture.journal.compaction import Compactor
+from tryll_capture.journal.contents import Contents
 from tryll_capture.journal.epochs import Epochs
+from tryll_capture.journal.indexer import Indexer
 from tryll_capture.journal.ingest import Ingester
 from tryll_capture.journal.lookup import find_agent, no_such_turn
 from tryll_capture.journal.records import Batch, Command, Refusal
+from tryll_capture.journal.render import RenderOptions
 from tryll_capture.journal.retention import Limits, Retention
 from tryll_capture.journal.rows import Rows
-from tryll_capture.journal.tables import Local
+from tryll_capture.journal.snapshot import Snapshot
+from tryll_capture.journal.summary_writer import SummaryWriter
+from tryll_capture.journal.tables import ADDED_TABLES, UNPACKED, UNSUMMARISED, Local
+from tryll_capture.system.tags import MAX_TAGS
 from tryll_protocol.agent_log.model import Evicted, Exporter, RetentionInfo
 from tryll_protocol.schema import names
 from tryll_protocol.schema.core import CORE
 from tryll_protocol.schema.model import Schema
+from tryll_protocol.wire.message import MAX_ID
+
+_SLICE_S = 0.04
+_CHECKPOINT_S = 1.0
+_PAGE_BYTES = 4096
+_PAGES_PER_SHRINK = 512
 
 
 class Run(Struct, frozen=True):
@@ -32,20 +48,40 @@ class Writer:
     """After any exception but a Refusal, close it: the next one starts from what was committed."""
 
     def __init__(self, db: sqlite3.Connection, path: Path, run: Run | None = None) -> None:
-        """With no `run` it takes only commands, and evicts nothing."""
-        self.ledger = store.read_ledger(db, path)
+        """With no `run` it takes only commands, and evicts nothing. It upgrades an older format."""
         self.db = db
         self._path = path
         self._run = run
+        self._snapshot = Snapshot(db, path)
+        self.ledger = self._snapshot.ledger
         schema = run.schema if run else CORE
-        limits = run.limits if run else Limits(*[2**40] * 4)
-        self._rows = Rows(db, self.ledger)
-        self._retention = Retention(self._rows, limits)
+        self._limits = limits = run.limits if run else Limits(*[2**40] * 4)
+        self._contents = contents = Contents(self._snapshot, RenderOptions(schema))
+        self._rows = rows = Rows(db, self.ledger)
+        self._compactor = Compactor(rows, contents, limits.block_bytes)
+        self._summaries = SummaryWriter(rows, contents)
+        self._retention = Retention(rows, self._compactor, self._summaries, limits)
         self._epochs = Epochs(db, schema, run.exporter if run else Exporter())
-        self._ingester = Ingester(self._rows, self._epochs, self._retention, schema)
-        self._wal_bytes = limits.wal_bytes
-        db.execute(f"PRAGMA wal_autocheckpoint = {limits.wal_bytes // 2 // 4096}")
+        indexer = Indexer(rows, contents)
+        self._ingester = Ingester(rows, indexer, self._epochs, self._retention, schema)
+        self._has_reviewed_index = False
+        self._checkpoint_at = 0.0
+        db.execute(f"PRAGMA wal_autocheckpoint = {limits.wal_bytes // 2 // _PAGE_BYTES}")
         db.execute(f"PRAGMA journal_size_limit = {limits.wal_bytes // 2}")
+        if upgrade.format_of(db) == 1:
+            self._upgrade()
+
+    @property
+    def size(self) -> int:
+        """Of the database, once its log is checkpointed."""
+        return int(self._rows.one("PRAGMA page_count")[0]) * _PAGE_BYTES
+
+    @property
+    def upgrade_percent(self) -> int:
+        sql = f"SELECT count(*) FROM turns WHERE {UNSUMMARISED} AND closed <= ?"
+        unsummarised = self._rows.one(sql, self.ledger.upgrading)[0]
+        unpacked = self._rows.one(sql.replace(UNSUMMARISED, UNPACKED), self.ledger.upgrading)[0]
+        return 100 - 50 * int(unsummarised + unpacked) // max(self.ledger.turns, 1)
 
     def write(self, batch: Batch) -> None:
         """Raises Refusal if the command was refused. The records are committed all the same."""
@@ -53,40 +89,95 @@ class Writer:
         if run and ledger.run == run.id and batch.number <= ledger.batch:
             return  # the last recorder died between its commit and its receipt
         self._ingester.skew_ms = batch.skew_ms
-        self.db.execute("BEGIN IMMEDIATE")
-        if run and ledger.run != run.id:
-            self._begin(run, batch.at)
-        if ledger.replaced:
-            ledger.replaced = False
-            self._ingester.announce(batch.at, "journal_error")
-        for record in batch.records:
-            self._ingester.record(record)
-        try:
-            if batch.command:
-                self._obey(batch.command, batch.at)
-        except Refusal as error:
-            refusal = error
-        self._retention.trim_session()
-        if lost := self._retention.trim_size():
-            self._ingester.announce(batch.at, "overflow", lost)
-        self._rows.save()
-        self._epochs.save()
-        ledger.last_at = max(ledger.last_at, batch.at)
-        ledger.batch = batch.number
-        store.write_ledger(self.db, ledger)
-        self.db.execute("COMMIT")
+        with self._transaction():
+            if run and ledger.run != run.id:
+                self._begin(run, batch.at)
+            if ledger.replaced:
+                ledger.replaced = False
+                self._ingester.announce(batch.at, "journal_error")
+            for record in batch.records:
+                self._ingester.record(record)
+            self._ingester.models.tick(batch.at)
+            try:
+                if batch.command:
+                    self._obey(batch.command, batch.at)
+            except Refusal as error:
+                refusal = error
+            self._retention.trim_session()
+            if lost := self._retention.trim_size():
+                self._ingester.announce(batch.at, "overflow", lost)
+            self._rows.save()
+            self._epochs.save()
+            ledger.last_at = max(ledger.last_at, batch.at)
+            ledger.batch = batch.number if run else ledger.batch
         if refusal:
             raise refusal
 
     def tidy(self) -> bool:
-        """Work between transactions. False if a reader has put it off, which none can hold up."""
+        """Due after every batch. False if a reader has put it off, which none can hold up."""
         if self.ledger.unscrubbed:
             if not store.scrub(self.db, self._path):
                 return False
             self.ledger.unscrubbed = False
             store.write_ledger(self.db, self.ledger)
-        oversize = store.beside(self._path, "-wal").stat().st_size > self._wal_bytes
+        oversize = store.wal_size(self._path) > self._limits.wal_bytes
         return not oversize or store.truncate_wal(self.db)
+
+    def work(self, *, final: bool = False) -> bool:
+        """One slice of what can wait for a quiet moment. False when there was none left.
+
+        Until it is `final`, turns wait to fill a block, and free pages are kept for the next ones.
+        """
+        self._contents.forget()
+        has_worked = self._pack_or_summarise(final) or self._shrink(final)
+        if time.monotonic() >= self._checkpoint_at:
+            # So that a copy of the database alone lacks only the last moments.
+            self.db.execute("PRAGMA wal_checkpoint(PASSIVE)")
+            self._checkpoint_at = time.monotonic() + _CHECKPOINT_S
+        return has_worked
+
+    def _pack_or_summarise(self, final: bool) -> bool:
+        if not self._has_reviewed_index:
+            with self._transaction():
+                self._summaries.mark_outdated()
+            self._has_reviewed_index = True
+        elif self._compactor.is_due():
+            with self._transaction():
+                self._compactor.pack()
+        elif self._summaries.is_due:
+            with self._transaction():
+                self._summaries.fill(time.monotonic() + _SLICE_S)
+        elif final or self.ledger.upgrading:
+            with self._transaction():
+                self.ledger.upgrading = 0
+                return self._compactor.pack()
+        else:
+            return False
+        return True
+
+    def _shrink(self, final: bool) -> bool:
+        (free,) = self._rows.one("PRAGMA freelist_count")
+        if free * _PAGE_BYTES <= (0 if final else 2 * self._limits.block_bytes):
+            return False
+        self.db.executescript(f"PRAGMA incremental_vacuum({_PAGES_PER_SHRINK})")
+        return bool(self._rows.one("PRAGMA freelist_count")[0] < free)
+
+    @contextmanager
+    def _transaction(self) -> Iterator[None]:
+        self.db.execute("BEGIN IMMEDIATE")
+        yield
+        store.write_ledger(self.db, self.ledger)
+        self.db.execute("COMMIT")
+
+    def _upgrade(self) -> None:
+        with self._transaction():
+            upgrade.add_format_2(self.db)
+            agents = self._contents.defined_agents.values()
+            self.db.executemany(
+                "UPDATE agents SET definition = ?, shared = ? WHERE id = ?",
+                [(agent.definition, agent.shared, agent.id) for agent in agents],
+            )
+            self.ledger.upgrading = self.ledger.last_closed
 
     def _begin(self, run: Run, at: int) -> None:
         if self.ledger.run:
@@ -117,32 +208,53 @@ class Writer:
                 self._erase()
             case records.Stop():
                 ledger.run = ""
+            case records.Tag(tags=tags):
+                self._tag(tags)
             case records.Mark() | records.Label() | records.Score() if before == "discarded":
                 raise Refusal("nothing is recorded while the state is discarded; run `resume`")
-            case records.Mark(text=text):
-                self._ingester.note_always(0, at, Local(names.LOG_MARKER, {"text": text}))
-            case records.Label(agent=name, text=text):
-                self._rows.agent_by_row(find_agent(self._rows.one, name)[0]).label = text
-            case records.Score():
-                self._score(command, at)
+            case records.Mark(text=text, turn=turn):
+                tie = {"turn": self._known(turn)} if turn else {}
+                self._ingester.note_always(0, at, Local(names.LOG_MARKER, {"text": text} | tie))
+            case records.Label():
+                self._label(command)
+            case records.Score(turn=turn, score=score, note=note):
+                payload = {"turn": self._known(turn), "score": score}
+                noted = payload | {"note": note} if note else payload
+                self._ingester.note_always(0, at, Local(names.LOG_SCORE, noted))
 
-    def _score(self, score: records.Score, at: int) -> None:
-        turn = self._rows.turn(score.turn)
-        if turn is None:
-            raise no_such_turn(score.turn)
-        payload = {"turn": score.turn, "score": score.score}
-        note = {"note": score.note} if score.note else {}
-        turn.score_seq = self._ingester.note_always(0, at, Local(names.LOG_SCORE, payload | note))
+    def _known(self, turn: str) -> str:
+        if self._rows.turn(turn) is None:
+            raise no_such_turn(turn)
+        return turn
+
+    def _tag(self, changes: dict[str, str]) -> None:
+        tags = {key: value for key, value in (self.ledger.tags | changes).items() if value}
+        if len(tags) > MAX_TAGS:
+            raise Refusal(f"there would be more than {MAX_TAGS} tags; remove some with `tag KEY=`")
+        self.ledger.tags = tags
+
+    def _label(self, label: records.Label) -> None:
+        if label.live:
+            epoch = max(self._epochs.unended(), default=0)
+            is_id = label.agent.isdecimal() and len(label.agent) <= 20
+            if not (epoch and is_id and 0 < int(label.agent) <= MAX_ID):
+                raise Refusal(f"no game is connected that could have an agent {label.agent!r}")
+            self._ingester.label(epoch, int(label.agent), label.text)
+        else:
+            self._rows.save()
+            id, _, _ = find_agent(self._snapshot, label.agent)
+            self._rows.agent_by_row(id).label = label.text
 
     def _erase(self) -> None:
         self._rows.save()
         # Zeroing half a gigabyte of pages through the WAL is slow, and the scrub drops them.
         self.db.execute("PRAGMA secure_delete = OFF")
-        for table in ("events", "turns", "agents"):
+        for table in ("events", "turns", "agents", *ADDED_TABLES):
             self.db.execute(f"DELETE FROM {table}")
+        self.db.execute("PRAGMA secure_delete = ON")
         self._epochs.erase()
+        self._summaries.forget()
         ledger = self.ledger
-        ledger.events = ledger.turns = ledger.session_events = ledger.metadata_events = 0
-        ledger.evicted, ledger.lost = Evicted(), 0
-        ledger.erasures += 1
+        ledger.forget_events()
+        ledger.evicted, ledger.lost, ledger.undecoded, ledger.other_requests = Evicted(), 0, 0, {}
         ledger.unscrubbed = True

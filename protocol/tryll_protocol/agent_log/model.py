@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 from tryll_protocol.schema import names
 from tryll_protocol.schema.model import Direction
@@ -55,6 +55,12 @@ class AgentRow(Struct, kw_only=True):
     diagnostics: bool = False
     created_before_diagnostics_capture: bool = False
     completed_turns: int = 0
+    definition: str | UnsetType = UNSET
+    """Ours, like the next two. A digest of what it was created with."""
+    character: str | UnsetType = UNSET
+    """The one label that agents of this definition were given, in the whole recording."""
+    shared: bool | UnsetType = UNSET
+    """The definition stands for several characters."""
 
 
 class TurnRow(Struct, kw_only=True, omit_defaults=True):
@@ -68,6 +74,10 @@ class TurnRow(Struct, kw_only=True, omit_defaults=True):
     ttft_ms: float | None = None
     tokens_generated: int = 0
     timing_source: str = ""
+    tags: dict[str, str] = {}
+    """Ours, like the next one."""
+    superseded_seq: int = 0
+    """For a turn with no end, where its agent went on to a later turn that this log leaves out."""
 
 
 class Exporter(Struct, frozen=True):
@@ -107,6 +117,12 @@ class EpochRow(Struct, frozen=True, omit_defaults=True):
     server_protocol: int = 0
     schema_protocol: int = 0
     diagnostics_forced: bool = False
+    text: bool = False
+    """Its messages came in the JSON form."""
+    translated_from: tuple[str, ...] = ()
+    """The dialects that its messages were translated from."""
+    ended: bool = False
+    """The connection is gone, though neither an event nor the capture's state says so."""
 
     @property
     def warning(self) -> str:

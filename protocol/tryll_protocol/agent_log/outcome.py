@@ -15,6 +15,8 @@ class Outcome(NamedTuple):
     duration_ms: float | None = None
     """None when the server did not time the turn."""
     ttft_ms: float | None = None
+    client_timed: bool = False
+    """The times were taken by a translator, between messages."""
 
 
 def outcome_of(message: Message) -> Outcome:
@@ -29,6 +31,7 @@ def outcome_of(message: Message) -> Outcome:
         has_diagnostics=bool(message.payload.get("debug_info")),
         duration_ms=_milliseconds(timings.get("duration_s"), 1000),
         ttft_ms=_milliseconds(timings.get("time_to_first_token_ms"), 1),
+        client_timed=timings.get("timing_source") == "client",
     )
 
 

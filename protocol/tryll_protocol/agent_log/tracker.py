@@ -1,4 +1,20 @@
-"""Which agent and turn each message of one connection belongs to."""
+"""Which agent and turn each message of one connection belongs to.
+
+A turn is in one of four states:
+
+| State     | Entered by                                      | A further message of it     |
+|-----------|-------------------------------------------------|-----------------------------|
+| open      | a send, or an answer that fits no turn          | joins it                    |
+| doubtful  | a gap, while it was open                        | joins it, and opens it      |
+| ended     | its end, a newer turn's answer, or a hang-up    | joins it, marked `late`     |
+| forgotten | `MAX_ENDED_TURNS` later ends                    | begins a turn               |
+
+An agent runs one turn at a time: its oldest open one, which takes the answers that name no turn.
+A doubtful turn does not take an answer that names another request.
+
+Invariants: no two open or ended turns have one id; each turn enters `just_ended` exactly once;
+`open_count` is the number of turns in `open`; and every table is bounded.
+"""
 
 from typing import Any, NamedTuple
 
@@ -87,15 +103,23 @@ class Tracker(Struct):
     def hang_up(self) -> dict[int, Request]:
         """End every turn, and give the requests that will now never be answered."""
         unanswered, self.pending = self.pending, {}
-        for turn in [turn for turns in self.open.values() for turn in turns]:
-            self._end(turn)
+        self.end_turns()
         return unanswered
 
-    def lose_sight(self) -> None:
+    def end_turns(self, agent_id: int = 0) -> None:
+        """End the agent's open turns as they stand, or with no agent everyone's."""
+        for agent in [agent_id] if agent_id else list(self.open):
+            for turn in list(self.open.get(agent, ())):
+                self._end(turn)
+
+    def note_gap(self) -> None:
         """Messages have gone by unseen, and with them perhaps the end of any turn."""
         for turns in self.open.values():
             for turn in turns:
                 turn.doubtful = True
+
+    def name_of(self, agent_id: int, request: int | str) -> str:
+        return f"{self.epoch}:{agent_id}:{request}"
 
     def remember_ended(self, turn: str) -> None:
         """No new turn takes this id."""
@@ -120,7 +144,7 @@ class Tracker(Struct):
         completes = name == names.TURN_COMPLETE
         turn = self._find(agent_id, request_id)
         if turn is None:
-            if (known := self._id(agent_id, request_id)) in self.ended:
+            if (known := self.name_of(agent_id, request_id)) in self.ended:
                 return Placement(agent_id, known, completes, late=True)
             running = self.open.get(agent_id)
             if running and not (request_id and running[0].doubtful):
@@ -152,7 +176,7 @@ class Tracker(Struct):
             agent_id, request_id, fatal
         )
         if turn is None:
-            known = self._id(agent_id, request_id)
+            known = self.name_of(agent_id, request_id)
             return (
                 Placement(agent_id, known, late=True)
                 if known in self.ended
@@ -176,18 +200,15 @@ class Tracker(Struct):
                     return turn
         return None
 
-    def _id(self, agent_id: int, request: int | str) -> str:
-        return f"{self.epoch}:{agent_id}:{request}"
-
     def _begin(self, agent_id: int, request_id: int) -> _OpenTurn:
         if self.open_count >= MAX_OPEN_TURNS:
             self._end(next(iter(self.open.values()))[0])
-        name = self._id(agent_id, request_id)
+        name = self.name_of(agent_id, request_id)
         # A sender that reuses a request id still gets a turn of its own.
         if not request_id or name in self.ended or self._find(agent_id, request_id):
             count = self.unnumbered[agent_id] = self.unnumbered.pop(agent_id, 0) + 1
             _trim(self.unnumbered, MAX_OPEN_TURNS)
-            name = self._id(agent_id, f"s{count}")
+            name = self.name_of(agent_id, f"s{count}")
         turn = _OpenTurn(name, agent_id, request_id)
         self.open.setdefault(agent_id, []).append(turn)
         self.open_count += 1

@@ -1,3 +1,4 @@
+import random
 from collections import Counter
 
 import pytest
@@ -17,6 +18,11 @@ def journal(tmp_path):
 
 def turns(log):
     return [row["turn"] for row in log["turns"]]
+
+
+def noise(count):
+    """Words that do not compress."""
+    return [random.randbytes(100).hex() for _ in range(count)]
 
 
 def types(log):
@@ -79,7 +85,7 @@ def test_the_size_limit_holds_with_the_wal_and_takes_ended_connections_too(journ
 
     def sessions():
         for _ in range(40):
-            yield [opening(), *(turn(n, 7, *["word " * 20] * 30) for n in range(3, 23)), "hangup"]
+            yield [opening(), *(turn(n, 7, *noise(30)) for n in range(3, 23)), "hangup"]
             sizes.append(store.size_on_disk(journal))
 
     log = document(write_journal(journal, sessions(), journal_mb=1, per_batch=150), coalesce=False)
@@ -89,7 +95,7 @@ def test_the_size_limit_holds_with_the_wal_and_takes_ended_connections_too(journ
         32
     }
     assert turns(log)[-1] == "40:7:22"
-    assert len(log["agents"]) == len(log["capture"]["epochs"]) < 10
+    assert len(log["agents"]) == len(log["capture"]["epochs"]) < 12
 
 
 def test_as_a_last_resort_an_open_turn_goes_with_a_gap(journal):

@@ -1,0 +1,102 @@
+"""Many entries compressed as one: the form of both a block of turns and a page of summaries.
+
+Each prompt repeats most of the last one, so turns shrink many times more together than alone.
+An entry has its own length and checksum, so that the start of a cut block can still be read.
+"""
+
+import struct
+import sys
+import zlib
+from collections.abc import Iterator, Mapping
+from itertools import accumulate, pairwise
+from typing import Self
+
+import msgspec
+from msgspec import Struct
+
+from tryll_capture.journal.tables import Stored
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+TURNS_PER_PAGE = 128
+"""Of summaries. A turn's page is its closing number divided by this."""
+
+DAMAGE = (zstd.ZstdError, struct.error, msgspec.DecodeError)
+"""What reading a damaged block raises."""
+
+Entries = dict[int, bytes]
+"""By their turns' `first_seq`."""
+
+_HEAD = struct.Struct("<qII")
+"""An entry's key, length and CRC-32."""
+_SALVAGE_STEP = 1024
+
+
+class PackedTurn(Struct, array_like=True, gc=False):
+    """A turn's events by column, with times and numbers as differences, which compress better."""
+
+    name: str
+    epoch: int
+    agent_id: int
+    seqs: list[int]
+    ats: list[int]
+    skews: list[int]
+    forms: bytes
+    bodies: list[bytes]
+
+    @classmethod
+    def of(cls, name: str, epoch: int, agent_id: int, events: list[Stored]) -> Self:
+        seqs, ats, skews, forms, bodies = zip(*events, strict=True)
+        columns = _differences(seqs), _differences(ats), _differences(skews)
+        return cls(name, epoch, agent_id, *columns, bytes(forms), list(bodies))
+
+    def events(self) -> list[Stored]:
+        columns = accumulate(self.seqs), accumulate(self.ats), accumulate(self.skews)
+        return list(map(Stored, *columns, self.forms, self.bodies))
+
+
+decode_turn = msgspec.msgpack.Decoder(PackedTurn).decode
+
+
+def compress(entries: Mapping[int, bytes], level: int) -> bytes:
+    parts = []
+    for key, entry in entries.items():
+        parts += [_HEAD.pack(key, len(entry), zlib.crc32(entry)), entry]
+    options: dict[int, int] = {
+        zstd.CompressionParameter.compression_level: level,
+        zstd.CompressionParameter.checksum_flag: True,
+    }
+    compressor = zstd.ZstdCompressor(options=options)
+    return compressor.compress(b"".join(parts), compressor.FLUSH_FRAME)
+
+
+def decompress(data: bytes) -> Entries:
+    return {key: entry for key, _, entry in _split(zstd.decompress(data))}
+
+
+def salvage(data: bytes) -> Entries:
+    """The entries that are still whole."""
+    decompressor, plain = zstd.ZstdDecompressor(), bytearray()
+    for start in range(0, len(data), _SALVAGE_STEP):
+        try:
+            plain += decompressor.decompress(data[start : start + _SALVAGE_STEP])
+        except (zstd.ZstdError, EOFError):
+            break
+    found = _split(bytes(plain))
+    return {key: entry for key, crc, entry in found if entry and zlib.crc32(entry) == crc}
+
+
+def _split(plain: bytes) -> Iterator[tuple[int, int, bytes]]:
+    end = 0
+    while end + _HEAD.size <= len(plain):
+        key, length, crc = _HEAD.unpack_from(plain, end)
+        start = end + _HEAD.size
+        end = start + length
+        yield key, crc, plain[start:end]
+
+
+def _differences(values: tuple[int, ...]) -> list[int]:
+    return [later - earlier for earlier, later in pairwise((0, *values))]
