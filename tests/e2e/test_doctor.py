@@ -3,6 +3,7 @@
 import socket
 import threading
 from contextlib import ExitStack, suppress
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from websockets.sync.server import serve
@@ -13,6 +14,7 @@ from tests.support.plugins import unity_project, unreal_project, write
 from tests.support.projects import UNREAL_SERVER
 from tests.support.talk import binary, create, hello, opening, session, text
 from tryll_capture.doctor import examine
+from tryll_capture.doctor.model_servers import PORTS_VARIABLE
 from tryll_capture.project.editors import (
     UNITY_SETTINGS,
     UNREAL_SECTION,
@@ -24,6 +26,11 @@ from tryll_capture.settings import load_settings
 from tryll_protocol.wire.framing import frame
 
 SNIFF = "run --sniff loopback"
+
+
+@pytest.fixture(autouse=True)
+def _no_usual_ports(monkeypatch):
+    monkeypatch.setenv(PORTS_VARIABLE, "")
 
 
 @pytest.fixture
@@ -118,6 +125,28 @@ def test_a_server_that_run_will_launch_is_not_missing(doctor, tmp_path):
     write(tmp_path, {"tryll.toml": "launch = 'tryll_server.exe'"})
     assert not doctor(tmp_path / "tryll.toml", upstream=vacant())["fault"]
     assert says(doctor(tmp_path / "tryll.toml")["fault"], "where `run` is to launch one")
+
+
+def test_a_model_server_is_offered_where_nothing_speaks_of_tryll(doctor, stack, tmp_path):
+    class Version(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.wfile.write(b'HTTP/1.0 200 OK\r\n\r\n{"version": "0.24.0"}')
+
+    mock = stack.enter_context(HTTPServer(("127.0.0.1", 0), Version))
+    stack.callback(mock.shutdown)
+    threading.Thread(target=mock.serve_forever, daemon=True).start()
+    url = f"http://127.0.0.1:{mock.server_port}"
+    env = {"TRYLL_CAPTURE_LISTEN": vacant(), "TRYLL_CAPTURE_UPSTREAM": vacant()}
+    env[PORTS_VARIABLE] = port_of(url)
+
+    shown = cli("doctor", "--journal", "j.db", env=env, cwd=tmp_path).stdout
+
+    assert f"--upstream {url}\n      cure      in the game, set the base URL" in shown
+    assert shown.endswith("No faults found.\n")
+    listen, nowhere = (vacant().replace("tcp", "http") for _ in range(2))
+    write(tmp_path, {"Game.uproject": "{}"})  # It has no Tryll plugin, and needs none.
+    assert not doctor(listen=listen, upstream=url)["fault"]
+    assert says(doctor(listen=listen, upstream=nowhere)["fault"], "cannot be reached")
 
 
 def test_a_version_mismatch(doctor, tryll):

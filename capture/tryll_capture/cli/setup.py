@@ -152,8 +152,9 @@ def doctor(
         for finding in findings:
             level = "FAULT" if finding.level == "fault" else finding.level
             print(f"{level:<6}{finding.topic:<10}{one_line(finding.text)}")
-            if finding.cure:
-                print(f"{'':<6}{'cure':<10}{one_line(finding.cure)}")
+            lines = finding.cure.split("\n") if finding.topic == "model" else [finding.cure]
+            for line in filter(None, lines):
+                print(f"{'':<6}{'cure':<10}{one_line(line)}")
         print(f"\n{faults or 'No'} fault{'s' * (faults != 1)} found.")
     if faults:
         raise typer.Exit(1)

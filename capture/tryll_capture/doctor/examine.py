@@ -9,6 +9,7 @@ from tryll_capture.control.client import Daemon
 from tryll_capture.control.status import Status
 from tryll_capture.doctor.editor import check_client, check_launch, check_package, check_project
 from tryll_capture.doctor.finding import OR_SNIFF, Finding, fault
+from tryll_capture.doctor.model_servers import check_model_server, find_model_servers
 from tryll_capture.doctor.ports import check_feed, check_listen, check_upstream, same_place
 from tryll_capture.doctor.probe import Answer, probe
 from tryll_capture.doctor.unreal import check_steps
@@ -31,8 +32,11 @@ def examine(settings: Settings, *, given: Collection[str] = ()) -> Iterator[Find
     except TryllError as error:
         yield fault("daemon", str(error))
     setup = load_setup(settings)
-    yield from check_project(setup)
-    yield from _check_way_in(settings, setup, status)
+    if _relays_http(settings):
+        yield _check_port(Endpoint.parse(settings.listen), status)[0]
+        yield from check_model_server(Endpoint.parse(settings.upstream))
+    else:
+        yield from _check_tryll(settings, setup, status, given)
     yield from _check_daemon(status, setup)
     try:
         readable = replace(settings, project="", schema="") if setup.failed else settings
@@ -61,6 +65,24 @@ def _shows_as(url: str, shown: str) -> bool:
     return "://" in url and str(Endpoint.parse(url)) == shown
 
 
+def _relays_http(settings: Settings) -> bool:
+    return settings.relays and Endpoint.parse(settings.listen).scheme == "http"
+
+
+def _check_tryll(
+    settings: Settings, setup: Setup, status: Status, given: Collection[str]
+) -> Iterator[Finding]:
+    """With no sign that the game uses Tryll, a model server is likelier to be what is wanted."""
+    findings = [*check_project(setup), *_check_way_in(settings, setup, status)]
+    has_plugin = setup.project is not None and setup.project.has_plugin()
+    is_chosen = status.running or not settings.relays or settings.launch or "upstream" in given
+    models = [] if has_plugin or is_chosen else find_model_servers()
+    for finding in findings:
+        is_excused = models and finding.level == "fault" and finding.topic != "port"
+        yield replace(finding, level="note") if is_excused else finding
+    yield from models
+
+
 def _check_way_in(settings: Settings, setup: Setup, status: Status) -> Iterator[Finding]:
     if settings.sniff or settings.pcap:
         yield Finding("ok", "port", "packets are recorded, so no port or setting has to change")
@@ -76,12 +98,9 @@ def _check_way_in(settings: Settings, setup: Setup, status: Status) -> Iterator[
 
 def _check_relay(settings: Settings, setup: Setup, status: Status) -> Iterator[Finding]:
     listen, upstream = Endpoint.parse(settings.listen), Endpoint.parse(settings.upstream)
-    holder, server = None, Answer()
-    if status.listen and same_place(listen, Endpoint.parse(status.listen)):
-        yield Finding("ok", "port", f"the relay listens on {status.listen}")
-    else:
-        port, holder = check_listen(listen)
-        yield port
+    port, holder = _check_port(listen, status)
+    server = Answer()
+    yield port
     yield from check_launch(setup.project, settings)
     if same_place(listen, upstream):
         text = f"--listen and --upstream are both {upstream.authority}"
@@ -99,6 +118,12 @@ def _check_relay(settings: Settings, setup: Setup, status: Status) -> Iterator[F
         yield from check_steps(
             setup.project, status, is_set_up=is_set_up, holder=holder, server=server
         )
+
+
+def _check_port(listen: Endpoint, status: Status) -> tuple[Finding, Answer | None]:
+    if status.listen and same_place(listen, Endpoint.parse(status.listen)):
+        return Finding("ok", "port", f"the relay listens on {status.listen}"), None
+    return check_listen(listen)
 
 
 def _check_daemon(status: Status, setup: Setup) -> Iterator[Finding]:
@@ -120,7 +145,7 @@ def _check_daemon(status: Status, setup: Setup) -> Iterator[Finding]:
     elif setup.source and not status.schema:
         text = "it has only the built-in core, so node parameters are not decoded"
         yield Finding("note", "daemon", text, "restart it with this --project or --schema")
-    if status.hint and status.listen:
+    if status.hint and status.listen and not status.listen.startswith("http"):
         seen = f"{status.probes} probes but no session" if status.probes else "no connection"
         yield Finding(
             "fault",
@@ -143,7 +168,8 @@ def _check_journal(source: Source, settings: Settings) -> Iterator[Finding]:
     for epoch in (source.header().capture.epochs or [])[-1:]:
         if epoch.warning:
             yield fault("version", epoch.warning)
-    yield from _check_agents(source, settings)
+    if not _relays_http(settings):
+        yield from _check_agents(source, settings)
 
 
 def _check_agents(source: Source, settings: Settings) -> Iterator[Finding]:

@@ -115,4 +115,5 @@ def _is_here(endpoint: Endpoint) -> bool:
 
 def _dialable(listen: Endpoint) -> Endpoint:
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(listen.host, listen.host)
-    return Endpoint(listen.scheme, host, listen.port)
+    # Whatever we mean to serve there, the likeliest holder is a Tryll server.
+    return Endpoint("tcp" if listen.scheme == "http" else listen.scheme, host, listen.port)

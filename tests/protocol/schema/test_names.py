@@ -6,7 +6,8 @@ import tryll_protocol
 from tryll_protocol.agent_log.envelope import LOCAL_KINDS
 from tryll_protocol.schema import core, names
 
-TYPES = {message.name for message in core.CORE.messages.values()} | LOCAL_KINDS.keys()
+FEED_COMMANDS = {"LogLabel", "LogTags"}
+TYPES = {message.name for message in core.CORE.messages.values()} | {*LOCAL_KINDS, *FEED_COMMANDS}
 
 
 def test_every_name_is_a_type():
