@@ -135,3 +135,10 @@ async def test_a_missing_server_is_named_with_where_it_should_be(root, launch):
     bare_unity(root)
     with pytest.raises(TryllError, match=r"no tryll_server\.exe in .*0\.10\.1.full.*press Play"):
         launch()
+
+
+async def test_a_folder_in_a_legacy_code_page_is_not_passed_on_garbled(root, launch):
+    write(bare_unreal(root), {UNREAL_SETTINGS: ""})
+    (root / UNREAL_SETTINGS).write_text(f"[{UNREAL_SECTION}]\nSaveDataFolder=Données", "cp1252")
+    with pytest.raises(TryllError, match="not UTF-8"):
+        launch()

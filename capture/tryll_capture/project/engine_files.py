@@ -11,6 +11,7 @@ from tryll_protocol.text import parse_json
 
 # Unity folds a long value onto further lines, which are indented more and have no key.
 _YAML_PAIR = re.compile(r"^([ \t]*)(\w+):(.*(?:\n\1[ \t]+(?!\w+:(?:\s|$))\S.*)*)", re.MULTILINE)
+_YAML_QUOTED = re.compile(r""""(?:[^"\\]|\\.)*"|'(?:[^']|'')*'(?!')""")
 _INI_PAIR = re.compile(r'\s*(\w+)\s*=\s*(?:"([^"]*)|([^;]*))')
 
 
@@ -74,6 +75,9 @@ def _optional_text(path: Path) -> str:
 
 
 def _unquote(value: str) -> str:
+    """A scalar without its quotes or its comment."""
+    quoted = _YAML_QUOTED.match(value)
+    value = quoted[0] if quoted else re.sub(r"(^|\s+)#.*", "", value)
     if re.fullmatch("'.*'", value):
         return value[1:-1].replace("''", "'")
     if re.fullmatch('".*"', value):

@@ -32,6 +32,10 @@ def find_server(project: Project) -> Path:
 def server_command(project: Project, port: int) -> list[str]:
     """The program and its arguments. It has no idle time-out, so it lives as long as we do."""
     settings = project.tryll_settings()
+    if "\N{REPLACEMENT CHARACTER}" in "".join(settings.values()):
+        raise TryllError(
+            f"{project.settings_file} has a setting that is not UTF-8; save it as such"
+        )
 
     def path_of(key: str, default: str = "") -> Path | None:
         spelled = settings.get(key) or default

@@ -17,14 +17,13 @@ namespace TryllCapture
 
         readonly TcpListener listener = new TcpListener(IPAddress.Loopback, 0);
         readonly Recorder recorder;
-        volatile DnsEndPoint server;
+        (string Host, int Port) server;
         int relayed;
 
         /// <summary>Throws SocketException.</summary>
-        public Forwarder(Recorder recorder, DnsEndPoint server)
+        public Forwarder(Recorder recorder)
         {
             this.recorder = recorder;
-            this.server = server;
             listener.Start();
             Port = ((IPEndPoint)listener.LocalEndpoint).Port;
             Sockets.OnOwnThread(() => Sockets.AcceptAll(listener, game => Sockets.OnOwnThread(() => Forward(game))));
@@ -33,10 +32,10 @@ namespace TryllCapture
         public int Port { get; }
 
         /// <summary>Where the game would connect without us.</summary>
-        public DnsEndPoint Server
+        public (string Host, int Port) Server
         {
-            get => server;
-            set => server = value;
+            get { lock (listener) return server; }
+            set { lock (listener) server = value; }
         }
 
         /// <summary>A connection through the relay is open.</summary>
@@ -47,7 +46,7 @@ namespace TryllCapture
 
         void Forward(Socket game)
         {
-            var target = server;
+            var target = Server;
             using (game)
             using (var relay = DialRelay(target))
             using (var other = relay ?? Dial(target))
@@ -63,13 +62,13 @@ namespace TryllCapture
             }
         }
 
-        Socket DialRelay(DnsEndPoint target)
+        Socket DialRelay((string Host, int Port) target)
         {
             var port = recorder.RelayTo(target, LongestWait);
-            return port == 0 ? null : Dial(new DnsEndPoint("127.0.0.1", port));
+            return port == 0 ? null : Dial(("127.0.0.1", port));
         }
 
-        static Socket Dial(DnsEndPoint target)
+        static Socket Dial((string Host, int Port) target)
         {
             var family = target.Host.Contains(":") ? AddressFamily.InterNetworkV6 : AddressFamily.InterNetwork;
             var socket = new Socket(family, SocketType.Stream, ProtocolType.Tcp);

@@ -1,7 +1,6 @@
 using System;
 using System.ComponentModel;
 using System.Linq;
-using System.Net;
 using System.Threading.Tasks;
 
 namespace TryllCapture
@@ -109,7 +108,7 @@ namespace TryllCapture
         });
 
         /// <summary>Points the relay at the server and gives its port, or 0 for none. This blocks.</summary>
-        internal int RelayTo(DnsEndPoint server, TimeSpan timeout)
+        internal int RelayTo((string Host, int Port) server, TimeSpan timeout)
         {
             var host = server.Host.Contains(":") ? $"[{server.Host}]" : server.Host;
             var port = 0;

@@ -1,7 +1,6 @@
 #if (UNITY_EDITOR || TRYLL_CAPTURE) && TRYLL_CLIENT
 using System;
 using System.Collections.Generic;
-using System.Net;
 using Tryll.Client;
 using UnityEngine;
 using UnityEngine.SceneManagement;
@@ -22,6 +21,7 @@ namespace TryllCapture
         readonly HashSet<TryllAgent> seen = new HashSet<TryllAgent>();
         TryllClient client;
         Forwarder forwarder;
+        (string Host, int Port) written;
         bool isRelayed;
         float nextSearch, nextRefresh;
 
@@ -44,7 +44,8 @@ namespace TryllCapture
             Recorder.Start();
             Recorder.Tag("build", Application.version);
             Recorder.Tag("scene", SceneManager.GetActiveScene().name);
-            forwarder = new Forwarder(Recorder, new DnsEndPoint(client.ServerHost, client.ServerPort));
+            written = (client.ServerHost, client.ServerPort);
+            forwarder = new Forwarder(Recorder) { Server = written };
             SceneManager.activeSceneChanged += OnSceneChanged;
             client.ConnectionChanged += OnConnectionChanged;
             PointClient(atForwarder: true);
@@ -86,13 +87,15 @@ namespace TryllCapture
 
         void PointClient(bool atForwarder)
         {
-            var server = forwarder.Server;
-            var isRedirected = client.ServerPort == forwarder.Port;
-            // Tryll sets the port again when it restarts its server, and so do its tool windows.
-            if (!isRedirected && (client.ServerHost != server.Host || client.ServerPort != server.Port))
-                server = forwarder.Server = new DnsEndPoint(client.ServerHost, client.ServerPort);
-            client.ServerHost = atForwarder ? "127.0.0.1" : server.Host;
-            client.ServerPort = atForwarder ? forwarder.Port : server.Port;
+            // What we did not write there is the server's new address. Tryll's tool windows set it, and so may the game.
+            var (host, port) = forwarder.Server;
+            if (client.ServerHost != written.Host)
+                host = client.ServerHost;
+            if (client.ServerPort != written.Port)
+                port = client.ServerPort;
+            forwarder.Server = (host, port);
+            written = atForwarder ? ("127.0.0.1", forwarder.Port) : (host, port);
+            (client.ServerHost, client.ServerPort) = written;
         }
 
         void OnSceneChanged(Scene previous, Scene next) => Recorder.Tag("scene", next.name);

@@ -139,7 +139,12 @@ def test_unity_follows_a_package_on_disk(tmp_path):
 
 @pytest.mark.parametrize(
     ("spelled", "name"),
-    [("'It''s: on'", "It's: on"), ('"Caf\\xE9 \\u6E2F \\\\x"', "Café 港 \\x"), ("", "Game")],
+    [
+        ("'It''s: #1' # a", "It's: #1"),
+        ('"Caf\\xE9 \\u6E2F \\\\x"', "Café 港 \\x"),
+        ("", "Game"),
+        ("C# and\n    more  # a", "C# and more"),
+    ],
 )
 def test_unitys_product_name_is_unquoted(spelled, name, tmp_path):
     asset = f"%YAML 1.1\n--- !u!129 &1\nPlayerSettings:\n  productName: {spelled}\n  x: 1\n"
