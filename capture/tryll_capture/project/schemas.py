@@ -6,6 +6,8 @@ import re
 import shutil
 import subprocess
 import tempfile
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -88,7 +90,8 @@ def _read_file(path: Path) -> Schema:
 
 def _compile(path: Path) -> bytes:
     is_utf8 = json.detect_encoding(path.read_bytes()).startswith("utf-8")
-    if not (flatc := shutil.which("flatc")):
+    flatc = shutil.which("flatc")
+    if flatc is None:
         raise FormatError(f"{path}: a .fbs needs flatc, and none is on PATH; {_GET_FLATC}")
     with tempfile.TemporaryDirectory() as scratch:
         source = f"./{path.name}"
@@ -102,7 +105,8 @@ def _compile(path: Path) -> bytes:
             )
         except subprocess.TimeoutExpired:
             raise FormatError(f"{path}: flatc did not finish in {_FLATC_SECONDS} s") from None
-        if not run.returncode and (output := next(Path(scratch).glob("*.bfbs"), None)):
+        output = next(Path(scratch).glob("*.bfbs"), None)
+        if output and run.returncode == 0:
             return output.read_bytes()
     said = (run.stderr or run.stdout).decode(errors="replace").split()
     raise FormatError(f"{path}: flatc refuses it: {' '.join(said)[:400]}")
@@ -111,8 +115,9 @@ def _compile(path: Path) -> bytes:
 def _read_plugin(plugin: Path) -> Found:
     usual = [(language, plugin / language.folder) for language in (_CPP, _CSHARP)]
     for language, folder in (*usual, (_CPP, plugin), (_CSHARP, plugin)):
-        if sources := _sources(folder, language):
-            schema = cached(folder, sources, lambda: _parse(language, sources, folder))  # noqa: B023
+        sources = _sources(folder, language)
+        if sources:
+            schema = cached(folder, sources, partial(_parse, language, sources, folder))
             return Found(plugin, *_with_version(schema, plugin, language))
     raise FormatError(
         f"{plugin}: no flatc output here (Generated/*_generated.h or Runtime/Generated/Tryll/*.cs);"
@@ -123,11 +128,10 @@ def _read_plugin(plugin: Path) -> Found:
 def _sources(folder: Path, language: _Language) -> dict[str, str]:
     """flatc's files. A plugin has other generated code beside them."""
     sources = {}
-    for (parent, folders, files), _ in zip(os.walk(folder), range(MAX_FOLDERS), strict=False):
+    for parent, folders, files in islice(os.walk(folder), MAX_FOLDERS):
         folders[:] = sorted(name for name in folders if not name.startswith("."))
-        for path in (
-            Path(parent, name) for name in sorted(files) if name.endswith(language.suffix)
-        ):
+        paths = [Path(parent, name) for name in sorted(files) if name.endswith(language.suffix)]
+        for path in paths:
             text = read_source(path)
             if language is _CPP or _BANNER in text or path.is_relative_to(folder / "Tryll"):
                 sources[str(path)] = text
@@ -152,7 +156,8 @@ def _with_version(schema: Schema, plugin: Path, language: _Language) -> tuple[Sc
 def _constant(plugin: Path, constant: _Constant, literal: str, warnings: list[str]) -> str:
     """Its literal, or nothing. The folder given may be a few levels inside the plugin."""
     files = (folder / constant.file for folder in (plugin, *plugin.parents[:3]))
-    if not (file := next(filter(Path.is_file, files), None)):
+    file = next(filter(Path.is_file, files), None)
+    if file is None:
         return ""
     assignment = (
         rf"\b{constant.name}\s*(?:\[\d*\]\s*)?(?:=(?!=)|[{{(])[^;]*?(?<!\w)(?:L|u8?)?{literal}"

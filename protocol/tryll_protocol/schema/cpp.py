@@ -151,12 +151,17 @@ def _typed(field: Field, expression: str, name: str) -> Field:
     """`field` with the type and default that its getter's expression shows."""
     if found := _POINTER.fullmatch(expression):
         return _pointer(field, found[1], name)
-    if (found := _OPTIONAL.fullmatch(expression)) and found[1] in _KINDS:
-        return _scalar(replace(field, default=None), _KINDS[found[1]], found[2])
-    cast = _CAST.fullmatch(expression)
-    if (found := _SCALAR.fullmatch(cast[2] if cast else expression)) and found[1] in _KINDS:
-        kind, shown = _KINDS[found[1]], cast[1] if cast else "bool" if found[3] else found[1]
-        return _scalar(replace(field, default=number(found[2], kind, name)), kind, shown)
+    optional = _OPTIONAL.fullmatch(expression)
+    if optional and optional[1] in _KINDS:
+        stored, shown = optional.groups()
+        return _scalar(replace(field, default=None), _KINDS[stored], shown)
+    cast = _CAST.fullmatch(expression)  # An enum is read as an integer, and then cast.
+    scalar = _SCALAR.fullmatch(cast[2] if cast else expression)
+    if scalar and scalar[1] in _KINDS:
+        stored, literal, is_bool = scalar.groups()
+        kind = _KINDS[stored]
+        shown = cast[1] if cast else "bool" if is_bool else stored
+        return _scalar(replace(field, default=number(literal, kind, name)), kind, shown)
     if expression.startswith(("GetStruct", "GetPointer64")):
         raise unsupported(name, STRUCT if expression.startswith("GetStruct") else WIDE_OFFSET)
     raise FormatError(f"cannot read `{expression[:80]}`, the accessor of {name}")
