@@ -22,7 +22,6 @@ var enabled = OS.is_debug_build()  # A release build opens no port unless this i
 
 var _is_godot_4 = Engine.get_version_info().major >= 4
 var _clock = Engine.get_singleton("Time" if _is_godot_4 else "OS")
-var _controls = RegEx.new()
 
 # Shared between threads.
 var _lock = Mutex.new()
@@ -145,7 +144,6 @@ class Turn:
 
 
 func _init():
-	_controls.compile("[\\x01-\\x1f]")
 	# Keep sending while the game is paused, as it often is in a dialogue.
 	if _is_godot_4:
 		set("process_mode", 3)  # PROCESS_MODE_ALWAYS
@@ -408,7 +406,7 @@ func _json(value):
 
 func _quote(text):
 	text = text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
-	if _controls.search(text) != null:
+	if text.strip_escapes() != text:
 		for code in range(1, 32):
 			text = text.replace(char(code), "\\u%04x" % code)
 	return '"' + text + '"'

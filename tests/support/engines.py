@@ -108,4 +108,4 @@ def _game(command, project, env):
             process.kill()
             process.wait()
             print(log.read_text("utf-8"))  # pytest shows it if the test has failed
-    assert "SCRIPT ERROR" not in log.read_text("utf-8")
+    assert "ERROR" not in log.read_text("utf-8")

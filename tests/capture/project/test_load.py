@@ -216,7 +216,7 @@ def test_marks_are_added_and_a_misspelled_one_is_said(game):
 
 def test_the_second_load_parses_nothing(game, monkeypatch):
     first = load(game, None, NO_MARKS)
-    monkeypatch.setattr(schemas, "_parse", None)
+    monkeypatch.setattr(schemas, "_parse", lambda *_: pytest.fail("it parsed again"))
     assert repr(load(game, None, NO_MARKS)) == repr(first)
 
 
