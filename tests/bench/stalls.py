@@ -1,5 +1,6 @@
 """The longest that a steady connection waits while something else happens to the daemon."""
 
+import gc
 import http.client
 import multiprocessing
 import resource
@@ -23,6 +24,7 @@ def worst_wait(relay, link, disturb):
     ours, theirs = multiprocessing.Pipe()
 
     def steady():
+        gc.disable()  # the benchmark's own collections are no stall of the relay's
         wire, worst = framed(TOKEN, relay.scheme), 0
         theirs.send("ready")
         while not theirs.poll(_PACE_S):
@@ -42,11 +44,18 @@ def worst_wait(relay, link, disturb):
 
 
 def many_connections(relay, options):
+    return lambda: [relay.connect() for _ in range(options.connections)]
+
+
+def many_hang_ups(relay, options):
+    """One after another, as each has been mirrored."""
+    links = [relay.connect() for _ in range(options.connections)]
+
     def disturb():
-        links = [relay.connect() for _ in range(options.connections)]
-        for link in links:
-            for end in link:
-                end.close()
+        for game, server in links:
+            game.shutdown(socket.SHUT_WR)  # a close would leave the forked copy open
+            server.recv(1)
+            server.shutdown(socket.SHUT_WR)
 
     return disturb
 
@@ -113,7 +122,8 @@ def stalls(options):
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     rows = {
-        f"{options.connections:,} connections": lambda: during(many_connections, "tcp", options),
+        f"opening {options.connections:,}": lambda: during(many_connections, "tcp", options),
+        f"closing {options.connections:,}": lambda: during(many_hang_ups, "tcp", options),
         "a 15 MiB WebSocket message": lambda: during(large_message, "ws", options),
         "a 256 KB control request": lambda: during(large_control_request, "tcp", options),
         "the descriptor limit": lambda: during(descriptor_limit, "tcp", options),

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import NamedTuple
 
+from tryll_capture.relay.pauses import reserve_descriptors
 from tryll_capture.settings import Settings, control_endpoint
 from tryll_capture.system.address import Endpoint, leads_to, listen_socket
 from tryll_protocol.errors import TryllError
@@ -32,6 +33,7 @@ def listening(settings: Settings) -> Iterator[Listeners]:
     with ExitStack() as stack:
         game = None
         if settings.relays:
+            reserve_descriptors()
             game = stack.enter_context(listen_socket(Endpoint.parse(settings.listen)))
         listeners = Listeners(game, stack.enter_context(_control_listener(settings)))
         target = settings.upstream if settings.relays else settings.connect

@@ -50,6 +50,10 @@ class End(asyncio.BufferedProtocol, Generic[C]):
     def __init__(self) -> None:
         self.peer: End[C] | None = None
         self.joined = False
+        self.only_listens = False
+        """Its bytes go to the peer as they are, and to `listen`."""
+        self._passes = False
+        """It only listens, and neither end has begun to close: the path of nearly every read."""
         self.gone = asyncio.Event()
         self.ended_by: Direction | None = None
         self.reason = ""
@@ -69,6 +73,7 @@ class End(asyncio.BufferedProtocol, Generic[C]):
     def start(self) -> None:
         """Once both ends are joined: catch up with what happened while they were not."""
         self.joined = True
+        self._passes = self.only_listens and not (self.peer and self.peer.eof)
         self.resume_reading()
         early, self._early = self._early, b""
         if early:
@@ -82,12 +87,19 @@ class End(asyncio.BufferedProtocol, Generic[C]):
         """Close, and break the cycle with the peer so that no garbage collection has to."""
         if self._quiet:
             self._quiet.cancel()
-        self.joined, self.peer, self._quiet = False, None, None
+        self.joined = self._passes = False
+        self.peer = self._quiet = None
         self.shut()
 
     # What each kind of end does in its own way.
 
     def received(self, data: bytes) -> None:
+        assert self.peer
+        self.peer.write(data)
+        self.record(self.listen, data, len(data))
+
+    def listen(self, data: bytes) -> None:
+        """Behind the guard: record bytes that have been forwarded."""
         raise NotImplementedError
 
     def finished(self) -> None:
@@ -132,6 +144,7 @@ class End(asyncio.BufferedProtocol, Generic[C]):
         if self._sent_eof or self.transport.is_closing():
             return
         self._sent_eof = True
+        self._slow_down()
         if self.transport.can_write_eof():
             with suppress(OSError):
                 self.transport.write_eof()
@@ -142,6 +155,7 @@ class End(asyncio.BufferedProtocol, Generic[C]):
 
     def shut(self) -> None:
         """Close once what we owe is written. A TLS transport must not be told twice."""
+        self._slow_down()
         if not self.transport.is_closing():
             self.transport.close()
 
@@ -176,12 +190,15 @@ class End(asyncio.BufferedProtocol, Generic[C]):
 
     def buffer_updated(self, nbytes: int) -> None:
         data = _BUFFER[:nbytes].tobytes()
-        if not self.joined:
+        if self._passes and self.peer:
+            self.peer.transport.write(data)
+            self.guard.later(self.connection, self.listen, data, nbytes)
+        elif self.joined:
+            self.received(data)
+            if self.peer and self.peer.eof:
+                self.peer._record_close_when_quiet()
+        else:
             self._early += self.received_early(data)
-            return
-        self.received(data)
-        if self.peer and self.peer.eof:
-            self.peer._record_close_when_quiet()
 
     def pause_writing(self) -> None:
         """Back-pressure: a game at a breakpoint holds up the server, not our memory."""
@@ -217,10 +234,16 @@ class End(asyncio.BufferedProtocol, Generic[C]):
             self.record_close()
 
     def _end_input(self, what: str) -> None:
+        self._slow_down()
         self.guard.catch_up()  # a close frame among the last reads tells a better reason
         self.blame(what)
         self._finished = True
         self.finished()
+
+    def _slow_down(self) -> None:
+        """From now on each read goes through `received`, which knows about endings."""
+        for end in (self, self.peer or self):
+            end._passes = False
 
     def _record_close_when_quiet(self) -> None:
         """A half-closed connection still passes bytes, but once silent it is over for the log."""

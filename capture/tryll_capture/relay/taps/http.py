@@ -123,6 +123,10 @@ class HttpEnd(End[HttpConnection]):
 class ResponseEnd(HttpEnd):
     """Faces the server."""
 
+    def __init__(self) -> None:
+        super().__init__()
+        self.only_listens = True
+
     def received(self, data: bytes) -> None:
         game = self.peer
         assert game
@@ -131,9 +135,9 @@ class ResponseEnd(HttpEnd):
             game.transport.abort()
             self.reset()
         else:
-            self.guard.later(self.connection, self._listen, data, len(data))
+            self.record(self.listen, data, len(data))
 
-    def _listen(self, data: bytes) -> None:
+    def listen(self, data: bytes) -> None:
         self.connection.heard("in", data)
 
 
@@ -182,7 +186,7 @@ class RequestEnd(HttpEnd):
             outgoing.append(self._policy.addressed(item) if isinstance(item, Head) else item)
         if outgoing:
             self._forward(b"".join(outgoing))
-            self.record(self._listen, items[: len(outgoing)], len(data))
+            self.record(self._hear, items[: len(outgoing)], len(data))
         if refusal:
             self.write(_own_answer(HTTPStatus.FORBIDDEN, "forbidden", refusal))
             self._drain("the relay refused a request")
@@ -196,7 +200,7 @@ class RequestEnd(HttpEnd):
         unfinished = self._splitter.unfinished
         if unfinished and self.peer and not self._draining:
             self.peer.write(unfinished)
-            self.record(self._listen, [unfinished])
+            self.record(self._hear, [unfinished])
         self._decide(wants_server=False)
 
     def _forward(self, data: bytes) -> None:
@@ -207,7 +211,7 @@ class RequestEnd(HttpEnd):
             self.stop_reading()
             self._decide(wants_server=True)
 
-    def _listen(self, items: list[Head | bytes]) -> None:
+    def _hear(self, items: list[Head | bytes]) -> None:
         for item in items:
             if isinstance(item, Head):
                 self.connection.heard("out", item.raw, starts_request=True)

@@ -21,10 +21,9 @@ class TcpEnd(MessageEnd):
         self._on_http = on_http
         self._splitter = FrameSplitter()
         self._unsent = bytearray()
-        self._only_listens = False
 
     def start(self) -> None:
-        self._only_listens = isinstance(self.peer, TcpEnd) and not self.rewriter
+        self.only_listens = isinstance(self.peer, TcpEnd) and not self.rewriter
         super().start()
 
     def received_early(self, data: bytes) -> bytes:
@@ -32,13 +31,10 @@ class TcpEnd(MessageEnd):
         return super().received_early(data)
 
     def received(self, data: bytes) -> None:
-        peer = self.peer
-        assert peer
-        if self._only_listens:
-            peer.write(data)
-            self.guard.later(self.connection, self._listen, data, len(data))
-        elif not self._splitter.fault:
-            self._convert(data, peer)
+        if self.only_listens:
+            super().received(data)
+        elif self.peer and not self._splitter.fault:
+            self._convert(data, self.peer)
 
     def finished(self) -> None:
         if isinstance(self.peer, TcpEnd):
@@ -50,7 +46,7 @@ class TcpEnd(MessageEnd):
     def send(self, bodies: list[bytes]) -> None:
         self.write(b"".join(map(frame, bodies)))
 
-    def _listen(self, data: bytes) -> None:
+    def listen(self, data: bytes) -> None:
         splitter = self._splitter
         if splitter.fault:
             return
@@ -82,7 +78,7 @@ class TcpEnd(MessageEnd):
         """What is left will never be a frame."""
         assert self.peer
         if isinstance(self.peer, TcpEnd):
-            self._only_listens = True
+            self.only_listens = True
             self.peer.write(bytes(self._unsent))
         else:
             self.blame("sent a frame that cannot cross to a WebSocket")

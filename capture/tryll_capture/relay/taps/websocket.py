@@ -62,6 +62,7 @@ class WebSocketEnd(MessageEnd):
     ) -> None:
         super().join(peer, dir, connection, guard)
         answers = not isinstance(peer, WebSocketEnd)
+        self.only_listens = not (answers or self.rewriter)
         needs_whole = self.rewriter is not None or (answers and peer is not None)
         self._splitter = WebSocketSplitter(
             apply_mask,
@@ -87,8 +88,7 @@ class WebSocketEnd(MessageEnd):
         elif self.rewriter:
             self._edit(data, peer)
         else:
-            peer.write(data)
-            self.guard.later(self.connection, self._listen, data, len(data))
+            super().received(data)
             if peer.gone.is_set():  # this may be the answer to our close frame
                 self.guard.catch_up()
 
@@ -133,7 +133,7 @@ class WebSocketEnd(MessageEnd):
 
     # The three roles.
 
-    def _listen(self, data: bytes) -> None:
+    def listen(self, data: bytes) -> None:
         if not self._splitter.fault:
             pieces = self._splitter.feed(data)
             self._note_close(pieces)
