@@ -11,7 +11,6 @@ from typing import Any, NamedTuple, Self, TypeVar
 import msgspec
 from msgspec.structs import asdict
 
-from tryll_capture.reading import unindexed
 from tryll_capture.reading.recordings import Recordings, open_recordings
 from tryll_capture.reading.rules import load_rules
 from tryll_capture.settings import load_settings, nearest
@@ -137,7 +136,7 @@ class Recording:
     def turn(self, id: str) -> Turn:
         reader, own_id = self._recordings.locate(id)
         if reader.name not in self._secrets:
-            self._secrets[reader.name] = unindexed.secrets(reader.source, MAX_REMEMBERED)
+            self._secrets[reader.name] = reader.source.named_secrets(MAX_REMEMBERED)
         record = reader.record(own_id)
         built = reader.turn_of(record, None)
         return _public(built, _Origin(record, reader.findings(built), self._secrets[reader.name]))

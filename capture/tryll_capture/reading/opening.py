@@ -1,9 +1,8 @@
 """Opening a source: the journal, with or without a daemon, or an exported file."""
 
 import os
-import sqlite3
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -12,22 +11,17 @@ from msgspec.structs import replace
 from tryll_capture import project
 from tryll_capture.control.client import Daemon
 from tryll_capture.journal import store
-from tryll_capture.journal.importer import import_log, scratch_database
 from tryll_capture.journal.records import Flush
 from tryll_capture.journal.render import RenderOptions
 from tryll_capture.journal.selection import EVERYTHING, Selection
-from tryll_capture.journal.snapshot import Snapshot
+from tryll_capture.journal.snapshot import open_journal
 from tryll_capture.journal.source import Source
+from tryll_capture.journal.summaries import Progress
 from tryll_capture.settings import Settings
-from tryll_capture.system.files import read_chunks
 from tryll_capture.version import VERSION
-from tryll_protocol.agent_log.model import Header
-from tryll_protocol.agent_log.parse import read_log
 from tryll_protocol.errors import FormatError, TryllError
 
 __all__ = ["EVERYTHING", "Selection", "Source", "load_setup", "open_source", "render_options"]
-
-Progress = Callable[[int, int], None]
 
 
 def no_progress(done: int, total: int) -> None:
@@ -62,7 +56,7 @@ def open_source(
     missing_ok: bool = False,
     progress: Progress = no_progress,
 ) -> Iterator[Source]:
-    """`file`, or else the journal that the settings name.
+    """A journal or an exported log; with no `file`, the journal that the settings name.
 
     With `barrier`, a running daemon first commits all that it has forwarded. If it cannot,
     `Source.behind` says why. With `missing_ok`, no journal reads as an empty one.
@@ -71,10 +65,14 @@ def open_source(
     if setup.failed:
         raise FormatError("; ".join(setup.warnings))
     options = render_options(settings, setup)
-    if file and file.suffix != ".db":
-        db, header = _import_file(file)
-        with closing(Snapshot(db, file, watch=False)) as snapshot:
-            yield Source(snapshot, options, file_header=header)
+    if file and not store.is_journal(file):
+        from tryll_capture.reading.cache import open_export  # slow to import
+
+        snapshot, header = open_export(file, progress)
+        with closing(snapshot):
+            source = Source(snapshot, options, file_header=header)
+            source.progress = progress
+            yield source
         return
     path, behind = file.resolve() if file else settings.journal_path, ""
     daemon = Daemon.find(path)
@@ -83,9 +81,9 @@ def open_source(
             daemon.command(Flush())
         except TryllError as error:
             behind = str(error)
-    with closing(_read_journal(path, missing_ok)) as snapshot:
+    with closing(open_journal(path, missing_ok=missing_ok)) as snapshot:
         source = Source(snapshot, options, live=daemon is not None)
-        source.behind = behind
+        source.behind, source.progress = behind, progress
         yield source
 
 
@@ -94,24 +92,3 @@ def _system() -> str:
     if sys.platform == "win32":
         return "Windows {}.{}.{}".format(*sys.getwindowsversion())
     return f"{os.uname().sysname} {os.uname().release}"
-
-
-def _import_file(file: Path) -> tuple[sqlite3.Connection, Header]:
-    try:
-        return import_log(read_log(read_chunks(file), str(file)))
-    except sqlite3.OperationalError as error:
-        raise TryllError(f"cannot index {file}: {error}; make room in the temp folder") from None
-
-
-def _read_journal(path: Path, missing_ok: bool) -> Snapshot:
-    try:
-        if store.exists(path):
-            return Snapshot(store.connect(path), path, watch=True)
-    except store.FAULTS as error:
-        raise store.unusable(path, error) from None
-    if not missing_ok:
-        raise TryllError(
-            f"there is no journal at {path}; record one with `tryll-capture run`,"
-            " or give --journal or an exported file"
-        )
-    return Snapshot(scratch_database(), path, watch=False)

@@ -38,7 +38,7 @@ def _expand(path: Path) -> Iterator[Path]:
 
 
 def _wanted(paths: list[Path]) -> Iterator[Path]:
-    journals = [path for path in paths if path.suffix == ".db"]
+    journals = [path for path in paths if path.is_file() and store.is_journal(path)]
     for path in paths:
         if path.name.startswith(".") or path.name.lower().endswith(_CLUTTER):
             continue

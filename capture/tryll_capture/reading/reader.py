@@ -10,12 +10,12 @@ from heapq import merge
 
 from msgspec.structs import replace
 
+from tryll_capture.journal.gather import RecordReader
 from tryll_capture.journal.lookup import no_such_turn
 from tryll_capture.journal.records import Refusal
 from tryll_capture.journal.selection import EVERYTHING, Selection
 from tryll_capture.journal.source import Source
-from tryll_capture.reading import unindexed
-from tryll_capture.reading.turns import RecordReader, load_with_findings
+from tryll_capture.journal.summaries import Summarizer
 from tryll_protocol.agent_log.model import AgentRow, TurnRow
 from tryll_protocol.analysis.characters import Characters, no_such_character
 from tryll_protocol.analysis.filters import ALL, Filter, Matcher
@@ -63,7 +63,7 @@ class TurnReader:
 
     def summary(self, turn_id: str) -> Summary:
         """Raises Refusal if there is no such turn."""
-        summary = unindexed.summary(self.source, self._own(turn_id))
+        summary = self.source.summary(self._own(turn_id))
         if summary is None:
             raise no_such_turn(turn_id)
         return self.shown(self.named(summary))
@@ -81,9 +81,9 @@ class TurnReader:
 
     def findings(self, turn: Turn) -> list[Finding]:
         own_id = self._own(turn.id)
-        found = load_with_findings(self.source, own_id)[1]
+        found = self.source.findings(own_id)
         if found and self.redactor:  # they quote the turn, and may cut a secret in two
-            return load_with_findings(self.source, own_id, self.redactor)[1]
+            return self._summarizer.findings(replace(turn, id=own_id), self.redactor)
         return found
 
     def actions(self, selection: Selection = EVERYTHING) -> Iterator[Action]:
@@ -116,7 +116,7 @@ class TurnReader:
         """Raises Refusal at once if the agent, turn or epoch is not recorded."""
         stretch = replace(stretch, turn=self._own(stretch.turn))
         total = self.source.count_turns(stretch)
-        stored = unindexed.summaries(self.source, stretch, newest_first, beyond)
+        stored = self.source.summaries(stretch, newest_first=newest_first, beyond=beyond)
         return map(self.named, self._with_progress(stored, total))
 
     def named(self, summary: Summary) -> Summary:
@@ -149,11 +149,11 @@ class TurnReader:
         return map(self._character, self.source.agents())
 
     def _load(self) -> None:
-        self.characters = Characters(unindexed.namings(self.source))
-        self._records = RecordReader(self.source)
+        self.characters = Characters(self.source.namings())
+        self._records, self._summarizer = RecordReader(self.source), Summarizer(self.source)
         self._shown_name = cache(self.redactor.label) if self.redactor else str
         if self.redactor:
-            self.redactor.remember(unindexed.secrets(self.source, MAX_REMEMBERED))
+            self.redactor.remember(self.source.named_secrets(MAX_REMEMBERED))
 
     def _chosen(
         self, filter: Filter, newest_first: bool = False, beyond: int = 0
@@ -168,11 +168,11 @@ class TurnReader:
     def _with_progress(self, summaries: Iterable[Summary], total: int) -> Iterator[Summary]:
         for done, summary in enumerate(summaries):
             if not done % _PROGRESS_EVERY:
-                pass
+                self.source.progress(done, total)
             yield summary
 
     def _character(self, agent: AgentRow) -> str:
-        return self.characters.name(agent.agent_id, agent.label, "")
+        return self.characters.name(agent.agent_id, agent.label, agent.definition or "")
 
     def _own(self, turn_id: str) -> str:
         return turn_id.removesuffix(self.id_suffix)

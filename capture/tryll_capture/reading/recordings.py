@@ -15,8 +15,8 @@ from tryll_capture.journal.lookup import no_such_turn
 from tryll_capture.journal.records import Refusal
 from tryll_capture.journal.selection import Selection
 from tryll_capture.journal.snapshot import Erased
-from tryll_capture.reading import unindexed
-from tryll_capture.reading.opening import Progress, no_progress, open_source
+from tryll_capture.journal.summaries import Progress
+from tryll_capture.reading.opening import no_progress, open_source
 from tryll_capture.reading.paths import recording_files
 from tryll_capture.reading.reader import TurnReader, check_character, stretch_of
 from tryll_capture.settings import Settings
@@ -42,9 +42,7 @@ class Recordings:
         """Why each file that is left out was. It grows if one turns out to be damaged."""
         self._by_name = {reader.name: reader for reader in readers}
         if len(readers) > 1:
-            characters = Characters(
-                each for reader in readers for each in unindexed.namings(reader.source)
-            )
+            characters = Characters(each for reader in readers for each in reader.source.namings())
             for reader in readers:
                 reader.characters, reader.id_suffix = characters, f"@{reader.name}"
 
@@ -86,10 +84,7 @@ class Recordings:
         seqs: dict[str, set[int]] = {}
         for summary in self._chosen(filter):
             seqs.setdefault(summary.recording, set()).add(summary.first_seq)
-        return [
-            (self._by_name[name], replace(Selection(), turns=frozenset(seqs[name])))
-            for name in seqs
-        ]
+        return [(self._by_name[name], Selection(turns=frozenset(seqs[name]))) for name in seqs]
 
     def character_names(self) -> Iterator[str]:
         """Unredacted, and one for each agent."""

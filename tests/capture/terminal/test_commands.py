@@ -92,6 +92,21 @@ def test_stats_point_out_trouble(log):
     assert "3 turns had no diagnostics" in result.stderr
 
 
+def test_a_folder_is_grouped_listed_and_shown_by_the_printed_id(tmp_path):
+    for build, answers in (("41", ["Aye"]), ("42", ["Nay", "Never"])):
+        lines = [chat(3 + n, f"Build {build}?", answer) for n, answer in enumerate(answers)]
+        write_journal(tmp_path / f"{build}.db", [shop(), records.Tag({"build": build}), lines])
+    (tmp_path / "notes.txt").write_text("Tuesday", "utf-8")
+    result = cli("stats", tmp_path, "--by", "tag:build", "--json")
+    groups = json.loads(result.stdout)["groups"]
+    assert [(group["key"], group["turns"]) for group in groups] == [("41", 1), ("42", 2)]
+    assert "notes.txt" in result.stderr
+    (row,) = cli_json("turns", tmp_path / "*.db", "--where", "answer=nay", "--json")
+    assert (row["tags"], Path(row["recording"])) == ({"build": "42"}, tmp_path / "42.db")
+    shown = cli_json("show", row["id"], "--json")
+    assert (shown["id"], shown["answer"]) == (row["id"], "Nay")
+
+
 def test_an_answer_that_a_pause_cut_shows_its_hole(tmp_path):
     missed = [records.Pause(), token(3, 7, "not "), records.Resume()]
     steps = [shop(), ask(3, 7, "Well?"), token(3, 7, "I am "), missed, token(3, 7, "guilty")]
