@@ -47,10 +47,10 @@ class Recordings:
                 reader.characters, reader.id_suffix = characters, f"@{reader.name}"
 
     def summaries(self, filter: Filter = ALL, *, newest_first: bool = False) -> Iterator[Summary]:
-        return (self._of(each).shown(each) for each in self._chosen(filter, newest_first))
+        return map(self.shown, self.originals(filter, newest_first))
 
     def turns(self, filter: Filter = ALL) -> Iterator[Turn]:
-        return (self._of(each).turn(each.id) for each in self._chosen(filter))
+        return (self._of(each).turn(each.id) for each in self.originals(filter))
 
     def turn(self, turn_id: str) -> Turn:
         reader, own_id = self.locate(turn_id)
@@ -62,6 +62,18 @@ class Recordings:
     def findings(self, turn: Turn) -> list[Finding]:
         return self._of(turn).findings(turn)
 
+    def originals(self, filter: Filter = ALL, newest_first: bool = False) -> Iterator[Summary]:
+        """Unredacted, and so always quick. Pass any that is to be printed through `shown`."""
+        matcher = Matcher(filter)
+        check_character(filter.character, self.character_names())
+        stretch = stretch_of(matcher)
+        return matcher.choose(
+            lambda backwards: self._scan(stretch, backwards), self.original, newest_first
+        )
+
+    def shown(self, summary: Summary) -> Summary:
+        return self._of(summary).shown(summary)
+
     def locate(self, turn_id: str) -> tuple[TurnReader, str]:
         """The reader that has it, and its id there. The `@` part is needed only if several do."""
         own_id, name = split_id(turn_id)
@@ -69,7 +81,7 @@ class Recordings:
             return self._named(name), own_id
         if len(self.readers) == 1:
             return self.readers[0], own_id
-        found = list(self._chosen(Filter(turn=own_id)))
+        found = list(self.originals(Filter(turn=own_id)))
         if not found:
             raise no_such_turn(turn_id)
         if len(found) > 1:
@@ -82,7 +94,7 @@ class Recordings:
         if len(self.readers) == 1 or filter == ALL:
             return [(reader, reader.selection(filter)) for reader in self.readers]
         seqs: dict[str, set[int]] = {}
-        for summary in self._chosen(filter):
+        for summary in self.originals(filter):
             seqs.setdefault(summary.recording, set()).add(summary.first_seq)
         return [(self._by_name[name], Selection(turns=frozenset(seqs[name]))) for name in seqs]
 
@@ -100,14 +112,6 @@ class Recordings:
             if Path(reader.name).resolve() == Path(name).resolve():
                 return reader
         raise Refusal(f"{name} is not among the recordings that were opened")
-
-    def _chosen(self, filter: Filter, newest_first: bool = False) -> Iterator[Summary]:
-        matcher = Matcher(filter)
-        check_character(filter.character, self.character_names())
-        stretch = stretch_of(matcher)
-        return matcher.choose(
-            lambda backwards: self._scan(stretch, backwards), self.original, newest_first
-        )
 
     def _scan(self, stretch: Selection, newest_first: bool) -> Iterator[Summary]:
         if len(self.readers) == 1 or split_id(stretch.turn)[1]:

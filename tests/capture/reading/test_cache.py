@@ -4,12 +4,11 @@ import sys
 
 import pytest
 
-from tests.support.command import cli
 from tests.support.journals import exported, opened, write_journal
 from tests.support.scenes import chat, shop
 from tryll_capture.reading import cache
 from tryll_capture.reading.reader import TurnReader
-from tryll_capture.system.scratch import cache_folder
+from tryll_capture.system.scratch import cache_folder, erase
 
 
 @pytest.fixture
@@ -63,8 +62,8 @@ def test_the_cache_is_bounded(log, monkeypatch):
     assert (answers(log.with_name("other.json").rename(log)), kept()) == (["Ahoy"], [])
 
 
-def test_discard_erases_it(log):
+def test_erasing_any_journal_empties_it(log):
     answers(log)
     assert kept()
-    cli("discard", "--yes", "--journal", log.with_name("j.db"))
+    assert erase(log.with_name("j.db")) == []
     assert not kept()
