@@ -1,19 +1,20 @@
-"""Choosing an epoch of a source, and making a recording of it."""
+"""Choosing an epoch of a Tryll recording, and indexing it for a replay."""
 
-import sqlite3
 from collections.abc import Callable, Iterator
 
-from tryll_capture.journal.tables import Form
-from tryll_capture.reading.opening import Selection, Source
+from tryll_capture.journal.selection import Selection
+from tryll_capture.journal.source import Source
+from tryll_capture.reading.reader import TurnReader
 from tryll_capture.replay.recorded_epoch import RecordedEpoch
+from tryll_capture.replay.spill import Spill
 from tryll_protocol.agent_log.model import Event
 from tryll_protocol.errors import TryllError
 
 
-def load_recording(
-    source: Source, epoch: int | None, progress: Callable[[int, int], None]
-) -> tuple[RecordedEpoch, bool]:
-    """Also says whether it was recorded in the text form, which only a journal knows."""
+def load_epoch(
+    reader: TurnReader, epoch: int | None, spill: Spill, progress: Callable[[int, int], None]
+) -> RecordedEpoch:
+    source = reader.source
     epoch = epoch or _newest_epoch(source)
     selection = Selection(epoch=epoch)
 
@@ -23,16 +24,14 @@ def load_recording(
             progress(done, total)
             yield event
 
-    header, agents = source.header(selection), source.agents(selection)
-    try:
-        recording = RecordedEpoch(epoch, header, agents, events(), source.schema(epoch))
-    except sqlite3.OperationalError as error:
-        raise TryllError(
-            f"cannot index the recording: {error}; make room in the temp folder"
-        ) from None
-    first = next((event.seq for event in source.events(selection) if event.dir), 0)
-    form = source.snapshot.one("SELECT form FROM events WHERE seq = ?", first)
-    return recording, form is not None and form[0] in (Form.TEXT_IN, Form.TEXT_OUT)
+    header, agents = source.header(selection), list(source.agents(selection))
+    characters = {agent.agent_id: reader.character(agent) for agent in agents}
+    return RecordedEpoch(epoch, header, agents, events(), source.schema(epoch), spill, characters)
+
+
+def was_text(source: Source, epoch: int) -> bool:
+    """Whether its messages came in the JSON form."""
+    return any(row.epoch == epoch and row.text for row in source.header().capture.epochs or ())
 
 
 def _newest_epoch(source: Source) -> int:

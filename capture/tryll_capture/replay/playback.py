@@ -25,14 +25,16 @@ GRACE_S = 1.0
 GIVE_LAYOUTS = "give --project or --schema"
 
 
-class Stage(NamedTuple):
-    """What all playbacks of a connection share. Neither callback is given conversation text."""
+class Responder(NamedTuple):
+    """What all playbacks of a connection share. No callback is given conversation text."""
 
     peer: Peer
     speed: float
     opaque: Collection[str]
     """The types of which the schema knows only a part."""
     remark: Callable[[str], None]
+    substituted: Callable[[str], None]
+    """Told of each request that got the answer to another."""
     miss: Callable[[str], None]
     """Told of each request that the recording could not answer."""
 
@@ -44,21 +46,23 @@ class Stage(NamedTuple):
         await self.answer(request, names.ERROR_RESPONSE, code=code, message=f"replay: {why}")
 
     async def repeat(self, event: Event, payload: Payload, request: Message) -> None:
-        """Send a recorded message under a live request's id."""
+        """Send a recorded message under a live request's ids."""
         unsolicited = (
             event.type in (names.NODE_EVENT, names.WIRE_TRANSCRIPT_UPDATE) and not event.request_id
         )
         live = {} if unsolicited else {"request_id": request.id("request_id")}
+        if payload.get("agent_id") and request.id("agent_id"):  # another agent of this character
+            live["agent_id"] = request.id("agent_id")
         await self.peer.send(event.type, payload | live)
 
 
 class Playback:
-    def __init__(self, stage: Stage, script: Script, request: Message) -> None:
+    def __init__(self, responder: Responder, script: Script, request: Message) -> None:
         self.script = script
         self.ended = False
         """The message that ends it is on its way, though late ones may follow."""
         self.done = anyio.Event()
-        self._stage, self._request = stage, request
+        self._responder, self._request = responder, request
         self._name = f"turn {script.request.turn}" if request.type == SEND else request.type
         self._step = self._tokens = 0
         self._hurried, self._resumed = anyio.Event(), anyio.Event()
@@ -119,7 +123,7 @@ class Playback:
             return
         if self._request.type == SEND and self._hurried.is_set():
             self.ended = True
-            self._stage.remark(f"the game cancelled {self._name}, which the recording does not")
+            self._responder.remark(f"the game cancelled {self._name}, which the recording does not")
             await self._complete("Cancelled")
         else:
             await self._fail(f"the recording breaks off before the end of {self._name}")
@@ -133,13 +137,13 @@ class Playback:
             await self._until(wait.t_ms)
             await self._rest(GRACE_S)
             if not self._hurried.is_set():
-                self._stage.remark(f"the game did not cancel {self._name}; it ends as recorded")
+                self._responder.remark(f"the game did not cancel {self._name}; it ends as recorded")
                 self.hurry()
         self._origin = (anyio.current_time(), wait.t_ms)
 
     async def _say(self, event: Event) -> None:
-        if event.payload.get(UNDECODED) or event.type in self._stage.opaque:
-            self._stage.remark(
+        if event.payload.get(UNDECODED) or event.type in self._responder.opaque:
+            self._responder.remark(
                 f"{event.type} has no known layout, so it may lack all but its ids; {GIVE_LAYOUTS}"
             )
         for t_ms, payload in unmerge(event):
@@ -148,13 +152,13 @@ class Playback:
                 return
             self.ended |= event is self.script.ending
             self._tokens += event.type == names.ANSWER_TEXT and bool(payload.get("text"))
-            await self._stage.repeat(event, payload, self._request)
+            await self._responder.repeat(event, payload, self._request)
 
     async def _until(self, t_ms: float) -> None:
-        if self._stage.speed:
+        if self._responder.speed:
             then, then_ms = self._origin
             await self._rest(
-                then + (t_ms - then_ms) / 1000 / self._stage.speed - anyio.current_time()
+                then + (t_ms - then_ms) / 1000 / self._responder.speed - anyio.current_time()
             )
 
     async def _rest(self, seconds: float) -> None:
@@ -165,11 +169,13 @@ class Playback:
     async def _fail(self, why: str) -> None:
         """A turn fails as it would on a server: an error, and then its completion."""
         self.ended, is_turn = True, self._request.type == SEND
-        await self._stage.refuse(self._request, INFERENCE_FAILED if is_turn else NOT_RECORDED, why)
+        await self._responder.refuse(
+            self._request, INFERENCE_FAILED if is_turn else NOT_RECORDED, why
+        )
         if is_turn:
             await self._complete("Error")
-        self._stage.miss(why)
+        self._responder.miss(why)
 
     async def _complete(self, status: str) -> None:
         ending = {"status": status, "debug_info": "", "tokens_generated": self._tokens}
-        await self._stage.answer(self._request, names.TURN_COMPLETE, **ending)
+        await self._responder.answer(self._request, names.TURN_COMPLETE, **ending)

@@ -1,39 +1,33 @@
-"""One epoch, indexed by request.
+"""One epoch of a Tryll recording, indexed by request. Memory holds the index, and no answers."""
 
-It is copied into a temporary database, so that memory holds only the exchanges being played,
-and so that a journal may go on growing and evicting underneath.
-"""
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
 
-import sqlite3
-from collections.abc import Iterable
-from difflib import SequenceMatcher
-
-import msgspec
 from msgspec.structs import replace
 
+from tryll_capture.replay.spill import Place, Spill
 from tryll_protocol.agent_log.model import AgentRow, Event, Header
 from tryll_protocol.replay.exchanges import SEND, Fingerprints, Sorter, message_of, subject_of
+from tryll_protocol.replay.matching import closest
 from tryll_protocol.replay.opening import Opening
 from tryll_protocol.replay.script import Script, script_of
+from tryll_protocol.schema import names
 from tryll_protocol.schema.model import Schema
 from tryll_protocol.wire.message import Message
 
-_TABLES = """
-CREATE TABLE events (exchange, seq, event, PRIMARY KEY (exchange, seq)) WITHOUT ROWID;
-CREATE TABLE requests (place PRIMARY KEY, exchange, subject, type, fingerprint) WITHOUT ROWID;
-CREATE INDEX matches ON requests (type, subject, fingerprint, place);
-"""
-"""A request opens an exchange if its place is that exchange. A resume within a turn does not."""
-_COMPARED_CHARACTERS = 200
-_COMPARED_REQUESTS = 2_000
 
-_encode, _decode = msgspec.json.Encoder().encode, msgspec.json.Decoder(Event).decode
+class Key(NamedTuple):
+    """Requests with one key are answered in their recorded order."""
 
-Key = tuple[str, str, str]
-"""A request's subject, type and fingerprint. Requests with one key are answered in order."""
+    subject: int
+    type: str
+    fingerprint: str
 
 
 class RecordedEpoch:
+    """An exchange is known by a number that orders it: the `seq` of its request, or a fraction."""
+
     def __init__(
         self,
         epoch: int,
@@ -41,49 +35,52 @@ class RecordedEpoch:
         agents: Iterable[AgentRow],
         events: Iterable[Event],
         schema: Schema,
+        spill: Spill,
+        characters: Mapping[int, str] = {},
     ) -> None:
-        """`events` are the epoch's own and every gap, in order."""
+        """`events` are the epoch's own and every gap, in order. `characters` is by agent id."""
         self.epoch, self.schema = epoch, schema
+        self._spill, self._characters = spill, characters
         self._fingerprints = Fingerprints(schema)
-        self._db = sqlite3.connect("")  # On disk, and gone when closed, however that happens.
-        self._db.executescript(_TABLES)
+        self._events: dict[float, list[Place]] = defaultdict(list)
+        self._exchanges: dict[Key, list[float]] = defaultdict(list)
+        self._requests: dict[Key, Place] = {}
+        """The first with each key. A resume within a turn is here, though it opens no exchange."""
+        self._successes: set[float] = set()
         sorter, opening = Sorter(), Opening(epoch, header, schema)
         for seq, recorded in enumerate(events, 1):
             event = replace(recorded, seq=seq)
             exchange = sorter.place(event)
             opening.see(event, exchange)
             if exchange is not None:
-                self._add(exchange, event, place=seq)
-        for exchange in opening.unanswered:
-            self._db.execute("DELETE FROM requests WHERE place = ?", (exchange,))
-        for place, event in opening.mend(agents):
-            self._add(place, event, place=place)
-        self._db.commit()
+                self._add(exchange, event)
+        for exchange_built, event in opening.mend(agents):
+            self._add(exchange_built, event)
+        for exchanges in self._exchanges.values():
+            exchanges[:] = sorted(set(exchanges) - opening.unanswered)
         self.hello, self.remarks = opening.hello, opening.remarks
-
-    def close(self) -> None:
-        self._db.close()
 
     @property
     def turns(self) -> int:
-        query = "SELECT count(*) FROM requests WHERE type = ?"
-        return int(self._db.execute(query, (SEND,)).fetchone()[0])
+        return sum(len(own) for key, own in self._exchanges.items() if key.type == SEND)
 
     def key(self, request: Message) -> Key:
-        return str(subject_of(request)), request.type, self._fingerprints.of(request)
+        return Key(subject_of(request), request.type, self._fingerprints.of(request))
 
-    def after(self, key: Key, exchange: float) -> float | None:
-        """The first exchange with `key` that is later than `exchange`."""
-        found: float | None = self._db.execute(
-            "SELECT min(place) FROM requests"
-            " WHERE (subject, type, fingerprint) = (?, ?, ?) AND place > ? AND place = exchange",
-            (*key, exchange),
-        ).fetchone()[0]
-        return found
+    def exchanges(self, key: Key) -> list[float]:
+        return self._exchanges.get(key, [])
+
+    def substitutes(self, key: Key) -> Iterator[tuple[str, list[float]]]:
+        """What the same character was asked with requests of this type, and its good answers."""
+        character = self._characters.get(key.subject, key.subject)
+        for other, exchanges in self._exchanges.items():
+            is_same = self._characters.get(other.subject, other.subject) == character
+            if other.type == key.type and is_same:
+                good = [each for each in exchanges if key.type != SEND or each in self._successes]
+                yield other.fingerprint, good
 
     def script(self, exchange: float) -> Script:
-        query = "SELECT event FROM events WHERE exchange = ? ORDER BY seq"
-        request, *rest = (_decode(row[0]) for row in self._db.execute(query, (exchange,)))
+        request, *rest = (self._spill.read(place, Event) for place in self._events[exchange])
         return script_of(request, rest)
 
     def nearest(self, key: Key) -> Event | None:
@@ -92,40 +89,24 @@ class RecordedEpoch:
         That is the same one to another agent, or else the closest of its type to this agent or
         to any, or else the type with the closest name.
         """
-        subject, type, fingerprint = key
-        for column, like, where, values in (
-            ("subject", subject, "type = ? AND fingerprint = ?", (type, fingerprint)),
-            ("fingerprint", fingerprint, "type = ? AND subject = ?", (type, subject)),
-            ("fingerprint", fingerprint, "type = ?", (type,)),
-            ("type", type, "true", ()),
-        ):
-            query = f"SELECT {column}, min(place) FROM requests WHERE {where} GROUP BY 1 LIMIT ?"
-            rows = self._db.execute(query, (*values, _COMPARED_REQUESTS))
-            if (place := _closest(like, rows)) is not None:
-                return self._request_at(place)
-        return None
-
-    def _request_at(self, place: float) -> Event:
-        query = (
-            "SELECT event FROM requests JOIN events USING (exchange) WHERE place = ?"
-            " AND (seq = place OR place = exchange) ORDER BY seq"
+        alike = [other for other in self._requests if other.type == key.type]
+        twins = [other for other in alike if other.fingerprint == key.fingerprint]
+        own = [other for other in alike if other.subject == key.subject]
+        found = (
+            closest(str(key.subject), ((str(other.subject), other) for other in twins))
+            or closest(key.fingerprint, ((other.fingerprint, other) for other in own or alike))
+            or closest(key.type, {other.type: other for other in reversed(self._requests)}.items())
         )
-        return _decode(self._db.execute(query, (place,)).fetchone()[0])
+        return self._spill.read(self._requests[found], Event) if found else None
 
-    def _add(self, exchange: float, event: Event, *, place: float) -> None:
-        self._db.execute(
-            "INSERT INTO events VALUES (?, ?, ?)", (exchange, event.seq, _encode(event))
-        )
+    def _add(self, exchange: float, event: Event) -> None:
+        place = self._spill.add(event)
+        opens = exchange not in self._events
+        self._events[exchange].append(place)
         if event.dir == "out":
             key = self.key(message_of(event))
-            self._db.execute("INSERT INTO requests VALUES (?, ?, ?, ?, ?)", (place, exchange, *key))
-
-
-def _closest(text: str, candidates: Iterable[tuple[str, float]]) -> float | None:
-    matcher = SequenceMatcher(b=text[:_COMPARED_CHARACTERS].casefold(), autojunk=False)
-    best, found = -1.0, None
-    for candidate, place in candidates:
-        matcher.set_seq1(candidate[:_COMPARED_CHARACTERS].casefold())
-        if matcher.quick_ratio() > best and matcher.ratio() > best:
-            best, found = matcher.ratio(), place
-    return found
+            self._requests.setdefault(key, place)
+            if opens:
+                self._exchanges[key].append(exchange)
+        elif event.type == names.TURN_COMPLETE and event.payload.get("status") == "Success":
+            self._successes.add(exchange)

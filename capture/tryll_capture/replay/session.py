@@ -5,12 +5,13 @@ import json
 import anyio
 from anyio.abc import TaskGroup
 
-from tryll_capture.replay.playback import GIVE_LAYOUTS, NOT_RECORDED, Playback, Stage
+from tryll_capture.replay.playback import GIVE_LAYOUTS, NOT_RECORDED, Playback, Responder
 from tryll_capture.replay.recorded_epoch import Key, RecordedEpoch
 from tryll_protocol.agent_log.envelope import METADATA
 from tryll_protocol.agent_log.model import Event
 from tryll_protocol.errors import DecodeError, FormatError
 from tryll_protocol.replay.exchanges import BY_ORDER, CANCEL, RESUME, SEND, message_of
+from tryll_protocol.replay.matching import Matching, Usage
 from tryll_protocol.replay.script import AGENT_BUSY, Script, Wait
 from tryll_protocol.schema import names
 from tryll_protocol.wire.message import UNDECODED, Message
@@ -27,12 +28,14 @@ _HARMLESS = frozenset(
 _QUOTED_CHARACTERS = 200
 
 
-async def attend(stage: Stage, recording: RecordedEpoch) -> bool:
+async def answer_connection(
+    responder: Responder, recording: RecordedEpoch, matching: Matching
+) -> bool:
     """Answer a connection until it ends. False if it was only a probe, which asks nothing."""
     asked = False
-    await stage.peer.send(names.CONNECTION_READY, recording.hello)
+    await responder.peer.send(names.CONNECTION_READY, recording.hello)
     async with anyio.create_task_group() as tasks:
-        session = _Session(stage, recording, tasks)
+        session = _Session(responder, recording, matching, tasks)
         while await session.answer_next():
             asked = True
         tasks.cancel_scope.cancel()
@@ -40,16 +43,18 @@ async def attend(stage: Stage, recording: RecordedEpoch) -> bool:
 
 
 class _Session:
-    def __init__(self, stage: Stage, recording: RecordedEpoch, tasks: TaskGroup) -> None:
-        self._stage, self._recording, self._tasks = stage, recording, tasks
-        self._played: dict[Key, float] = {}
-        """The last exchange played for each key."""
+    def __init__(
+        self, responder: Responder, recording: RecordedEpoch, matching: Matching, tasks: TaskGroup
+    ) -> None:
+        self._responder, self._recording, self._tasks = responder, recording, tasks
+        self._matching = matching
+        self._usage = Usage[float]()
         self._turns: dict[int, Playback] = {}
         self._utterances: dict[int, Playback] = {}
 
     async def answer_next(self) -> bool:
         try:
-            request = await self._stage.peer.receive()
+            request = await self._responder.peer.receive()
         except DecodeError as error:
             await self._miss(
                 Message("", "out", {}), f"a message cannot be read: {error}", MALFORMED
@@ -70,7 +75,7 @@ class _Session:
             # Its id cannot be read, nor its recorded answer found.
             await self._miss(request, f"{request.type} is of no known type; {GIVE_LAYOUTS}")
         elif latest and (refusal := self._recorded_refusal(latest, request)):
-            await self._stage.repeat(refusal, refusal.payload, request)
+            await self._responder.repeat(refusal, refusal.payload, request)
         elif turn and request.type in (CANCEL, RESUME):
             await self._steer(turn, request)
         elif request.type not in METADATA:
@@ -80,25 +85,38 @@ class _Session:
 
     async def _match(self, request: Message, *, busy: bool) -> None:
         key = self._recording.key(request)
-        exchange = self._recording.after(key, self._played.get(key, -1))
-        if exchange is None and request.type not in _ONCE:
-            exchange = self._played.get(key)
+        exact = self._exact(key)
+        exchange = self._substitute(key) if exact is None and self._matching.nearest else exact
         if exchange is None:
             await self._unrecorded(request, key)
             return
         script = self._recording.script(exchange)
         if busy and not script.is_refusal:
-            await self._stage.refuse(request, AGENT_BUSY, "the agent is busy with another turn")
+            await self._responder.refuse(request, AGENT_BUSY, "the agent is busy with another turn")
         elif request.type in _HARMLESS and not script.ending:
-            await self._stage.answer(request, names.ACK)
+            await self._responder.answer(request, names.ACK)
         else:
-            self._played[key] = exchange
+            self._usage.use(exchange)
+            if exact is None:
+                asked = f"this {request.type}{_addressee(request)}"
+                self._responder.substituted(f"{asked} was answered with {_name(script.request)}")
             await self._play(script, request)
+
+    def _exact(self, key: Key) -> float | None:
+        recorded = self._recording.exchanges(key)
+        exchange = self._usage.next(recorded, again=self._matching.loop)
+        if exchange is None and recorded and key.type not in _ONCE:
+            return recorded[-1]
+        return exchange
+
+    def _substitute(self, key: Key) -> float | None:
+        again = self._matching.loop or key.type not in _ONCE
+        return self._usage.closest(key.fingerprint, self._recording.substitutes(key), again=again)
 
     async def _play(self, script: Script, request: Message) -> None:
         if not script.steps and "request_id" not in script.request.payload:
             return  # A game's own message, which needs no answer.
-        playback = Playback(self._stage, script, request)
+        playback = Playback(self._responder, script, request)
         if request.type == SEND and not script.is_refusal:
             self._turns[request.id("agent_id")] = playback
         elif voice_id := request.id("voice_input_id"):
@@ -127,7 +145,7 @@ class _Session:
             await self._acknowledge(request, wait)
             if wait.request and not self._is_same(wait.request, request):
                 name = turn.script.request.turn
-                self._stage.remark(
+                self._responder.remark(
                     f"the game resumed turn {name} otherwise; it goes on as recorded"
                 )
         else:
@@ -136,20 +154,22 @@ class _Session:
 
     async def _acknowledge(self, request: Message, wait: Wait | None) -> None:
         if wait and wait.ack:
-            await self._stage.repeat(wait.ack, wait.ack.payload, request)
+            await self._responder.repeat(wait.ack, wait.ack.payload, request)
         else:
-            await self._stage.answer(request, names.ACK)
+            await self._responder.answer(request, names.ACK)
 
     async def _unrecorded(self, request: Message, key: Key) -> None:
         if request.type in _HARMLESS:
-            await self._stage.answer(request, names.ACK)
+            await self._responder.answer(request, names.ACK)
             return
-        further = "further " * (key in self._played)
+        further = "further " * bool(self._recording.exchanges(key))
         why = f"no {further}recording of this {request.type}{_addressee(request)}"
         if (nearest := self._recording.nearest(key)) is None:
             await self._miss(request, why)
         else:
-            quoted = nearest.payload.get("text") or self._recording.key(message_of(nearest))[2]
+            quoted = (
+                nearest.payload.get("text") or self._recording.key(message_of(nearest)).fingerprint
+            )
             quote = json.dumps(str(quoted)[:_QUOTED_CHARACTERS], ensure_ascii=False)
             why += f"; the nearest is {_name(nearest)}"
             await self._miss(request, why, quote=f": {quote}" if quoted else "")
@@ -158,8 +178,8 @@ class _Session:
         self, request: Message, why: str, code: int = NOT_RECORDED, quote: str = ""
     ) -> None:
         """Only the game is given `quote`, which is conversation text."""
-        await self._stage.refuse(request, code, why + quote)
-        self._stage.miss(why)
+        await self._responder.refuse(request, code, why + quote)
+        self._responder.miss(why)
 
 
 def _name(request: Event) -> str:

@@ -1,6 +1,6 @@
 """Conversations with a replay. The live game's request ids start at 100."""
 
-from contextlib import asynccontextmanager, closing
+from contextlib import asynccontextmanager
 
 import anyio
 import pytest
@@ -23,9 +23,11 @@ from tryll_capture.replay import playback
 from tryll_capture.replay.playback import NOT_RECORDED
 from tryll_capture.replay.recorded_epoch import RecordedEpoch
 from tryll_capture.replay.server import Replay
+from tryll_capture.replay.spill import spilling
 from tryll_capture.system.address import Endpoint
 from tryll_protocol.agent_log.model import AgentRow, Event, Header
 from tryll_protocol.agent_log.parse import read_log
+from tryll_protocol.replay.matching import Matching
 from tryll_protocol.schema.core import CORE
 
 pytestmark = pytest.mark.anyio
@@ -64,10 +66,11 @@ class Game:
 
 
 @asynccontextmanager
-async def replaying(log, speed=0, url="tcp://127.0.0.1:0", **options):
+async def replaying(log, speed=0, url="tcp://127.0.0.1:0", characters=None, **options):
     parts = list(read_log([saved(log if isinstance(log, dict) else document(log))], "log"))
     header, agents, events = ([p for p in parts if type(p) is t] for t in (Header, AgentRow, Event))
-    with closing(RecordedEpoch(1, header[0], agents, events, CORE)) as recording:
+    with spilling(None) as spill:
+        recording = RecordedEpoch(1, header[0], agents, events, CORE, spill, characters or {})
         remarks = list(recording.remarks)
         replay = Replay(recording, remarks.append, speed=speed, **options)
         async with replay.listen(Endpoint.parse(url)) as endpoint, dial(endpoint) as peer:
@@ -362,3 +365,35 @@ async def test_strict_finishes_after_a_miss():
         await game.is_refused(ask(100, 7, "Hi"))
         with anyio.fail_after(10):
             await game.replay.finished.wait()
+
+
+SHOP = [
+    *opening(),
+    *create(3, 8),
+    *exchange(4, "How much is the oil?", "Five coins."),
+    *exchange(5, "Where is the key?", "Under the mat."),
+    *exchange(6, "How much is oil?", "I only fish.", agent=8),
+]
+
+
+async def test_a_new_line_gets_the_characters_closest_answer():
+    async with replaying(SHOP, matching=Matching(nearest=True)) as game:
+        await converse(game, exchange(100, "How much is oil?", "Five coins."))
+        assert game.remarks == ["this SendMessageRequest to agent 7 was answered with turn 1:7:4"]
+        await converse(game, exchange(101, "How much is oil?", "Under the mat."))
+        await game.is_refused(ask(102, 7, "How much is oil?"))
+        assert game.replay.misses == 1
+
+
+async def test_the_closest_answer_may_be_another_agents_of_that_character():
+    options = {"matching": Matching(nearest=True), "characters": {7: "Maren", 8: "Maren"}}
+    async with replaying(SHOP, **options) as game:
+        await converse(game, exchange(100, "Where's the key?", "Under the mat.", agent=8))
+
+
+async def test_a_loop_gives_answers_and_agents_again():
+    async with replaying(SHOP, matching=Matching(loop=True)) as game:
+        await converse(game, [*create(100, 7), *create(101, 8), *create(102, 7)])
+        for request in (103, 104):
+            await converse(game, exchange(request, "Where is the key?", "Under the mat."))
+        await game.is_refused(ask(105, 7, "Where's the key?"))
