@@ -1,59 +1,49 @@
 """`verify` and `score`: a verdict on turns, by rules or by a person."""
 
 import math
-from contextlib import suppress
 from pathlib import Path
-from tempfile import TemporaryFile
 from typing import Annotated
 
 from typer import Argument, Exit, Option
 
 from tryll_capture.cli import options
-from tryll_capture.cli.options import print_json, reading, remark, selection_of
+from tryll_capture.cli.filters import filtered
+from tryll_capture.cli.options import print_json, remark
+from tryll_capture.cli.outputs import check_output
 from tryll_capture.control import client
-from tryll_capture.journal import records, store
-from tryll_capture.reading.turns import load_rules
+from tryll_capture.journal import records
+from tryll_capture.reading.rules import load_rules
 from tryll_capture.settings import load_settings
-from tryll_capture.system.files import replacing
-from tryll_capture.terminal.junit import JUnit
+from tryll_capture.terminal.junit import reporting
 from tryll_capture.terminal.output import remark_on_eviction, show_lines
 from tryll_capture.terminal.verifying import Verification
+from tryll_protocol.analysis.filters import ALL, Filter
 from tryll_protocol.errors import TryllError
+from tryll_protocol.text import plural
 
 
+@filtered
 def verify(
     rules: Annotated[Path, Argument(metavar="RULES", help="A TOML file of rules.")],
-    file: options.SourceFile = None,
+    sources: options.Sources = None,
     junit: Annotated[
         Path | None, Option(metavar="FILE", help="Also write the results as JUnit XML.")
     ] = None,
-    agent: options.Agent = "",
-    turn: options.TurnId = "",
-    epoch: options.Epoch = None,
-    last: options.Last = None,
-    since: options.Since = "",
+    filter: Filter = ALL,
     journal: options.Journal = None,
     config: options.Config = None,
 ) -> None:
     """Check turns against rules. Exits 1 if one fails, and 2 if they could not be checked."""
     settings = load_settings(config, journal=journal)
-    inputs = [path.resolve() for path in (rules, file) if path]
-    if junit and (junit.resolve() in inputs or store.is_part_of(settings.journal_path, junit)):
-        raise TryllError(f"--junit would replace {junit}, which is an input; choose another name")
-    with TemporaryFile() as spool:
-        report = JUnit(spool)
-        try:
-            verification = Verification(load_rules(rules), report)
-            with reading(file, settings) as source:
-                show_lines(verification.run(source, selection_of(agent, turn, epoch, last, since)))
-                remark_on_eviction(source)
-            _conclude(verification)
-        except TryllError as error:  # or CI would show the last run's report
-            report.add("tryll-capture", "the rules could be checked", [str(error)], "error")
-            _save(report, junit)
-            raise
-        _save(report, junit)
-    if verification.failed or verification.gaps:
+    check_output("--junit", junit, settings, [rules, *(sources or ())])
+    with reporting(junit, settings.journal_path, "the rules could be checked") as report:
+        verification = Verification(load_rules(rules), report)
+        own_files = [rules, junit] if junit else [rules]
+        with options.recordings(sources, settings, filter, ignored=own_files) as opened:
+            show_lines(verification.run(opened, filter))
+            remark_on_eviction(*(reader.source for reader in opened.readers))
+        _conclude(verification, len(opened.unreadable))
+    if not verification.passed:
         raise Exit(1)
 
 
@@ -77,18 +67,13 @@ def score(
         remark(f"Scored {turn} {value:g}.")
 
 
-def _conclude(verification: Verification) -> None:
+def _conclude(verification: Verification, unreadable: int) -> None:
     for doubt in verification.doubts():
         remark(f"warning: {doubt}")
     if verification.checked:
         print(verification)
-    if breakages := verification.breakages():
+    breakages = verification.breakages()
+    if unreadable:
+        breakages.insert(0, f"{plural(unreadable, 'file')} could not be read, and so not checked")
+    if breakages:
         raise TryllError("; ".join(breakages))
-
-
-def _save(report: JUnit, path: Path | None) -> None:
-    if path:
-        with suppress(OSError):  # `replacing` then says what is wrong
-            path.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(path) as file:
-            report.write(file)
