@@ -1,0 +1,69 @@
+"""A comparison, worst first: as lines for a terminal, and as test cases."""
+
+from collections.abc import Iterator
+
+from rich.text import Text
+
+from tryll_capture.terminal.junit import JUnit
+from tryll_capture.terminal.output import line, passage
+from tryll_protocol.analysis.comparison.pairing import Line
+from tryll_protocol.analysis.comparison.pairs import Pair
+from tryll_protocol.analysis.comparison.result import Comparison
+
+_SHOWN = 20
+"""Of the pairs with each verdict, and of the unpaired lines on each side."""
+_STYLES = {"regressed": "red", "changed": "yellow", "improved": "green", "same": ""}
+_SEE_ALL = "--html and --json have them all"
+
+
+def comparison_lines(comparison: Comparison) -> Iterator[Text]:
+    for verdict in ("regressed", "changed", "improved"):
+        pairs = [pair for pair in comparison.pairs if pair.verdict == verdict]
+        for pair in pairs[:_SHOWN]:
+            yield from _pair_lines(pair)
+        if len(pairs) > _SHOWN:
+            yield line((f"{len(pairs) - _SHOWN:,} more {verdict}; {_SEE_ALL}.", "dim"))
+            yield line()
+    for each in comparison.characters:
+        yield line((each.character, "bold"), f"  pairs: {each.pairs:,}")
+        for figure in each.figures:
+            yield line("  ", (figure.verdict.ljust(10), _STYLES[figure.verdict]), str(figure))
+    for side, lines in (("A", comparison.only_before), ("B", comparison.only_after)):
+        for unpaired in lines[:_SHOWN]:
+            yield line((f"only in {side} ", "yellow"), _title(unpaired))
+        if len(lines) > _SHOWN:
+            yield line((f"{len(lines) - _SHOWN:,} more only in {side}; {_SEE_ALL}.", "dim"))
+    yield line((str(comparison), "bold"))
+
+
+def add_cases(comparison: Comparison, report: JUnit) -> None:
+    for pair in comparison.pairs:
+        faults = []
+        if pair.verdict == "regressed":
+            faults = [*pair.reasons, f"A: {pair.before.answer}", f"B: {pair.after.answer}"]
+            faults += [f"first difference: {pair.difference}"] * bool(pair.difference)
+        report.add(pair.character, f"{pair.before.turns[0]} {pair.input}", faults)
+    for each in comparison.characters:
+        for figure in each.figures:
+            report.add(each.character, figure.name, [str(figure)] * (figure.verdict == "regressed"))
+    for side, lines in (("A", comparison.only_before), ("B", comparison.only_after)):
+        for unpaired in lines:
+            report.add(unpaired.character, _title(unpaired), [f"only in {side}"], kind="skipped")
+
+
+def _pair_lines(pair: Pair) -> Iterator[Text]:
+    verdict = (f"{pair.verdict.upper()} ", _STYLES[pair.verdict])
+    ids = f"  {pair.before.turns[0]} -> {pair.after.turns[0]}  "
+    yield line(verdict, (pair.character, "bold"), ids, pair.input)
+    for reason in pair.reasons:
+        yield line(f"  {reason}")
+    if pair.difference:
+        yield line("  ", ("first difference: ", "cyan"), str(pair.difference))
+    for name, side in (("A", pair.before), ("B", pair.after)):
+        status = "" if side.status == "success" else f" ({side.status})"
+        yield passage(name + status, side.answer, indent=2)
+    yield line()
+
+
+def _title(unpaired: Line) -> str:
+    return f"{unpaired.turns[0]}  {unpaired.character}  {unpaired.input}"
