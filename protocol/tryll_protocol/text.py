@@ -1,6 +1,5 @@
 """Text as it arrives from other programs: any ordinary encoding, and JSON at its edges."""
 
-import codecs
 import json
 import math
 import re
@@ -12,31 +11,18 @@ from tryll_protocol.errors import FormatError
 
 MAX_JSON_DEPTH = 100
 
-_BOMS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-# C0 and C1 controls but tab and newline, and the marks that reorder a line.
+# C0 and C1 controls but tab and newline, and the marks that end or reorder a line.
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+# Those of them that JSON may hold raw, in UTF-8.
+_RAW_IN_JSON = re.compile(rb"\x7f|\xc2[\x80-\x9f]|\xe2\x80[\xa8-\xae]|\xe2\x81[\xa6-\xa9]")
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _TOO_DEEP = f"JSON is nested more than {MAX_JSON_DEPTH} deep"
-
-
-def encoding_of(head: bytes) -> str:
-    """The codec for a file that starts with `head` and whose first character is ASCII."""
-    for mark, name in _BOMS:
-        if head.startswith(mark):
-            return name
-    if head[1:2] == b"\0":
-        return "utf-16-le"
-    return "utf-16-be" if head[:1] == b"\0" else "utf-8-sig"
 
 
 def decode_text(data: bytes, name: str) -> str:
     """A whole text file, with LF line ends."""
     try:
-        return data.decode(encoding_of(data)).replace("\r\n", "\n")
+        return data.decode(json.detect_encoding(data)).replace("\r\n", "\n")
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise FormatError(f"{name}: line {line} is not UTF-8 or UTF-16; save it as UTF-8") from None
@@ -63,52 +49,68 @@ def spell_float(value: float) -> float | str:
     return "NaN" if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
 
 
+def printable_json(data: bytes) -> bytes:
+    """The same JSON, with the characters escaped that a terminal or a line splitter would obey."""
+    if data.isascii() and b"\x7f" not in data:
+        return data
+    return _RAW_IN_JSON.sub(lambda match: b"\\u%04x" % ord(match[0].decode()), data)
+
+
+def json_line(value: Any) -> bytes:
+    """One line of JSON Lines, with its end."""
+    return printable_json(msgspec.json.encode(value)) + b"\n"
+
+
+def _read_float(written: str) -> float | str:
+    return spell_float(float(written))
+
+
+def _refuse_constant(name: str) -> None:
+    raise ValueError(f"{name} is not JSON")
+
+
+# The standard library's parser, since msgspec's refuses the half emoji that real senders write.
+JSON_WITH_NAN = json.JSONDecoder(parse_float=_read_float, parse_constant=str)
+_JSON = json.JSONDecoder(parse_float=_read_float, parse_constant=_refuse_constant)
+
+
 def parse_json(text: str | bytes, *, allow_nan: bool = False) -> Any:
     """Parse JSON into values that can always be written again. Raises ValueError."""
+    if isinstance(text, bytes):
+        text = text.decode(errors="replace").removeprefix("\ufeff")
+    elif not text.isascii() and _SURROGATE.search(text):
+        text = tidy(text)
     try:
-        value = msgspec.json.decode(text)
+        value = (JSON_WITH_NAN if allow_nan else _JSON).decode(text)
     except RecursionError:
         raise ValueError(_TOO_DEEP) from None
-    except ValueError:
-        return _parse_leniently(text, allow_nan)
-    could_be_deep = len(text) > 2 * MAX_JSON_DEPTH and _openers(text) > MAX_JSON_DEPTH
-    return tidy(value) if could_be_deep else value
+    return writable(value, text)
 
 
-def tidy(value: Any, depth: int = 0) -> Any:
-    """`value` without lone surrogates or bare NaN. Raises ValueError if it is nested too deep."""
+def writable(value: Any, source: str, max_depth: int = MAX_JSON_DEPTH) -> Any:
+    """`value`, parsed from `source`, made fit to write. Raises ValueError if it is too deep."""
+    if len(source) > 2 * max_depth and source.count("{") + source.count("[") > max_depth:
+        level = [value] if type(value) in (dict, list) else []
+        for _ in range(max_depth):
+            members = (each.values() if type(each) is dict else each for each in level)
+            level = [item for items in members for item in items if type(item) in (dict, list)]
+            if not level:
+                break
+        else:
+            raise ValueError(_TOO_DEEP)
+    return tidy(value) if "\\ud" in source or "\\uD" in source else value
+
+
+def tidy(value: Any) -> Any:
+    """`value` without lone surrogates or bare NaN."""
     if isinstance(value, str):
         if value.isascii():
             return value
         return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
     if isinstance(value, float):
         return spell_float(value)
-    if not isinstance(value, dict | list):
-        return value
-    if depth >= MAX_JSON_DEPTH:
-        raise ValueError(_TOO_DEEP)
     if isinstance(value, list):
-        return [tidy(item, depth + 1) for item in value]
-    return {tidy(key): tidy(item, depth + 1) for key, item in value.items()}
-
-
-def _openers(text: str | bytes) -> int:
-    if isinstance(text, str):
-        return text.count("[") + text.count("{")
-    return text.count(b"[") + text.count(b"{")
-
-
-def _parse_leniently(text: str | bytes, allow_nan: bool) -> Any:
-    """msgspec refuses half an emoji and a BOM, both of which real senders produce."""
-
-    def constant(name: str) -> str:
-        if not allow_nan:
-            raise ValueError(f"{name} is not JSON")
-        return name
-
-    if isinstance(text, bytes):
-        text = text.decode("utf-8-sig", "replace")
-    try:
-        return tidy(json.loads(text, parse_constant=constant))
-    except RecursionError:
-        raise ValueError(_TOO_DEEP) from None
+        return [tidy(item) for item in value]
+    if isinstance(value, dict):
+        return {tidy(key): tidy(item) for key, item in value.items()}
+    return value

@@ -6,7 +6,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tryll_protocol.errors import FormatError
-from tryll_protocol.text import MAX_JSON_DEPTH, decode_text, one_line, parse_json, printable
+from tryll_protocol.text import (
+    MAX_JSON_DEPTH,
+    decode_text,
+    json_line,
+    one_line,
+    parse_json,
+    printable,
+)
 
 
 @pytest.mark.parametrize(
@@ -39,6 +46,13 @@ def test_a_terminal_cannot_obey_game_text():
 )
 def test_json_at_its_edges(text, value):
     assert parse_json(text) == value
+
+
+def test_a_json_line_is_one_line_for_every_reader():
+    text = "a\u2028b\u2029c\x85d\x9b\x7f\u202eé"
+    line = json_line([text]).decode()
+    assert line == '["a\\u2028b\\u2029c\\u0085d\\u009b\\u007f\\u202eé"]\n'
+    assert json.loads(line) == [text]
 
 
 def test_nan_is_json_only_on_request():

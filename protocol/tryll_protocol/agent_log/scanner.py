@@ -8,7 +8,7 @@ from itertools import chain
 from typing import Any
 
 from tryll_protocol.errors import FormatError
-from tryll_protocol.text import MAX_JSON_DEPTH, encoding_of, spell_float, tidy
+from tryll_protocol.text import JSON_WITH_NAN, MAX_JSON_DEPTH, writable
 
 MAX_ITEM = 128 * 1024 * 1024
 """In characters: the largest message that is decoded still fits with every byte escaped."""
@@ -20,8 +20,6 @@ _LOOKAHEAD = 16
 """Longer than any literal or escape, so that a fault further from the end is not a cut."""
 
 _NOT_SPACE = re.compile(r"[^ \t\r\n]")
-_SURROGATE = re.compile(r"\\u[dD]")
-_DECODER = json.JSONDecoder(parse_constant=str, parse_float=lambda text: spell_float(float(text)))
 
 
 class Scanner:
@@ -66,8 +64,7 @@ class Scanner:
             while (found := self._whole_value()) is None:
                 self._read_more()
             value, end = found
-            if self._needs_tidying(end):
-                value = tidy(value, -_ENVELOPE_DEPTH)
+            value = writable(value, self._text[self._at : end], MAX_JSON_DEPTH + _ENVELOPE_DEPTH)
         except (ValueError, RecursionError):
             raise self.damaged("a value is nested too deep or has too many digits") from None
         self._at = end
@@ -79,7 +76,7 @@ class Scanner:
     def _whole_value(self) -> tuple[Any, int] | None:
         near_end = len(self._text) - _LOOKAHEAD
         try:
-            value, end = _DECODER.raw_decode(self._text, self._at)
+            value, end = JSON_WITH_NAN.raw_decode(self._text, self._at)
         except json.JSONDecodeError as error:
             if error.pos < near_end and not error.msg.startswith("Unterminated"):
                 self._at = error.pos
@@ -89,11 +86,6 @@ class Scanner:
             return None
         # A number at the edge of what has been read may have more digits.
         return (value, end) if end < near_end or self._ended else None
-
-    def _needs_tidying(self, end: int) -> bool:
-        text, start = self._text, self._at
-        openers = text.count("{", start, end) + text.count("[", start, end)
-        return openers > MAX_JSON_DEPTH or bool(_SURROGATE.search(text, start, end))
 
     def _members(self, brackets: str) -> Iterator[None]:
         opener, closer = brackets[0], brackets[1]
@@ -152,8 +144,7 @@ def _decode(chunks: Iterator[bytes]) -> Iterator[str]:
     head = b""
     while len(head) < 4 and (chunk := next(chunks, None)) is not None:
         head += chunk
-    encoding = encoding_of(head)
-    decoder = codecs.getincrementaldecoder(encoding)()
+    decoder = codecs.getincrementaldecoder(json.detect_encoding(head))()
     for chunk in chain([head], chunks):
         before = decoder.getstate()
         try:
