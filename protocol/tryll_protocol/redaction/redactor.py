@@ -1,36 +1,33 @@
-"""Making a log safe to share: secrets go at every depth, and on request all text."""
+"""Making a log safe to share: secrets go at every depth, and on request prompts or all text.
 
-import re
+Each event passes up to three steps, in this order: prompts are left out (`omissions`), secrets
+are cut out (`scrubber`), and the remaining text is replaced by numbers (`structure`).
+
+A chunk of streamed text is *held* until its turn ends, since no one token looks like a secret
+(`streams`). Every other event is *released* at once.
+
+Invariants:
+- As many events come out as went in, with the same envelopes. Only held chunks change places.
+- The events that went in are not changed.
+- A secret that was once named or remembered is removed from all that follows (`policy`).
+- Redacting the result again changes nothing.
+- Memory is bounded, whatever the length of the recording.
+"""
+
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache
-from itertools import pairwise
 from typing import Any, TypeVar
 
 import msgspec
 from msgspec.structs import replace
 
-from tryll_protocol.agent_log.model import AgentRow, Event, Header, default_label
-from tryll_protocol.errors import FormatError
-from tryll_protocol.redaction.known import KnownSecrets, Secret
-from tryll_protocol.redaction.secrets import (
-    REDACTED,
-    SecretName,
-    Span,
-    find_secrets,
-    merged,
-    secret_name,
-)
-from tryll_protocol.redaction.streams import Chunk, Passage, cut, gather, passages
-from tryll_protocol.redaction.structure import (
-    KNOWN_TYPES,
-    VOCABULARY,
-    TextMask,
-    embedded_json,
-    is_structure,
-)
-from tryll_protocol.text import one_line
-from tryll_protocol.wire.message import Payload
+from tryll_protocol.agent_log.model import AgentRow, Event, Header, TurnRow, default_label
+from tryll_protocol.redaction.known import Secret
+from tryll_protocol.redaction.omissions import without_bodies, without_prompts, without_tokens
+from tryll_protocol.redaction.scrubber import Scrubber
+from tryll_protocol.redaction.spans import cut
+from tryll_protocol.redaction.streams import Chunk, Passage, gather, passages
+from tryll_protocol.redaction.structure import KNOWN_TYPES, TextMask
 
 _NOUNS = {
     "api_key": ("API key", "API keys"),
@@ -42,47 +39,49 @@ _NOUNS = {
     "pattern": ("match of your patterns", "matches of your patterns"),
     "text": ("text", "texts"),
 }
-_REMEMBERED_KINDS = ("api_key", "token", "password")
-# Variables, kv_pairs and the like keep a name and its value side by side.
-_NAME_KEYS = ("name", "key", "variable", "param_name", "param_key", "Name", "Key")
-_VALUE_KEYS = ("value", "replacement", "param_value", "Value")
-_OPTION = re.compile(r"(?i)(--|x-)[\w-]{1,64}|authorization")
-# Each prompt repeats the keys, the persona and the history of the last.
-_CACHED_TEXTS, _CACHED_LENGTH = 1024, 4096
-_TURN_ID = re.compile(r"\d+:\d+:s?\d+")
 
 _Strings = TypeVar("_Strings", bound=msgspec.Struct)
 
 
 class Redactor:
-    """For one export: it counts what it removes, and remembers secrets that it has met."""
+    """For one reader or export: it counts what it removes, and remembers the secrets it meets."""
 
-    def __init__(self, patterns: Sequence[str] = (), *, all_text: bool = False) -> None:
-        """`patterns` are regular expressions. Raises FormatError for a bad one."""
+    def __init__(
+        self,
+        patterns: Sequence[str] = (),
+        *,
+        all_text: bool = False,
+        secrets: bool = True,
+        prompts: bool = True,
+    ) -> None:
+        """It removes `secrets` and keeps `prompts`, unless told otherwise.
+
+        `patterns` are regular expressions. Raises FormatError for a bad one.
+        """
         self.removed: Counter[str] = Counter()
-        self._patterns = [_compile(pattern) for pattern in patterns]
+        self.removes_secrets = secrets or all_text
+        self.keeps_prompts = prompts
+        self.shows_prompts = prompts and not all_text
+        self._scrubber = Scrubber(patterns, self.removed)
         self._mask = TextMask(self.removed) if all_text else None
-        self.known = KnownSecrets()
-        self._search_short = lru_cache(_CACHED_TEXTS)(self._search)
 
     def remember(self, secrets: Sequence[Secret]) -> None:
         """Secrets to remove wherever they stand, newest first."""
         for secret in reversed(secrets):
-            self.known.add(secret)
+            self._scrubber.remember(secret)
 
     def learn(self, events: Iterable[Event]) -> None:
         """Read ahead: a player may type a password before any tool call names it as one."""
-        scout = Redactor()
-        scout.known = self.known
-        for _ in scout.events(events):
-            pass
+        self.remember(named_secrets(events)[::-1])
 
     def events(self, events: Iterable[Event]) -> Iterator[Event]:
         """The same number of events. Chunks of text wait for their turn's end, so out of order."""
+        spoken: list[Chunk] = []
         for item in gather(events):
             if isinstance(item, Event):
-                yield self._event(item)
+                yield self._event(item, spoken=spoken)
             else:
+                spoken = item
                 yield from self._stream(item)
 
     def header(self, header: Header) -> Header:
@@ -98,6 +97,8 @@ class Redactor:
         )
 
     def agent(self, agent: AgentRow) -> AgentRow:
+        if agent.character:
+            agent = replace(agent, character=self.label(agent.character))
         default = default_label(agent.agent_id)
         if agent.label == default:
             return agent
@@ -105,19 +106,20 @@ class Redactor:
             self.removed["text"] += 1
         return replace(agent, label=default if self._mask else self._scrub(agent.label))
 
+    def turn_row(self, row: TurnRow) -> TurnRow:
+        return replace(row, tags=self.tags(row.tags)) if row.tags else row
+
     def label(self, name: str) -> str:
         """The name of a character."""
         return self.text(name)
 
     def tags(self, tags: dict[str, str]) -> dict[str, str]:
-        shown: dict[str, str] = self._value(tags)
-        return (
-            {key: self._mask.text(value) for key, value in shown.items()} if self._mask else shown
-        )
+        shown: dict[str, str] = self._scrub(tags)
+        return self._mask.free(shown) if self._mask else shown
 
     def text(self, text: str) -> str:
         """Free text from outside the events, such as a rule's verdict."""
-        text = self._value(text)
+        text = self._scrub(text)
         return self._mask.text(text) if self._mask else text
 
     def summary(self) -> str:
@@ -126,11 +128,24 @@ class Redactor:
             for kind, nouns in _NOUNS.items()
             if (count := self.removed[kind])
         ]
-        return f"Redacted {', '.join(counts)}." if counts else "Found nothing to redact."
+        sentences = [] if self.keeps_prompts else ["Left out prompts, lore and variables."]
+        if not self.removes_secrets:
+            sentences.append("What was said is unredacted; to share it, add --redact.")
+        else:
+            found = f"Redacted {', '.join(counts)}." if counts else "Found nothing to redact."
+            sentences.append(found)
+        return " ".join(sentences)
 
-    def _event(self, event: Event, text: str | None = None) -> Event:
-        """`text`, if given, is a chunk's and has been dealt with."""
-        payload = self._value(event.payload if text is None else event.payload | {"text": ""})
+    def _event(self, event: Event, text: str | None = None, spoken: Sequence[Chunk] = ()) -> Event:
+        """`text` is a chunk's, and has been dealt with. `spoken` is the latest stream."""
+        payload = event.payload if text is None else event.payload | {"text": ""}
+        if not self.keeps_prompts:
+            own = (chunk.event for chunk in spoken if chunk.event.turn == event.turn)
+            speakers = {str(chunk.payload.get("node_name")) for chunk in own}
+            payload = without_prompts(event.type, payload, speakers)
+        if "debug_info" in payload and self.removes_secrets:
+            payload = without_bodies(payload) if self._mask else without_tokens(payload)
+        payload = self._scrub(payload)
         if self._mask:
             payload = self._mask.payload(event.type, payload)
         if text is not None:
@@ -138,9 +153,10 @@ class Redactor:
         name = event.type if event.type in KNOWN_TYPES else self._scrub(event.type)
         return replace(event, type=name, payload=payload)
 
-    def _stream(self, chunks: list[Chunk]) -> Iterator[Event]:
-        done = [event for part in passages(chunks, self._find) for event in self._passage(part)]
-        return iter(sorted(done, key=lambda event: event.seq))
+    def _stream(self, chunks: list[Chunk]) -> list[Event]:
+        find = self._scrubber.find if self.removes_secrets else lambda text: []
+        done = [event for passage in passages(chunks, find) for event in self._passage(passage)]
+        return sorted(done, key=lambda event: event.seq)
 
     def _passage(self, passage: Passage) -> Iterator[Event]:
         self.removed.update(span.kind for span in passage.spans)
@@ -153,115 +169,20 @@ class Redactor:
             if not chunk.released:
                 yield self._event(chunk.event, text)
 
-    def _value(
-        self, value: Any, key: str = "", secret: SecretName | None = None, depth: int = 0
-    ) -> Any:
-        """`secret` is what the name above this value says that it holds."""
-        if isinstance(value, dict):
-            return self._table(value, secret, depth + 1)
-        if isinstance(value, list):
-            return [
-                self._value(item, key, secret or _named_by_option(previous), depth + 1)
-                for previous, item in pairwise([None, *value])
-            ]
-        if secret and secret.holds(value):
-            self.removed[secret.kind] += 1
-            if secret.covers(str(value), prose=True):  # a `token` may be the story's "medallion"
-                self.known.add(Secret(secret.kind, str(value)))
-            # `v` is the value of a typed variable, which must keep its type.
-            return 0 if key == "v" and not isinstance(value, str) else REDACTED
-        if not isinstance(value, str) or not value:
-            return value
-        if (value in VOCABULARY or _TURN_ID.fullmatch(value)) and is_structure(key, value):
-            return value
-        inner = embedded_json(value, depth)
-        return self._scrub(value) if inner is None else self._json(value, inner, depth)
-
-    def _table(self, table: Payload, inherited: SecretName | None, depth: int) -> Payload:
-        result: Payload = {}
-        for key, value in table.items():
-            if key in VOCABULARY:
-                own, shown = None, key
-            else:
-                own, shown = secret_name(key), self._scrub(key)
-                if shown != key and shown in result:
-                    shown = f"{shown}{len(result)}"
-            named = _named_beside(table) if key in _VALUE_KEYS else None
-            secret = _surer(_surer(own, named), inherited)
-            result[shown] = self._value(value, key, secret, depth)
-        return result
-
-    def _json(self, text: str, inner: Any, depth: int) -> str:
-        """Text that is JSON stays JSON, and keeps its spelling if it has no secret."""
-        cleaned = self._value(inner, depth=depth)
-        # A key that is given twice hides its first value from the parser.
-        if cleaned != inner or any(find_secrets(text)):
-            text = msgspec.json.encode(cleaned).decode()
-        # A user's pattern may be for a number, or span a key and its value.
-        if not (spans := merged(_outside_placeholders(text, self._matches(text)))):
-            return text
-        for filler in (REDACTED, f'"{REDACTED}"'):
-            if embedded_json(attempt := next(cut([text], spans, filler)), 0) is not None:
-                break
-        else:
-            attempt = f'{{"redacted":"{REDACTED}"}}'
-        self.removed["pattern"] += len(spans)
-        return attempt
-
     def _strings(self, block: _Strings) -> _Strings:
         fields = msgspec.structs.asdict(block)
-        return replace(block, **{key: self._value(value) for key, value in fields.items()})
+        return replace(block, **{key: self._scrub(value) for key, value in fields.items()})
 
-    def _scrub(self, text: str) -> str:
-        if not (spans := self._find(text)):
-            return text
-        self.removed.update(span.kind for span in spans)
-        return next(cut([text], spans))
-
-    def _find(self, text: str) -> list[Span]:
-        spans = list((self._search_short if len(text) <= _CACHED_LENGTH else self._search)(text))
-        for start, end, kind in spans:
-            if kind in _REMEMBERED_KINDS and not text[start:end].isalpha():
-                self.known.add(Secret(kind, text[start:end]))
-        spans += self.known.find(text)
-        return merged(_outside_placeholders(text, spans)) if spans else spans
-
-    def _search(self, text: str) -> tuple[Span, ...]:
-        return (*find_secrets(text), *self._matches(text))
-
-    def _matches(self, text: str) -> list[Span]:
-        hits = (hit for pattern in self._patterns for hit in pattern.finditer(text))
-        return [Span(*hit.span(), "pattern") for hit in hits if hit[0]]
+    def _scrub(self, value: Any) -> Any:
+        return self._scrubber.value(value) if self.removes_secrets else value
 
 
-def _named_beside(table: Payload) -> SecretName | None:
-    return secret_name(next((table[k] for k in _NAME_KEYS if isinstance(table.get(k), str)), ""))
-
-
-def _named_by_option(name: Any) -> SecretName | None:
-    """A command's `["--password", "x"]` or a header's `["X-Api-Key", "x"]`, but no inventory."""
-    return secret_name(name) if isinstance(name, str) and _OPTION.fullmatch(name) else None
-
-
-def _surer(one: SecretName | None, other: SecretName | None) -> SecretName | None:
-    return other if not one or (other and other.doubt < one.doubt) else one
-
-
-def _compile(pattern: str) -> re.Pattern[str]:
-    try:
-        return re.compile(pattern)
-    except (re.error, OverflowError, RecursionError) as error:
-        raise FormatError(
-            f"the redaction pattern '{one_line(pattern)}' is not a regular expression ({error});"
-            " put a backslash before each character that is meant literally"
-        ) from None
-
-
-def _outside_placeholders(text: str, spans: list[Span]) -> Iterator[Span]:
-    """Redacting twice changes nothing, even with a pattern that matches the placeholder."""
-    size = len(REDACTED)
-    return (
-        span
-        for span in spans
-        if text.find(REDACTED, max(0, span.end - size), span.start + size) < 0
-    )
+def named_secrets(events: Iterable[Event]) -> list[Secret]:
+    """The keys, tokens and passwords that these events give away, oldest first."""
+    scrubber = Scrubber((), Counter())
+    for item in gather(events):
+        if isinstance(item, Event):
+            scrubber.value(item.payload)
+        else:
+            passages(item, scrubber.find)
+    return list(scrubber.known)

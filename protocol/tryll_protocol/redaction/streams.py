@@ -5,7 +5,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from tryll_protocol.agent_log.model import Event
-from tryll_protocol.redaction.secrets import REDACTED, Span, merged
+from tryll_protocol.redaction.spans import Span, merged
 from tryll_protocol.schema import names
 
 MAX_HELD = 32 * 1024 * 1024
@@ -56,16 +56,18 @@ def gather(events: Iterable[Event]) -> Iterator[Event | list[Chunk]]:
     for event in events:
         key = event.epoch, event.turn or (event.request_id, event.agent_id, event.voice_input_id)
         gaps += event.is_gap
-        if chunked := is_chunk(event):
-            streams.setdefault(key, []).append(chunk := Chunk(event, gaps))
-            held += _size([chunk])
+        chunked = is_chunk(event)
+        if chunked:
+            streams.setdefault(key, []).append(Chunk(event, gaps))
+            held += _EVENT_SIZE + len(event.payload["text"])
         for over in _ended_by(event, key, streams):
             held -= _size(streams[over])
             yield streams.pop(over)
         if not chunked:
             yield event
         while held > MAX_HELD:
-            chunks = streams.pop(oldest := next(iter(streams)))
+            oldest = next(iter(streams))
+            chunks = streams.pop(oldest)
             held -= _size(chunks)
             if len(chunks) > 4 * _OVERLAP:
                 going, staying = chunks[:-_OVERLAP], chunks[-_OVERLAP:]
@@ -82,23 +84,6 @@ def passages(chunks: list[Chunk], find: Find) -> list[Passage]:
     for chunk in chunks:
         by_node.setdefault(str(chunk.event.payload.get("node_name")), []).append(chunk)
     return [passage for spoken in by_node.values() for passage in _passages_of_node(spoken, find)]
-
-
-def cut(texts: list[str], spans: list[Span], filler: str = REDACTED) -> Iterator[str]:
-    """Each of `texts` without its share of the spans, which count through all of them."""
-    index = offset = 0
-    for text in texts:
-        kept, at, end = [], 0, offset + len(text)
-        while index < len(spans) and spans[index].start < end:
-            start, stop, _ = spans[index]
-            if start >= offset:
-                kept += [text[at : start - offset], filler]
-            at = stop - offset
-            if stop > end:
-                break
-            index += 1
-        yield "".join(kept) + text[at:]
-        offset = end
 
 
 def _passages_of_node(chunks: list[Chunk], find: Find) -> list[Passage]:
@@ -128,7 +113,7 @@ def _between_gaps(chunks: list[Chunk], find: Find) -> list[Span]:
         offset = 0
         for _, stretch in groupby(chunks, key=lambda chunk: chunk.gaps):
             text = "".join(chunk.text for chunk in stretch)
-            spans += [Span(start + offset, end + offset, kind) for start, end, kind in find(text)]
+            spans += [span.shifted(offset) for span in find(text)]
             offset += len(text)
     return spans
 

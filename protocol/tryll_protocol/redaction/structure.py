@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from tryll_protocol.agent_log.envelope import LOCAL_KINDS
-from tryll_protocol.redaction.secrets import REDACTED
+from tryll_protocol.redaction.spans import REDACTED
 from tryll_protocol.schema.core import CORE
 from tryll_protocol.text import MAX_JSON_DEPTH, parse_json
 from tryll_protocol.wire.message import Payload
@@ -22,7 +22,7 @@ _NAME = re.compile(r"[^\n]{1,128}")
 _WORD = re.compile(r"[\w.:,+<>\[\]/-]{1,128}")
 _NUMBER = re.compile(r"-?\d{1,20}(\.\d{1,20})?([eE][+-]?\d{1,3})?")
 _SIGNATURE = re.compile(r"([\w.-]{1,128})\(")
-_LITERAL = re.compile(rf"|true|false|null|NaN|-?inf|-?Infinity|{REDACTED}|<text \d+>")
+_LITERAL = re.compile(rf"|true|false|null|NaN|-?inf|-?Infinity|{REDACTED}|<text \d+>|<left out>")
 
 # The keys whose values are structure, by the shape that such a value has.
 _STRUCTURE = {
@@ -33,7 +33,8 @@ _STRUCTURE = {
         mode op role history_role event_type disposition cause reason not_found_reason origin
         code_name rule placement send retrieval_mode tool_choice consumer_class triggered_by
         kv_cache_initialization workload viseme locale version build_config codegen_fingerprint
-        value_type params_type parse_failure parse_fallback""",
+        value_type params_type parse_failure parse_fallback translated_from dialect finish_reason
+        timing_source error_type required""",
     _NUMBER: """distance bm25_score threshold record_index top_prob second_prob timeout_ms
         covered_through folded_turns""",
 }
@@ -47,7 +48,7 @@ _FORMAT_WORDS = """
     engine prompt content query results classification arguments_json omitted count bytes undecoded
     missed score note system user assistant tool success error cancelled pause_timed_out tool_call
     paused pause_node await_result connected failed dropped transport server epoch_change
-    reload_discard discarded overflow journal_error unclean_shutdown
+    reload_discard discarded overflow journal_error unclean_shutdown nodes parameters exchange
 """
 VOCABULARY = frozenset(
     {
@@ -100,7 +101,7 @@ class TextMask:
         return f"<text {number}>"
 
     def payload(self, type: str, payload: Payload) -> Payload:
-        masked: Payload = self._known(payload, "") if type in KNOWN_TYPES else self._free(payload)
+        masked: Payload = self._known(payload, "") if type in KNOWN_TYPES else self.free(payload)
         return masked
 
     def _known(self, value: Any, key: str) -> Any:
@@ -124,8 +125,12 @@ class TextMask:
     def _member(self, parent: str, key: str, value: Any) -> Any:
         if (parent, key) == ("tool_calls", "params"):
             return self._argument(value)
-        if key in ("value", "metadata") or (key == "variables" and isinstance(value, dict)):
-            return self._free(value)
+        if (parent, key) == ("exchange", "path"):
+            return value
+        if key in ("value", "metadata", "tags", "headers") or (
+            key == "variables" and isinstance(value, dict)
+        ):
+            return self.free(value)
         return self._known(value, key)
 
     def _argument(self, value: Any, depth: int = 0) -> Any:
@@ -140,12 +145,12 @@ class TextMask:
             return self.text(value)
         return msgspec.json.encode(self._argument(inner, depth + 1)).decode()
 
-    def _free(self, value: Any) -> Any:
+    def free(self, value: Any) -> Any:
         """A value of the game's own, where a key called `name` can hold anything."""
         if isinstance(value, dict):
-            return {self._key(key): self._free(item) for key, item in value.items()}
+            return {self._key(key): self.free(item) for key, item in value.items()}
         if isinstance(value, list):
-            return [self._free(item) for item in value]
+            return [self.free(item) for item in value]
         return self.text(value) if isinstance(value, str) else value
 
     def _key(self, key: str) -> str:

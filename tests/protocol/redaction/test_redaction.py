@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from tests.support.talk import ask, create, done, error, events_of, m, node_event, opening, token
 from tryll_protocol.agent_log.model import AgentRow
 from tryll_protocol.errors import FormatError
-from tryll_protocol.redaction import streams
+from tryll_protocol.redaction import secrets, streams
+from tryll_protocol.redaction.policy import named_secrets
 from tryll_protocol.redaction.redactor import Redactor
 
 # Built from parts, so that secret scanners leave this file alone.
@@ -135,7 +136,8 @@ def test_ordinary_game_text_survives(text):
     "unit",
     ["a", "a.", "a@", "eyJ-", "\\neyJ", "sk_", "token=", "a_key=", 'pwd=\\"', "pwd=\\", "://",
      "bearer ", "/Users/a ", "-----BEGIN PRIVATE KEY", "a'", " ", "1", "key is ", "bearer .....",
-     "curl ", "%5Cusers%5C", "pwd:\n"],
+     "curl ", "%5Cusers%5C", "pwd:\n", "密码", "password a ", "\x1b[1m", "%20", "<b ",
+     "\\", "a1 is "],
 )  # fmt: skip
 def test_a_long_repetitive_text_is_read_in_one_pass(unit):
     """A quadratic pattern would take hours here, and meet the suite's time-out."""
@@ -221,6 +223,24 @@ def test_reading_ahead_finds_a_secret_that_is_named_only_later_and_counts_nothin
     redactor.learn(events)
     assert "tr0ub4dor" not in dump(list(redactor.events(events)))
     assert redactor.summary() == "Redacted 2 passwords."
+
+
+@pytest.mark.parametrize("others", [0, 200])
+def test_a_remembered_secret_goes_however_it_is_spelled(others):
+    redactor = Redactor()
+    assert redactor.text("It is p@ss 1234.") == "It is p@ss 1234."
+    named = [ask(3, 7, f"password=other{n:03}") for n in range(others)]
+    redactor.remember(named_secrets(events_of([ask(3, 7, "pwd='p@ss 1234'"), *named])))
+    for spelling in ("p@ss 1234", "p%40ss%201234", "p@ss \x1b[1m1234"):
+        assert redactor.text(f"It is {spelling}.") == "It is <redacted>."
+
+
+def test_a_repeated_prompt_is_searched_once(monkeypatch):
+    searched, redactor = [], Redactor()
+    monkeypatch.setattr(secrets, "_in_line", lambda line: searched.append(line) or [])
+    for lore in ("Tides turn at six.", "Rope costs two."):
+        redactor.text(f"You row the night ferry.\n{lore}")
+    assert searched == ["You row the night ferry.", "Tides turn at six.", "Rope costs two."]
 
 
 def test_a_token_of_the_story_is_not_hunted_through_the_dialogue():

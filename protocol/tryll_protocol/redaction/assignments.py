@@ -1,0 +1,161 @@
+"""Secrets that follow their name: `password=x`, `--token x`, "my password is x", "密码是x"."""
+
+import re
+from collections.abc import Iterator
+
+from tryll_protocol.redaction import secret_names
+from tryll_protocol.redaction.scripts import PUNCTUATION, UNSPACED
+from tryll_protocol.redaction.secret_names import PASSWORD_WORDS, Doubt, SecretName, secret_name
+from tryll_protocol.redaction.spans import Span
+
+_ASSIGNMENT = re.compile(
+    r"""(?aix) (?<![\w.-])
+    (?P<name> (?:(?:api|access|auth|client|secret(?=\ key))\ (?=key|token|secret))?
+              (?<!\\)[\w.-]{1,80}+ )
+    (?: (?P<quoted> \\{0,8}+["'] | \*\* )? [ \t]{0,8}+ (?P<sign> =>|:=|=(?!=)|: ) (?:\*\*)?
+      | (?P<verb> [ ]is|[ ]was|'s|[ ]- ) (?::|(?=[ ]))
+      | (?=[ \t]) )
+    (?P<below> (?<=:) \r?\n )? [ \t]{0,64}+"""
+)
+_ENDS_A_VALUE = (
+    rf"""[&;,][\w.-]{{1,32}}=|\\{{0,8}}["'][,}}\]]|,\\{{0,8}}"|[\x00-\x1f{PUNCTUATION}]"""
+)
+_VALUE = re.compile(
+    rf"""(?ix) (?:(?:bearer|basic|token|digest)[ ]{{1,8}})?
+    (?: \\{{1,8}}+" (?P<escaped> [^"\n]*? ) (?:\\{{1,8}}+"|"|\n|\Z)
+      | " (?P<double> (?:[^"\\\n]|\\.)*+ )
+      | ['`\u2018] (?P<single> [^'`\u2019\n]*+ )
+      | [\u201c\u201e\u00ab\u300c\u300e\u3010] [ ]?
+        (?P<foreign> [^\u201c\u201d\u00bb\u300d\u300f\u3011\n]*+ )
+      | (?P<bare> [{UNSPACED}]*+ (?: (?!{_ENDS_A_VALUE}) [^\s{UNSPACED}] )*+ ) )"""
+)
+_TRAILING = ".,;:)]}\"'\\"
+_PREVIEW = 128
+"""This much of a value decides, so that a long one that is no secret is not read many times."""
+
+_NO_WORD = re.compile(r"(?=\S*[A-Za-z])(?=\S*\d)\S{6}|[A-Za-z]{24}")
+_CLAUSE = re.compile(rf"[{UNSPACED}]{{5}}")
+"""In a script without spaces, this is the rest of a sentence rather than one word."""
+_OPENS_A_SENTENCE = re.compile(
+    r"(?i)(an?|the|not?|in|on|at|to|for|so|only|what|who|that|this|it|i|you|we|my|y?ours?|ask)"
+)
+_DESCRIBES = re.compile(
+    r"(?i)(too|all|still|now|just|very|his|hers?|mine|their|wrong|right|(in)?correct|(in)?valid"
+    r"|empty|missing|weak|strong|safe|simple|easy|secret|lost|(un)?known|hidden|written|forgotten"
+    r"|kept|set|long|short|old|new|gone|never|always|under|behind|inside|with|worth|none|being"
+    r"|(some|no|any)(thing|where)|[a-z]{3,}(ed|ly|less))[!?]*"
+)
+"""What follows "the password is" when it is not the password."""
+
+# Other languages put their own words between a name and its value, so there the value's looks
+# count for more.
+_KEY_WORDS = (
+    "密钥", "密鑰", "秘钥", "金鑰", "令牌", "トークン", "apiキー", "토큰", "api 키", "api키",
+    "токен", "ключ api", "api-ключ", "api-schlüssel", "clé api", "clé d'api", "clave api",
+    "clave de api", "chave api", "chave de api",
+)  # fmt: skip
+_ENGLISH_WORDS = ("password", "token", "api key")
+_SPOKEN_WORDS = PASSWORD_WORDS + _KEY_WORDS + _ENGLISH_WORDS
+_SPOKEN_NAME = re.compile("(?i)" + "|".join(_SPOKEN_WORDS))
+_PASSWORD, _KEY = SecretName("password", Doubt.NONE), SecretName("token", Doubt.ALWAYS)
+_LINK = re.compile(
+    r"""(?ix) (?:[ ]?["'\u300d])? [ ]{0,4}
+    (?: (?P<sign> [:=] ) | (?: 就?是 | 为 | 為 | は | 는 | 은 | คือ | \u2014
+        | (?<=[ ]) (?:ist|lautet|est|es|é|is|är|to|это|là|adalah) (?=[ :]) ) [ ]?:? )
+    \s{0,4}+"""
+)
+_MY = re.compile(r"(?i)\b(mein|mon|mi|minha|mia|mijn|mitt|moje|мой) $")
+_NEARBY_CODE = re.compile(
+    rf"""(?x) [^\d.!?;=\n\u3002\uff01\uff1f]{{0,32}}? (?<=[\s:"'{UNSPACED}{PUNCTUATION}])
+    (?= [!-~]{{0,64}}\d ) (?= [A-Za-z0-9][!-~]{{5}} )
+    (?! \d{{1,5}}[a-z-]{{0,16}}(?![A-Za-z0-9]) | [\w.-]{{1,80}}= )"""
+)
+"""Up to a few words of the same sentence, then something that is no word and no small number."""
+
+HINTS = secret_names.HINTS.union(_SPOKEN_WORDS)
+
+
+def assigned_secrets(line: str, hints: set[str]) -> Iterator[Span]:
+    """`hints` are those that the line holds."""
+    if not hints.isdisjoint(secret_names.HINTS):
+        yield from _assigned(line)
+    if not hints.isdisjoint(_SPOKEN_WORDS):
+        yield from _spoken(line)
+
+
+def _assigned(line: str) -> Iterator[Span]:
+    done = 0
+    for head in _ASSIGNMENT.finditer(line):
+        secret = secret_name(head["name"])
+        if secret is None or head.end() <= done:
+            continue
+        start, end = _value_at(line, head.end(), head.end() + _PREVIEW)
+        if _assigns(head, secret, line[start:end], marked=start > head.end()):
+            start, done = _value_at(line, head.end(), len(line))
+            yield Span(start, done, secret.kind)
+
+
+def _assigns(head: re.Match[str], secret: SecretName, value: str, *, marked: bool) -> bool:
+    """`marked` says that the value is in quotes, or follows a word such as `Basic`."""
+    is_prose = not marked and bool(_OPENS_A_SENTENCE.fullmatch(value) or _CLAUSE.match(value))
+    if head["verb"]:
+        describes = not marked and _DESCRIBES.fullmatch(value)
+        return secret.covers(value, prose=True) and not (is_prose or describes)
+    if head["below"] or not (head["sign"] or head["name"].startswith("--")):
+        # With only white space between them, the value must not look like the next word.
+        return secret.covers(value, prose=True) and bool(_NO_WORD.match(value))
+    if head["sign"] == ":" and not (head["quoted"] or marked):
+        return secret.covers(value, prose=True) and not is_prose
+    return secret.covers(value)
+
+
+def _spoken(line: str) -> Iterator[Span]:
+    done = 0
+    for name in _SPOKEN_NAME.finditer(line):
+        if name.end() <= done:
+            continue
+        word = name[0].lower()
+        is_password = word in PASSWORD_WORDS or word == "password"
+        secret = _PASSWORD if is_password else _KEY
+        at = _linked(line, name, secret) or _nearby(line, name, secret)
+        if at:
+            start, done = _value_at(line, at, len(line))
+            yield Span(start, done, secret.kind)
+
+
+def _linked(line: str, name: re.Match[str], secret: SecretName) -> int:
+    """Where the value is that a sign or a verb ties to the name, or 0."""
+    link = _LINK.match(line, name.end())
+    is_english = name[0].lower() in _ENGLISH_WORDS
+    if not link or (is_english and link[0].isascii()):
+        return 0
+    start, end = _value_at(line, link.end(), link.end() + _PREVIEW)
+    value = line[start:end]
+    is_quoted = start > link.end()
+    other_script = value.isascii() and not any(letter.isascii() for letter in link[0].strip(" :="))
+    stands_out = other_script and not (link["sign"] and name[0][0].isascii())
+    is_own = _MY.search(line, max(0, name.start() - 8), name.start())
+    ends_clause = not line[end : end + 1].isspace() and not _CLAUSE.match(value)
+    stands_alone = (link["sign"] or is_own) and ends_clause
+    is_value = is_quoted or stands_out or stands_alone
+    return link.end() if is_value and secret.covers(value) else 0
+
+
+def _nearby(line: str, name: re.Match[str], secret: SecretName) -> int:
+    """Where the code is in "I changed my password to x9y8z7", or 0."""
+    gap = _NEARBY_CODE.match(line, name.end())
+    goes_on = line[name.end() : name.end() + 1] in "_s" and name[0].isascii()
+    if not gap or goes_on:
+        return 0
+    start, end = _value_at(line, gap.end(), gap.end() + _PREVIEW)
+    value = line[start:end]
+    is_code = len(value) >= 6 and any(map(str.isdigit, value))
+    return gap.end() if is_code and secret.covers(value, prose=True) else 0
+
+
+def _value_at(line: str, start: int, limit: int) -> tuple[int, int]:
+    match = _VALUE.match(line, start, limit)
+    assert match, "a bare value may be empty"
+    form = match.lastgroup or 0
+    trailing = _TRAILING if form == "bare" else " " if form == "foreign" else ""
+    return match.start(form), match.start(form) + len(match[form].rstrip(trailing))

@@ -1,0 +1,144 @@
+"""Taking the secrets out of one JSON value, at every depth."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import msgspec
+
+from tryll_protocol.patterns import Pattern
+from tryll_protocol.redaction.disguises import find_disguised, undisguised
+from tryll_protocol.redaction.known import KnownSecrets, Secret
+from tryll_protocol.redaction.memo import Memo
+from tryll_protocol.redaction.secret_names import SecretName, secret_name
+from tryll_protocol.redaction.secrets import find_secrets
+from tryll_protocol.redaction.spans import REDACTED, Span, cut, merged
+from tryll_protocol.redaction.structure import VOCABULARY, embedded_json, is_structure
+from tryll_protocol.wire.message import Payload
+
+_REMEMBERED_KINDS = ("api_key", "token", "password")
+# Variables, kv_pairs and the like keep a name and its value side by side.
+_NAME_KEYS = ("name", "key", "variable", "param_name", "param_key", "Name", "Key")
+_VALUE_KEYS = frozenset({"value", "replacement", "param_value", "Value"})
+_PLAIN_KEYS = VOCABULARY - _VALUE_KEYS
+_OPTION = re.compile(r"(?i)(--|x-)[\w-]{1,64}|authorization")
+_TURN_ID = re.compile(r"\d+:\d+:s?\d+")
+
+
+class Scrubber:
+    def __init__(self, patterns: Sequence[str], removed: Counter[str]) -> None:
+        self.known = KnownSecrets()
+        self._patterns = [Pattern(source, "the redaction pattern") for source in patterns]
+        self._removed = removed
+        self._clean: Memo[bool] = Memo()
+        """Texts with nothing to remove, as long as no secret is added."""
+
+    def remember(self, secret: Secret) -> None:
+        for value in dict.fromkeys((secret.value, undisguised(secret.value))):
+            if self.known.add(Secret(secret.kind, value)):
+                self._clean.clear()
+
+    def value(
+        self, value: Any, key: str = "", secret: SecretName | None = None, depth: int = 0
+    ) -> Any:
+        """A copy. `secret` is what the name above this value says that it holds."""
+        if isinstance(value, dict):
+            return self._table(value, secret, depth + 1)
+        if isinstance(value, list):
+            return self._list(value, key, secret, depth + 1)
+        if secret and secret.holds(value):
+            self._removed[secret.kind] += 1
+            if secret.covers(str(value), prose=True):  # a `token` may be the story's "medallion"
+                self.remember(Secret(secret.kind, str(value)))
+            # `v` is the value of a typed variable, which must keep its type.
+            return 0 if key == "v" and not isinstance(value, str) else REDACTED
+        if not isinstance(value, str) or value in self._clean:
+            return value
+        if (value in VOCABULARY or _TURN_ID.fullmatch(value)) and is_structure(key, value):
+            if not self._patterns:
+                self._clean.keep(value, True)
+            return value
+        inner = embedded_json(value, depth)
+        return self.text(value) if inner is None else self._json(value, inner, depth)
+
+    def text(self, text: str) -> str:
+        """As plain text, even if it is JSON."""
+        spans = self.find(text)
+        if not spans:
+            if not text.lstrip().startswith(("{", "[")):
+                self._clean.keep(text, True)
+            return text
+        self._removed.update(span.kind for span in spans)
+        return next(cut([text], spans))
+
+    def find(self, text: str) -> list[Span]:
+        """Merged spans. The secrets among them are remembered."""
+        spans = find_secrets(text)
+        for start, end, kind in spans:
+            if kind in _REMEMBERED_KINDS and not text[start:end].isalpha():
+                self.remember(Secret(kind, text[start:end]))
+        if self.known:
+            spans += find_disguised(text, self.known.find)
+        spans += self._matches(text)
+        return merged(_outside_placeholders(text, spans)) if spans else spans
+
+    def _table(self, table: Payload, inherited: SecretName | None, depth: int) -> Payload:
+        result: Payload = {}
+        for key, value in table.items():
+            if key in _PLAIN_KEYS:  # nearly every member of a prompt ends here
+                is_clean = not inherited and type(value) is str and value in self._clean
+                result[key] = value if is_clean else self.value(value, key, inherited, depth)
+                continue
+            shown = key if key in VOCABULARY or key in self._clean else self.text(key)
+            if shown != key and shown in result:
+                shown = f"{shown}{len(result)}"
+            own = _named_beside(table) if key in _VALUE_KEYS else secret_name(key)
+            result[shown] = self.value(value, key, _surer(own, inherited), depth)
+        return result
+
+    def _list(self, items: list[Any], key: str, secret: SecretName | None, depth: int) -> list[Any]:
+        """In `["--password", "x"]` or `["X-Api-Key", "x"]`, an item names the next."""
+        result, named = [], None
+        for item in items:
+            result.append(self.value(item, key, secret or named, depth))
+            named = secret_name(item) if type(item) is str and _OPTION.fullmatch(item) else None
+        return result
+
+    def _json(self, text: str, inner: Any, depth: int) -> str:
+        """Text that is JSON stays JSON, and keeps its spelling if it has no secret."""
+        cleaned = self.value(inner, depth=depth)
+        # A key that is given twice hides its first value from the parser.
+        if cleaned != inner or find_secrets(text):
+            text = msgspec.json.encode(cleaned).decode()
+        # A user's pattern may be for a number, or span a key and its value.
+        spans = merged(_outside_placeholders(text, self._matches(text)))
+        if not spans:
+            return text
+        self._removed["pattern"] += len(spans)
+        for filler in (REDACTED, f'"{REDACTED}"'):
+            attempt = next(cut([text], spans, filler))
+            if embedded_json(attempt, 0) is not None:
+                return attempt
+        return f'{{"redacted":"{REDACTED}"}}'
+
+    def _matches(self, text: str) -> list[Span]:
+        return [Span(*span, "pattern") for each in self._patterns for span in each.spans(text)]
+
+
+def _named_beside(table: Payload) -> SecretName | None:
+    return secret_name(next((table[k] for k in _NAME_KEYS if isinstance(table.get(k), str)), ""))
+
+
+def _surer(one: SecretName | None, other: SecretName | None) -> SecretName | None:
+    return other if not one or (other and other.doubt < one.doubt) else one
+
+
+def _outside_placeholders(text: str, spans: list[Span]) -> Iterator[Span]:
+    """Redacting twice changes nothing, even with a pattern that matches the placeholder."""
+    size = len(REDACTED)
+    return (
+        span
+        for span in spans
+        if text.find(REDACTED, max(0, span.end - size), span.start + size) < 0
+    )
