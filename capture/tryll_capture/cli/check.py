@@ -57,6 +57,9 @@ def _summary(report: Report) -> Iterator[str]:
     exporter, capture = report.header.exporter, report.header.capture
     origin = filter(None, (exporter.project_name, exporter.host, exporter.tool))
     yield f"Exported {report.header.exported_at} ({', '.join(origin)}) while {capture.state}"
+    dialects = {name for epoch in capture.epochs or () for name in epoch.translated_from}
+    if dialects:
+        yield f"Translated from {', '.join(sorted(dialects))}"
     yield f"Events: {report.events:,}"
     yield from _section("Agents", report.agents, _agent)
     statuses = ", ".join(f"{count:,} {status}" for status, count in report.statuses.most_common())

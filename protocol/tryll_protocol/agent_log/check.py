@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any, Generic, TypeVar
 
 from tryll_protocol.agent_log.model import AgentRow, Event, Header, TurnRow
-from tryll_protocol.agent_log.parse import read_as_written
+from tryll_protocol.agent_log.parse import Part, read_as_written
+from tryll_protocol.agent_log.plugin_log import mended
 
 MAX_LISTED = 20
 
@@ -45,32 +46,47 @@ class Report:
 
 
 def check_log(chunks: Iterable[bytes], name: str) -> Report:
-    """Raises FormatError if the file cannot be read to its end. Holds two numbers per turn."""
-    report, index = Report(), _Index()
-    for part, written in read_as_written(chunks, name):
+    """Raises FormatError if the file cannot be read to its end. Holds a few numbers per turn."""
+    report = Report()
+    for part in mended(_validated(read_as_written(chunks, name), report.problems)):
         match part:
             case Header():
                 report.header = part
             case AgentRow():
-                report.problems.add(*index.agent(part, report.agents.count))
                 report.agents.add(part)
             case TurnRow():
-                report.problems.add(*index.turn(part, report.turns.count))
                 report.turns.add(part)
                 report.statuses[status_of(part)] += 1
             case Event():
-                for fault in _envelope_faults(part, written):
-                    report.problems.add(f"events[{report.events}].{fault}")
-                index.event(part)
                 report.events += 1
                 failed = part.kind == "connection" and part.payload.get("state") == "failed"
                 if failed or part.kind in ("error", "local_error"):
                     report.errors.add(part)
                 elif part.is_gap:
                     report.gaps.add(part)
-    for problem in index.finish():
-        report.problems.add(problem)
     return report
+
+
+def _validated(
+    parts: Iterable[tuple[Part, dict[str, Any]]], problems: Sample[str]
+) -> Iterator[Part]:
+    """Faults are those of the file as it was written, before anything is mended."""
+    index, positions = _Index(), Counter[type]()
+    for part, written in parts:
+        position = positions[type(part)]
+        positions[type(part)] += 1
+        match part:
+            case AgentRow():
+                problems.add(*index.agent(part, position))
+            case TurnRow():
+                problems.add(*index.turn(part, position))
+            case Event():
+                faults = _envelope_faults(part, written)
+                problems.add(*(f"events[{position}].{fault}" for fault in faults))
+                index.event(part)
+        yield part
+    for problem in index.finish():
+        problems.add(problem)
 
 
 def status_of(row: TurnRow) -> str:

@@ -1,4 +1,19 @@
-"""Merging a stream's consecutive messages into one run."""
+"""Merging a stream's consecutive messages into one run.
+
+A stream is a turn, or else a request or a voice input. It is in one of two states:
+
+    idle   a message that the schema marks as merging opens a run; any other passes
+    open   a message of the run's type and node joins it; any other ends it, and is then
+           taken as in `idle`
+
+A capture gap ends every run, so text is never joined across a hole. A dropped connection ends
+its own runs. Other streams' traffic ends nothing.
+
+Invariants:
+- Every message is in exactly one event that comes out, and `chunks` counts them.
+- A run keeps the `seq` and the envelope of its first message. A run of one is that message.
+- Coalescing the result again changes nothing.
+"""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any
@@ -69,12 +84,14 @@ def coalesce(events: Iterable[Event], rule: MergeRule) -> Iterator[Event]:
     runs: dict[Hashable, _Run] = {}
     for event in events:
         stream = _stream_of(event)
-        if run := runs.get(stream):
+        run = runs.get(stream)
+        if run:
             if run.accepts(event):
                 run.add(event)
                 continue
             yield runs.pop(stream).finish()
-        if stream is not None and (merge := rule(event)):
+        merge = None if stream is None else rule(event)
+        if merge:
             runs[stream] = _Run(event, merge)
             continue
         yield event

@@ -12,7 +12,8 @@ from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
-from tryll_protocol.agent_log.normalise import Item, Owner, normalise
+from tryll_protocol.agent_log.model import Header
+from tryll_protocol.agent_log.normalise import Item, Leniency, Owner, normalise
 from tryll_protocol.agent_log.parse import Part
 
 MAX_DIFFERENCES = 20
@@ -42,18 +43,24 @@ class Difference(NamedTuple):
 
 def compare_logs(first: Reader, second: Reader) -> list[Difference]:
     """The first differences, or none. Raises FormatError."""
-    pairs = list(islice(_mismatches(_fingerprint(first), _fingerprint(second)), MAX_DIFFERENCES))
+    leniency = Leniency.between(_header(first), _header(second))
+    tracks = (_fingerprint(normalise(read(), leniency)) for read in (first, second))
+    pairs = list(islice(_mismatches(*tracks), MAX_DIFFERENCES))
     if not pairs:
         return []
-    ours = _fetch(first, {spot for spot, _ in pairs})
-    theirs = _fetch(second, {spot for _, spot in pairs})
+    ours = _fetch(normalise(first(), leniency), {spot for spot, _ in pairs})
+    theirs = _fetch(normalise(second(), leniency), {spot for _, spot in pairs})
     found = (each for a, b in pairs for each in _explain(ours.get(a), theirs.get(b)))
     return list(islice(found, MAX_DIFFERENCES))
 
 
-def _fingerprint(read: Reader) -> dict[Owner, _Track]:
+def _header(read: Reader) -> Header:
+    return next(part for part in read() if isinstance(part, Header))
+
+
+def _fingerprint(items: Iterable[Item]) -> dict[Owner, _Track]:
     owners: dict[Owner, _Track] = defaultdict(lambda: {name: array("Q") for name in _ARRAYS})
-    for item in normalise(read()):
+    for item in items:
         owners[item.owner][item.array].append(_digest(_encode(item.value)))
     return owners
 
@@ -62,10 +69,10 @@ def _digest(data: bytes) -> int:
     return int.from_bytes(hashlib.blake2b(data, digest_size=8).digest())
 
 
-def _fetch(read: Reader, spots: set[_Spot | None]) -> dict[_Spot | None, Item]:
+def _fetch(items: Iterable[Item], spots: set[_Spot | None]) -> dict[_Spot | None, Item]:
     found: dict[_Spot | None, Item] = {}
     seen: Counter[tuple[Owner, str]] = Counter()
-    for item in normalise(read()):
+    for item in items:
         if (spot := (item.owner, item.array, seen[item.owner, item.array])) in spots:
             found[spot] = item
         seen[item.owner, item.array] += 1

@@ -10,9 +10,10 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from tryll_protocol.agent_log.check import TURN_ID
-from tryll_protocol.agent_log.model import AgentRow, Event, Header, TurnRow, default_label
+from tryll_protocol.agent_log.model import AgentRow, Event, Header, Server, TurnRow, default_label
 from tryll_protocol.agent_log.parse import Part
 from tryll_protocol.schema import names
 
@@ -64,34 +65,64 @@ class Item(NamedTuple):
         return f"{self.array}[{self.position}]" if self.array else ""
 
 
-def normalise(parts: Iterable[Part]) -> Iterator[Item]:
+class Leniency(NamedTuple):
+    """What else is left out when two files have different exporters."""
+
+    recorder: bool = False
+    """All that depends on who recorded."""
+    server: bool = False
+    """What the hello said, since one of the two missed it."""
+
+    @classmethod
+    def between(cls, first: Header, second: Header) -> "Leniency":
+        exporters = {
+            "ours" if each.exporter.tool else each.exporter.host for each in (first, second)
+        }
+        differ = len(exporters) > 1
+        return cls(differ, differ and Server() in (first.server, second.server))
+
+
+def normalise(parts: Iterable[Part], leniency: Leniency) -> Iterator[Item]:
     """In order within each owner and array."""
-    owners, agents, positions = _Owners(), [], Counter[type]()
+    owners, positions, epochs = _Owners(), Counter[type](), {0}
     for part in parts:
         position = positions[type(part)]
         positions[type(part)] += 1
         match part:
             case Header():
-                yield Item(Owner(0, "header"), "", 0, _header(part))
+                yield Item(Owner(0, "header"), "", 0, _header(part, leniency))
             case AgentRow():
-                agents.append(part)
-            case Event():
+                kept = {key: getattr(part, key) for key in _AGENT_KEYS}
+                is_named = not leniency.recorder and part.label != default_label(part.agent_id)
+                kept["label"] = part.label if is_named else ""
+                yield Item(Owner(part.epoch, "agent", part.agent_id), "agents", position, kept)
+            case Event() if not leniency.recorder:
                 yield from owners.place(part, position)
+            case Event() if not _is_the_recorders(part, epochs):
+                epochs.add(part.epoch)
+                yield from owners.place(replace(part, carrier_request_id=0), position)
             case TurnRow():
                 kept = {key: getattr(part, key) for key in _TURN_KEYS}
                 yield Item(_owner_of_turn(part.turn), "turns", position, kept)
     yield from owners.unanswered()
-    for position, row in enumerate(agents):
-        label = "" if row.label == default_label(row.agent_id) else row.label
-        kept = {"label": label} | {key: getattr(row, key) for key in _AGENT_KEYS}
-        yield Item(owners.of_agent(row), "agents", position, kept)
 
 
-def _header(header: Header) -> dict[str, Any]:
+def _is_the_recorders(event: Event, epochs: set[int]) -> bool:
+    """`epochs` have had messages. A gap that opens another lies between two Plays."""
+    if event.is_gap:
+        return event.epoch not in epochs or event.payload.get("reason") == "epoch_change"
+    return event.kind in ("connection", "marker") or event.type == names.CONNECTION_READY
+
+
+def _header(header: Header, leniency: Leniency) -> dict[str, Any]:
     kept = {key: msgspec.to_builtins(getattr(header, key)) for key in _HEADER_KEYS}
     kept["server"].pop("run_id", None)
     for key in ("oldest_retained_utc", "selected_agent_id", "epochs"):
         kept["capture"].pop(key, None)
+    if leniency.recorder:
+        del kept["capture"]["retention"], kept["capture"]["state"]
+    if leniency.server:
+        del kept["server"]
     return kept
 
 
@@ -105,7 +136,6 @@ class _Owners:
         self._numberings: dict[Owner, _Numbering] = defaultdict(_Numbering)
         self._asked: dict[tuple[int, int], Owner] = {}
         self._creations: dict[tuple[int, int], tuple[Event, int]] = {}
-        self._epochs_of_agent: dict[int, list[int]] = defaultdict(list)
 
     def place(self, event: Event, position: int) -> Iterator[Item]:
         request, owner = (event.epoch, event.request_id), self._owner(event)
@@ -124,11 +154,6 @@ class _Owners:
         for event, position in self._creations.values():
             yield self._item(self._owner(event), event, position)
 
-    def of_agent(self, row: AgentRow) -> Owner:
-        """Unreal's rows have no epoch, and are taken to come in the order of the events."""
-        epochs = self._epochs_of_agent[row.agent_id]
-        return Owner(row.epoch or (epochs.pop(0) if epochs else 0), "agent", row.agent_id)
-
     def _owner(self, event: Event) -> Owner:
         if event.kind == "marker":
             return _owner_of_turn(event.payload.get("turn"))
@@ -139,8 +164,6 @@ class _Owners:
         return self._asked.get((event.epoch, event.request_id), Owner(event.epoch, "session"))
 
     def _item(self, owner: Owner, event: Event, position: int) -> Item:
-        if owner.kind == "agent" and owner not in self._numberings:
-            self._epochs_of_agent[owner.id].append(owner.epoch)
         kept = msgspec.structs.asdict(event)
         for key in ("seq", "t_ms", "t_end_ms", "utc", "epoch"):
             del kept[key]

@@ -17,12 +17,17 @@ from tryll_protocol.agent_log.model import (
     default_label,
     parse_utc,
 )
+from tryll_protocol.agent_log.plugin_log import Part, mended
 from tryll_protocol.agent_log.scanner import Scanner
 from tryll_protocol.errors import FormatError
 from tryll_protocol.text import one_line
 from tryll_protocol.wire.message import MAX_ID
 
-Part = Header | AgentRow | Event | TurnRow
+__all__ = ["Part", "read_as_written", "read_log"]
+
+MAX_PREAMBLE = 1024 * 1024
+"""In bytes. A file that has shown neither its format nor a row by then is not read further."""
+
 _Part = TypeVar("_Part", bound=Part)
 
 _ARRAYS: dict[str, type[AgentRow | Event | TurnRow]] = {
@@ -45,17 +50,27 @@ _TURN_EPOCH = re.compile(r"([0-9]{1,18}):")
 
 
 def read_log(chunks: Iterable[bytes], name: str) -> Iterator[Part]:
-    """The parts in file order, with exactly one Header. Raises only FormatError.
+    """The parts, with exactly one Header, and a plugin's ways mended. Raises only FormatError.
 
     Whatever is yielded is well typed and in range, and events rise by `seq`. A fault can come
     after any number of good parts.
     """
-    return (part for part, _ in read_as_written(chunks, name))
+    return mended(part for part, _ in read_as_written(chunks, name))
 
 
 def read_as_written(chunks: Iterable[bytes], name: str) -> Iterator[tuple[Part, dict[str, Any]]]:
-    """Like `read_log`, with the object that each part was made from."""
-    scanner = Scanner(chunks, name)
+    """Each part as it stands in the file, with the object that it was made from."""
+    is_log = False
+
+    def until_foreign() -> Iterator[bytes]:
+        size = 0
+        for chunk in chunks:
+            if size > MAX_PREAMBLE and not is_log:
+                raise _foreign(name)
+            size += len(chunk)
+            yield chunk
+
+    scanner = Scanner(until_foreign(), name)
     if not scanner.peek():
         raise FormatError(f"{name} is empty; export it again")
     if scanner.peek() != "{":
@@ -66,10 +81,13 @@ def read_as_written(chunks: Iterable[bytes], name: str) -> Iterator[tuple[Part, 
             raise scanner.damaged(f'"{key}" appears twice')
         if key in _ARRAYS and scanner.peek() == "[":
             root[key] = None
-            yield from _rows(scanner, key)
+            for row in _rows(scanner, key):
+                is_log = True
+                yield row
         elif key in _HEADER_KEYS:
             root[key] = scanner.value()
             _recognise(root, name)
+            is_log = is_log or key == "format"
             if all(key in root for key in _HEADER_KEYS):
                 yield _convert(root, Header, "", scanner), root
         else:
@@ -168,7 +186,8 @@ def _out_of_range(part: Struct) -> Iterator[str]:
                 yield f"{key} is longer than any recording"
         elif isinstance(value, Struct | list):
             for child in value if isinstance(value, list) else [value]:
-                yield from (f"{key}.{fault}" for fault in _out_of_range(child))
+                if isinstance(child, Struct):
+                    yield from (f"{key}.{fault}" for fault in _out_of_range(child))
 
 
 def _is_time(text: str) -> bool:

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from tests.support.documents import document, saved
 from tests.support.talk import ask, done, error, events_of, m, opening, token, turn
 from tryll_protocol.agent_log.document import render_document, render_event
-from tryll_protocol.agent_log.parse import read_log
+from tryll_protocol.agent_log.parse import read_as_written, read_log
 
-HEADER, AGENT, *EVENTS, TURN = read_log([saved(document([*opening(), *turn(3, 7, "é")]))], "f")
+HEADER, *EVENTS, AGENT, TURN = read_log([saved(document([*opening(), *turn(3, 7, "é")]))], "f")
 
 
 def written(events):
@@ -46,7 +46,8 @@ def test_an_event_is_indented_with_its_payload_on_one_line():
 @given(st.text())
 def test_what_is_written_reads_back(text):
     events = events_of([ask(3, 7, text), token(3, 7, text), done(3, 7, {text: {}})])
-    assert list(read_log([written(events)], "f")) == [HEADER, AGENT, *events, TURN]
+    parts = [part for part, _ in read_as_written([written(events)], "f")]
+    assert parts == [HEADER, AGENT, *events, TURN]
 
 
 @pytest.mark.parametrize(

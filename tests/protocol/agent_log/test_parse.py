@@ -44,7 +44,7 @@ def refusal(data):
 
 
 def test_the_parts_come_typed_and_exact():
-    header, agent, *events, row = read(DATA)
+    header, *events, agent, row = read(DATA)
     assert [type(part) for part in (header, agent, row)] == [Header, AgentRow, TurnRow]
     assert msgspec.to_builtins(events) == LOG["events"]
     assert (agent.agent_id, row.agent_id) == (BIG, BIG)
@@ -69,15 +69,15 @@ def test_what_the_plugins_leave_out_is_filled():
     log = as_unreal(copy.deepcopy(LOG))
     del log["events"][-1]["epoch"], log["capture"]["evicted"], log["agents"][0]["label"]
     log["events"][-1] |= {"carrier_request_id": 9, "t_ms": -2, "origin": None, "new": 1}
-    header, agent, *_, last, _ = read(saved(log))
+    header, *_, last, agent, _ = read(saved(log))
     assert (header.capture.evicted.turns, header.capture.selected_agent_id) == (0, 7)
-    assert (agent.epoch, agent.label) == (0, f"Agent {BIG}")
+    assert (agent.epoch, agent.label) == (1, f"Agent {BIG}")
     assert (last.epoch, last.carrier_request_id, last.t_ms, last.origin) == (1, 9, -2.0, "")
 
 
 def test_what_cannot_be_written_again_is_mended():
     data = changed(["events", 0, "payload"], {"\udc00": ["\ud83d", float("nan"), 1.5e300]})
-    payload = read(data.replace(b"1.5e+300", b"1e999"))[2].payload
+    payload = read(data.replace(b"1.5e+300", b"1e999"))[1].payload
     assert payload == {"\ufffd": ["\ufffd", "NaN", "Infinity"]}
 
 
@@ -139,6 +139,23 @@ def test_one_item_has_a_limit(monkeypatch):
     assert "over the limit of 100,000" in refusal(changed(["events", 0, "type"], "x" * 400_000))
 
 
+@pytest.mark.parametrize(
+    "opening",
+    [
+        '{"mesh": {"points": [',
+        '{"points": [',
+        '{"events": {"a": [',
+        '{"server": [',
+        '{"agents": [[',
+    ],
+)
+def test_a_large_foreign_file_is_refused_by_its_beginning(opening):
+    chunks = iter([opening.encode(), *[b"[1, 2], " * 30_000] * 200])
+    with pytest.raises(FormatError, match=r"is not a tryll\.agent_log file"):
+        list(read_log(chunks, "mesh.json"))
+    assert len(list(chunks)) > 190
+
+
 def test_memory_does_not_grow_with_the_file():
     head, tail = saved(LOG | {"events": ["HERE"]}).split(b'"HERE"')
     event = saved(LOG["events"][0] | {"seq": 0, "payload": {"text": "x" * 5000}})
@@ -147,7 +164,7 @@ def test_memory_does_not_grow_with_the_file():
     count = sum(1 for _ in read_log((c for part in ([head], events, [tail]) for c in part), "f"))
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert count == 2003
+    assert count == 2002
     assert peak < 500_000
 
 
