@@ -9,6 +9,7 @@ from tests.support.documents import saved
 from tests.support.journals import document, exported, write_journal
 from tests.support.talk import ask, create, done, error, m, node_event, session, token
 from tryll_capture.export.request import FORMATS
+from tryll_capture.journal import records
 from tryll_protocol.redaction.redactor import Redactor
 
 # Built from parts, so that secret scanners leave this file alone.
@@ -104,6 +105,30 @@ def test_every_format_is_redacted_and_as_long_as_before(journal, format, all_tex
     assert len(text.splitlines()) == len(plain.splitlines())
 
 
+@pytest.mark.parametrize("format", FORMATS)
+def test_no_prompts_leaves_out_paused_words_that_came_back(tmp_path, format):
+    prompt = [{"role": "user", "content": "hush-hush"}, {"role": "user", "content": "Again?"}]
+    node = {"_type": "GenerateNode", "name": "talk", "diagnostics": {"input": {"prompt": prompt}}}
+    paused = [records.Pause(), ask(3, 7, "hush-hush"), done(3, 7), records.Resume()]
+    later = [ask(4, 7, "Again?"), token(4, 7, "Aye."), done(4, 7, {"nodes": [node]})]
+    journal = write_journal(tmp_path / "j.db", [session(), create(2, 7), paused, later])
+    text = exported(journal, format=format, redactor=Redactor(secrets=False, prompts=False))
+    assert b"hush-hush" not in text
+    assert b"Aye." in text or format == "agent-actions"
+    if format == "agent-log":
+        plain = cli("export", "--journal", journal, "-o", "-")
+        assert "hush-hush" in plain.stdout
+        assert "--no-prompts" in plain.stderr
+        cli("export", "--journal", journal, "--no-prompts", "-o", tmp_path / "said.json")
+        (row,) = cli_json("turns", tmp_path / "said.json", "--json")
+        assert (row["input"], row["answer"]) == ("Again?", "Aye.")
+
+
+def test_what_the_schema_cannot_read_is_said(tmp_path):
+    journal = write_journal(tmp_path / "j.db", [m("SaveDialogRequest", request_id=3, agent_id=7)])
+    assert "1 message (SaveDialogRequest)" in cli("export", "--journal", journal, "-o", "-").stderr
+
+
 @pytest.mark.parametrize("filters", [{}, {"turn": "1:7:3"}, {"last": 1}])
 @pytest.mark.parametrize("format", ["agent-log", "readback"])
 def test_a_password_that_one_turn_names_goes_from_the_turns_around_it(tmp_path, format, filters):
@@ -139,7 +164,10 @@ def test_markers_labels_and_notes_are_redacted(rig):
     daemon.command("mark", text=f"tried {KEY}")
     daemon.command("label", agent="1:7", text="annlee@example.com")
     daemon.cli("score", "1:7:3", "1", "--note", "password=hunter2")
-    log = daemon.export("--redact")
+    daemon.command("tag", tags={"tester": "annlee@example.com", "build": "41"})
+    daemon.play([ask(3, 7, "Later"), done(3, 7)])
+    log = daemon.export("--redact", "--until", "2999-01-01")
+    assert log["turns"][-1]["tags"] == {"tester": "<redacted>", "build": "41"}
     assert leaks(json.dumps(log)) == []
     assert log["agents"][0]["label"] == "<redacted>"
     assert [event["payload"] for event in log["events"] if event["kind"] == "marker"] == [

@@ -42,6 +42,11 @@ def partly(rejected_spans, message=""):
     return Reply(body=ExportTraceServiceResponse(partial_success=partial).SerializeToString())
 
 
+def refusal(code, message):
+    """A google.rpc.Status, whose second field is the message."""
+    return Reply(code, body=b"\x08\x03\x12%c%b" % (len(message), message.encode()))
+
+
 class Receiver(ThreadingHTTPServer):
     """It gives the `script`ed replies first, and then the `usual` one. None never answers."""
 
@@ -52,6 +57,8 @@ class Receiver(ThreadingHTTPServer):
         self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}/v1/traces"
         self.script, self.usual, self.max_bytes = deque(), Reply(), float("inf")
         self.requests, self.spans = [], []
+        self.refusals = {}
+        """The reply to any request that holds these bytes."""
         self.over = threading.Event()
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
@@ -79,6 +86,9 @@ class Receiver(ThreadingHTTPServer):
             return Reply(415)
         if len(request.body) > self.max_bytes:
             return Reply(413)
+        for poison, refusal in self.refusals.items():
+            if poison in request.body:
+                return refusal
         reply = self.script.popleft() if self.script else self.usual
         if reply and reply.code == 200:
             self.spans += [

@@ -1,42 +1,48 @@
 """`export`."""
 
 import os
-import signal
 import sys
 from pathlib import Path
 from typing import Annotated
 
+from msgspec.structs import asdict
 from typer import Option
 
 from tryll_capture.cli import options
+from tryll_capture.cli.filters import filtered
 from tryll_capture.cli.options import reading, remark
 from tryll_capture.cli.progress import showing_progress
-from tryll_capture.export.job import ExportJob
+from tryll_capture.export.job import ExportJob, check_rules_fit
 from tryll_capture.export.request import AGENT_LOG, FORMATS, ExportRequest
 from tryll_capture.journal import store
+from tryll_capture.reading.caveats import filter_caveats
 from tryll_capture.settings import Settings, load_settings
+from tryll_capture.system import scratch
 from tryll_capture.system.children import yield_to_the_game
-from tryll_capture.system.files import replacing, typed_path
+from tryll_capture.system.files import typed_path
+from tryll_protocol.analysis.filters import Filter
 from tryll_protocol.errors import TryllError
-from tryll_protocol.text import plural
+from tryll_protocol.text import plural, printable_json
 
 _UNREDACTED = (
     "It is unredacted, and holds player input and prompts. To share it, add --redact"
     " or --redact-text."
 )
+_QUOTED = (
+    "recording was paused or discarded, and later prompts may quote what was said then;"
+    " --no-prompts leaves them out"
+)
+_DIALOGUE_ONLY = ("csv", "screenplay", "agent-actions")
 
 
+@filtered
 def export(
+    filter: Filter,
     file: options.SourceFile = None,
     output: Annotated[
         str | None, Option("--output", "-o", metavar="OUT", help="A file or folder; - is stdout.")
     ] = None,
     format: Annotated[str, Option(metavar="NAME", help=f"{', '.join(FORMATS)}.")] = AGENT_LOG,
-    agent: options.Agent = "",
-    turn: options.TurnId = "",
-    epoch: options.Epoch = None,
-    last: options.Last = None,
-    since: options.Since = "",
     coalesce: Annotated[bool, Option(help="Merge streamed deltas.")] = True,
     redact: Annotated[
         bool, Option("--redact", help="Remove secrets and e-mail addresses.")
@@ -44,6 +50,12 @@ def export(
     redact_text: Annotated[
         bool, Option("--redact-text", help="Remove all conversation text as well.")
     ] = False,
+    no_prompts: Annotated[
+        bool, Option("--no-prompts", help="Leave out prompts, lore and variables.")
+    ] = False,
+    separator: Annotated[
+        str, Option(metavar=",|;|tab", help="For csv. With tab it opens in every region's Excel.")
+    ] = "",
     rules: Annotated[
         Path | None, Option(metavar="FILE", help="Rules whose results go into the traces.")
     ] = None,
@@ -55,31 +67,40 @@ def export(
     journal: options.Journal = None,
     config: options.Config = None,
 ) -> None:
-    """Write what is recorded as an agent log, as traces or as a page."""
+    """Write what is recorded as an agent log, a page, a spreadsheet, a script or traces."""
     settings = load_settings(config, journal=journal, project=project, schema=schema, otlp=otlp)
     request = ExportRequest(
+        **asdict(filter),
         format=format,
-        agent=agent,
-        turn=turn,
-        epoch=epoch or 0,
-        last=last or 0,
-        since=since,
         coalesce=coalesce,
         redact=redact,
         redact_text=redact_text,
+        no_prompts=no_prompts,
+        separator=separator,
     )
-    if rules and format in (AGENT_LOG, "html"):
-        raise TryllError("--rules fills in traces; add --format turn-trace or execution-trace")
+    check_rules_fit(format, rules)
     yield_to_the_game()
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that no draft is left behind
     with reading(file, settings) as source:
         job = ExportJob.of(source, request, settings)
         job.rules = rules
+        warnings = list(filter_caveats([job.reader], filter))
+        if _may_quote_a_pause(job):
+            warnings.append(_QUOTED)
         if otlp:
             _send(job, settings)
-        if output or not otlp:
-            _write(job, output, settings)
+        if output == "-":
+            _print(job)
+        elif output or not otlp:
+            _write(job, output or ".", settings)
+        for warning in warnings + job.warnings:
+            remark(f"warning: {warning}")
         remark(job.redactor.summary() if job.redactor else _UNREDACTED)
+
+
+def _may_quote_a_pause(job: ExportJob) -> bool:
+    if job.format in _DIALOGUE_ONLY or (job.redactor and not job.redactor.shows_prompts):
+        return False
+    return any(gap.payload.get("reason") in ("paused", "discarded") for gap in job.source.gaps())
 
 
 def _send(job: ExportJob, settings: Settings) -> None:
@@ -90,17 +111,23 @@ def _send(job: ExportJob, settings: Settings) -> None:
     remark(report)
 
 
-def _write(job: ExportJob, output: str | None, settings: Settings) -> None:
-    if output == "-":
-        with showing_progress("Exporting") as job.progress:
-            sys.stdout.buffer.writelines(job.render())
-        sys.stdout.buffer.flush()
-        return
-    path = typed_path(output or ".")
-    if path.is_dir() or (output or "").endswith(("/", os.sep)):
+def _print(job: ExportJob) -> None:
+    pieces = job.render()
+    if sys.stdout.isatty() and job.format in (AGENT_LOG, "html"):  # the others are safe as they are
+        pieces = map(printable_json, pieces)
+    with showing_progress("Exporting") as job.progress:
+        sys.stdout.buffer.writelines(pieces)
+    sys.stdout.buffer.flush()
+
+
+def _write(job: ExportJob, output: str, settings: Settings) -> None:
+    path = typed_path(output)
+    if path.is_dir() or output.endswith(("/", os.sep)):
         path /= job.file_name()
-    if store.is_part_of(settings.journal_path, path):
+    journals = filter(None, (settings.journal_path, job.journal))
+    if any(store.is_part_of(journal, path) for journal in journals):
         raise TryllError(f"{path} belongs to the journal; give -o another name")
-    with showing_progress("Exporting") as job.progress, replacing(path) as file:
+    turns = job.count_turns()
+    with showing_progress("Exporting") as job.progress, scratch.drafting(path, job.journal) as file:
         file.writelines(job.render())
-    remark(f"Wrote {path} with {plural(job.source.count_turns(job.selection), 'turn')}.")
+    remark(f"Wrote {path} with {plural(turns, 'turn')}.")

@@ -12,13 +12,17 @@ _QUIET_S = 1.0
 def showing_progress(doing: str) -> Iterator[Callable[[int, int], None]]:
     """One line that rewrites itself on a terminal, and a line now and then in a log."""
     on_terminal = sys.stderr.isatty()
-    due, shown = time.monotonic() + _QUIET_S, ""
+    began = time.monotonic()
+    due, shown = began + _QUIET_S, ""
 
     def report(done: int, total: int) -> None:
         nonlocal due, shown
-        if time.monotonic() >= due:
-            due = time.monotonic() + (0.1 if on_terminal else 5.0)
-            shown = f"{doing}: {done / max(total, 1):.0%} ({done:,} of {total:,})"
+        now = time.monotonic()
+        if now >= due:
+            due = now + (0.1 if on_terminal else 5.0)
+            left = _time_left((now - began) * (total - done) / done) if done else ""
+            line = f"{doing}: {done / max(total, 1):.0%} ({done:,} of {total:,}){left}"
+            shown = line.ljust(len(shown)) if on_terminal else line
             print(shown, end="\r" if on_terminal else "\n", file=sys.stderr, flush=True)
 
     try:
@@ -26,3 +30,11 @@ def showing_progress(doing: str) -> Iterator[Callable[[int, int], None]]:
     finally:
         if shown and on_terminal:
             print(" " * len(shown), end="\r", file=sys.stderr, flush=True)
+
+
+def _time_left(seconds: float) -> str:
+    if seconds < 5:
+        return ""
+    if seconds < 90:
+        return f", about {5 * round(seconds / 5)} s left"
+    return f", about {round(seconds / 60):,} min left"

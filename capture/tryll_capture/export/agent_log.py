@@ -1,42 +1,57 @@
 """The `tryll.agent_log` document, from a source of any size in the same memory."""
 
-import sqlite3
-from collections.abc import Iterable, Iterator
-from contextlib import closing
+from collections import Counter
+from collections.abc import Iterator
+from itertools import chain, islice
 
 from tryll_capture.export.job import ExportJob
+from tryll_capture.export.sorter import in_order
 from tryll_protocol.agent_log.coalesce import coalesce
 from tryll_protocol.agent_log.document import render_document, render_event
-from tryll_protocol.agent_log.model import Event
 from tryll_protocol.errors import TryllError
+from tryll_protocol.text import plural
 
-_PROGRESS_EVERY = 2000
+_MAX_NAMED_TYPES = 3
 
 
 def render(job: ExportJob) -> Iterator[bytes]:
     source, selection, redactor = job.source, job.selection, job.redactor
-    events = _counted(source.events(selection, rebase=True), source.count_events(selection), job)
-    if job.coalesce:
-        events = coalesce(events, source.merge_rule)
-    if redactor:
-        events = redactor.events(events)
-    # A run is whole only when it ends, but belongs where it began. SQLite sorts that on disk.
-    with closing(sqlite3.connect("")) as spill:
-        try:
-            spill.execute("CREATE TABLE events (seq INTEGER PRIMARY KEY, text BLOB)")
-            rendered = ((event.seq, render_event(event)) for event in events)
-            spill.executemany("INSERT INTO events VALUES (?, ?)", rendered)
-        except sqlite3.OperationalError as error:
-            raise TryllError(f"cannot export: {error}; make room in the temp folder") from None
-        header, agents = source.header(selection, coalesced=job.coalesce), source.agents(selection)
+    with source.snapshot.whole():
+        events = _sorted_events(job)
+        first = list(islice(events, 1))  # it reads them all, so that a failure comes before output
+        header = source.header(selection, coalesced=job.coalesce)
+        agents, turns = source.agents(selection), source.turn_rows(selection)
         if redactor:
             header, agents = redactor.header(header), map(redactor.agent, agents)
-        in_order = (text for (text,) in spill.execute("SELECT text FROM events ORDER BY seq"))
-        yield from render_document(header, agents, in_order, source.turn_rows(selection))
+            turns = map(redactor.turn_row, turns)
+        yield from render_document(header, agents, chain(first, events), turns)
 
 
-def _counted(events: Iterable[Event], total: int, job: ExportJob) -> Iterator[Event]:
-    for done, event in enumerate(events):
-        if not done % _PROGRESS_EVERY:
-            job.progress(done, total)
-        yield event
+def _sorted_events(job: ExportJob) -> Iterator[bytes]:
+    try:
+        yield from in_order(_rendered_events(job), job.journal)
+    except OSError as error:
+        job.source.snapshot.check_now()
+        raise TryllError(
+            f"cannot export: {error.strerror}; it needs room beside the journal or in the cache"
+        ) from None
+
+
+def _rendered_events(job: ExportJob) -> Iterator[tuple[int, bytes]]:
+    source, undecoded = job.source, Counter[str]()
+    events = source.events(job.selection, rebase=True)
+    events = job.counted(events, source.count_events(job.selection))
+    if job.coalesce:
+        events = coalesce(events, source.merge_rule)
+    if job.redactor:
+        events = job.redactor.events(events)
+    for event in events:
+        if event.payload.get("undecoded") is True:
+            undecoded[event.type] += 1
+        yield event.seq, render_event(event)
+    if undecoded and job.journal:
+        types = ", ".join(name for name, _ in undecoded.most_common(_MAX_NAMED_TYPES))
+        job.warnings.append(
+            f"the journal holds more of {plural(undecoded.total(), 'message')} ({types}) than the"
+            " schema in use can read; give --project or --schema to export the rest"
+        )

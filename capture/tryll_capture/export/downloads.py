@@ -3,10 +3,9 @@
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from pathlib import Path
+from urllib.parse import quote
 
 import anyio
-import msgspec
-from anyio.streams.buffered import BufferedByteReceiveStream
 from starlette.requests import Request
 from starlette.responses import StreamingResponse
 from starlette.routing import Route
@@ -14,10 +13,11 @@ from starlette.types import Receive, Scope, Send
 
 from tryll_capture.control.server import Controls
 from tryll_capture.control.status import Unmet
-from tryll_capture.export.request import FORMATS, ExportRequest, Order
+from tryll_capture.export.request import FORMATS, ExportRequest, ExportTask
 from tryll_capture.journal.records import Flush
 from tryll_capture.settings import Settings
-from tryll_capture.system.children import child
+from tryll_capture.system.channel import REFUSED, ChannelClosed
+from tryll_capture.system.children import start_child
 from tryll_protocol.errors import TryllError
 
 _AT_ONCE = 4
@@ -38,35 +38,29 @@ class Download:
         self._slots = anyio.Semaphore(_AT_ONCE)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        request = ExportRequest.from_query(Request(scope).query_params)
+        request = ExportRequest.from_query(Request(scope).query_params.multi_items())
         if self._file is None and request.wait:
             await self._controls.command(Flush())
-        order = Order(request, self._settings, str(self._file or ""))
-        async with self._slots, child("tryll_capture.export.worker") as process:
-            assert process.stdin
-            assert process.stdout
-            assert process.stderr
-            await process.stdin.send(msgspec.json.encode(order) + b"\n")
-            output = BufferedByteReceiveStream(process.stdout)
+        async with self._slots, start_child("tryll_capture.export.worker") as child:
             try:
-                name = await output.receive_until(b"\n", 1024)
-            except anyio.IncompleteRead:
-                problem = b"".join([chunk async for chunk in process.stderr])
-                last_line = problem.decode(errors="replace").strip().rpartition("\n")[2]
-                raise (TryllError if await process.wait() == 2 else Unmet)(last_line) from None
+                await child.send(ExportTask(request, self._settings, str(self._file or "")))
+                name = await child.receive(str)
+            except ChannelClosed:
+                code, cause = await child.wait()
+                raise (TryllError if code == REFUSED else Unmet)(cause) from None
             with anyio.CancelScope() as stalled:
 
                 async def body() -> AsyncIterator[bytes]:
-                    async for chunk in output:
+                    async for chunk in child.items(bytes):
                         stalled.deadline = anyio.current_time() + _STALLED_S
                         yield chunk
                         stalled.deadline = float("inf")
-                    if await process.wait():
+                    if (await child.wait()).code:
                         stalled.cancel()  # cutting the connection shows that it is not whole
                         await anyio.sleep_forever()
 
                 headers = {
-                    "Content-Disposition": f"attachment; filename*=UTF-8''{name.decode()}",
+                    "Content-Disposition": f"attachment; filename*=UTF-8''{quote(name)}",
                     "Cache-Control": "no-store",
                     "X-Content-Type-Options": "nosniff",
                 }

@@ -1,58 +1,47 @@
 """The four trace formats and the reflection text, a turn at a time."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 
-import msgspec
+from msgspec.structs import replace
 
 from tryll_capture.export.job import ExportJob
-from tryll_capture.reading.turns import iter_actions, iter_records, load_rules
-from tryll_protocol.analysis.rules import Verdict, judge
-from tryll_protocol.errors import TryllError
+from tryll_capture.reading.rules import load_rules
+from tryll_protocol.analysis.rules import Rule, Verdict, judge
 from tryll_protocol.formats.execution_trace import execution_trace, format_for_reflection
 from tryll_protocol.formats.readback import readback
 from tryll_protocol.formats.turn_trace import turn_trace
-from tryll_protocol.turns.build import Record, build_turn
+from tryll_protocol.redaction.omissions import LEFT_OUT
+from tryll_protocol.text import json_line, printable
 from tryll_protocol.turns.turn import Turn
-
-_PROGRESS_EVERY = 200
-_JUDGED = ("turn-trace", "execution-trace", "reflection")
-
-_lines = msgspec.json.Encoder().encode_lines
 
 
 def _reflection(turn: Turn, verdicts: list[Verdict]) -> bytes:
     body = format_for_reflection(execution_trace(turn, verdicts)).rstrip("\n")
-    return f"# Turn {turn.id}\n{body}\n\n".encode()
+    return printable(f"# Turn {turn.id}\n{body}\n\n").encode()
 
 
 _RENDERERS: dict[str, Callable[[Turn, list[Verdict]], bytes]] = {
-    "turn-trace": lambda turn, verdicts: _lines([turn_trace(turn, verdicts)]),
-    "execution-trace": lambda turn, verdicts: _lines([execution_trace(turn, verdicts)]),
-    "readback": lambda turn, _: _lines(readback(turn)),
+    "turn-trace": lambda turn, verdicts: json_line(turn_trace(turn, verdicts)),
+    "execution-trace": lambda turn, verdicts: json_line(execution_trace(turn, verdicts)),
+    "readback": lambda turn, _: b"".join(map(json_line, readback(turn))),
     "reflection": _reflection,
 }
 
 
 def render(job: ExportJob) -> Iterator[bytes]:
-    if job.rules and job.format not in _JUDGED:
-        raise TryllError(f"{job.format} has no place for --rules; use {' or '.join(_JUDGED)}")
-    rules = load_rules(job.rules) if job.rules else []
-    records = _counted(iter_records(job.source, job.selection), job)
     if job.format == "agent-actions":
-        actions = iter_actions(records, job.source.events(job.selection), job.redactor)
-        yield from (_lines([action]) for action in actions)
+        yield from map(json_line, job.reader.actions(job.selection))
         return
-    for record in records:
-        turn = build_turn(record.redacted(job.redactor))
-        verdicts = judge(build_turn(record) if job.redactor else turn, rules) if rules else []
-        if job.redactor:  # rules judge what was really said, and may quote it
-            verdicts = [verdict.redacted(job.redactor.text) for verdict in verdicts]
-        yield _RENDERERS[job.format](turn, verdicts)
+    rules = load_rules(job.rules) if job.rules else []
+    for turn in job.turns():
+        yield _RENDERERS[job.format](turn, _verdicts(job, turn, rules) if rules else [])
 
 
-def _counted(records: Iterable[Record], job: ExportJob) -> Iterator[Record]:
-    total = job.source.count_turns(job.selection)
-    for done, record in enumerate(records):
-        if not done % _PROGRESS_EVERY:
-            job.progress(done, total)
-        yield record
+def _verdicts(job: ExportJob, turn: Turn, rules: list[Rule]) -> list[Verdict]:
+    """Rules judge what was really said, and may quote it."""
+    verdicts = judge(job.reader.original(turn), rules, job.source.findings(turn.id))
+    if job.redactor is None:
+        return verdicts
+    if not job.redactor.keeps_prompts:
+        verdicts = [replace(each, failures=[LEFT_OUT for _ in each.failures]) for each in verdicts]
+    return [verdict.redacted(job.redactor.text) for verdict in verdicts]

@@ -1,36 +1,40 @@
-"""The child behind `GET /v1/export`: an `Order` in; the file's name, a newline and the file out."""
+"""The child behind `GET /v1/export`: an `ExportTask` in; the file's name and its pieces out."""
 
-import sys
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
-from urllib.parse import quote
-
-import msgspec
 
 from tryll_capture.export.job import ExportJob
-from tryll_capture.export.request import Order
+from tryll_capture.export.request import ExportTask
 from tryll_capture.reading.opening import open_source
-from tryll_capture.system.children import yield_to_the_game
-from tryll_protocol.errors import TryllError
+from tryll_capture.system.channel import Parent, serve_parent
+
+_PIECE_BYTES = 64 * 1024
 
 
-def main() -> int:
-    yield_to_the_game()
-    order = msgspec.json.decode(sys.stdin.buffer.readline(), type=Order)
-    file = Path(order.file) if order.file else None
-    try:
-        with open_source(file, order.settings, barrier=False, missing_ok=True) as source:
-            job = ExportJob.of(source, order.request, order.settings)
-            pieces = job.render()
-            first = list(islice(pieces, 1))  # most failures show by now, in time for a status code
-            sys.stdout.buffer.writelines(
-                chain([f"{quote(job.file_name())}\n".encode()], first, pieces)
-            )
-    except TryllError as error:
-        sys.stderr.buffer.write(str(error).encode(errors="replace"))
-        return 2
-    return 0
+def export(parent: Parent) -> None:
+    task: ExportTask = parent.receive(ExportTask)
+    file = Path(task.file) if task.file else None
+    with open_source(file, task.settings, barrier=False, missing_ok=True) as source:
+        job = ExportJob.of(source, task.request, task.settings)
+        pieces = _evened(job.render())
+        first = list(islice(pieces, 1))  # most failures show by now, in time for a status code
+        parent.send(job.file_name())
+        for piece in chain(first, pieces):
+            parent.send(piece)
+
+
+def _evened(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    """The relay's process passes these on, so they are neither many nor large."""
+    held = bytearray()
+    for piece in pieces:
+        held += piece
+        while len(held) >= _PIECE_BYTES:
+            yield bytes(held[:_PIECE_BYTES])
+            del held[:_PIECE_BYTES]
+    if held:
+        yield bytes(held)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    serve_parent(export)

@@ -13,7 +13,7 @@ from tryll_capture.system.files import replacing
 
 
 class Cursor(Struct):
-    """Numbers and our own words only: no conversation text and no credentials."""
+    """It holds no conversation text and no credentials."""
 
     journal: str
     """The ledger's id."""
@@ -29,6 +29,7 @@ class Cursor(Struct):
     evicted: int = 0
     erased: int = 0
     error: str = ""
+    last_rejection: str = ""
 
     @classmethod
     def load(cls, journal: Path, ledger: Ledger) -> Self:
@@ -66,5 +67,5 @@ def progress(journal: Path, ledger: Ledger) -> dict[str, Any] | None:
     cursor = Cursor.load(journal, ledger)
     if ledger.last_closed >= cursor.last_closed and ledger.erasures >= cursor.erasures:
         cursor.survey(ledger, min(cursor.expected(ledger), ledger.turns))
-    shown = ("sent", "pending", "rejected", "rejected_spans", "evicted", "erased", "error")
-    return {name: getattr(cursor, name) for name in shown}
+    shown = ("sent", "pending", "rejected", "rejected_spans", "evicted", "erased")
+    return {name: getattr(cursor, name) for name in (*shown, "error", "last_rejection")}

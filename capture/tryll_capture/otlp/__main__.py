@@ -1,56 +1,33 @@
 """The sender's process.
 
-In come a line of settings and, once the last turn has closed, an empty line. The end of the input
-ends the process at once. Out goes a line of JSON for each change of problem.
+In come the settings and, once the last turn has closed, None. The end of the input ends the
+process at once. Out goes each change of problem.
 """
 
 import os
 import threading
-import traceback
-from contextlib import closing, suppress
-from pathlib import Path
-from typing import BinaryIO
+from contextlib import closing
 
-import msgspec
-
+from tryll_capture.otlp.client import Client
+from tryll_capture.otlp.follower import Follower
 from tryll_capture.otlp.target import load_target
 from tryll_capture.settings import Settings
-from tryll_capture.system.children import take_stdin, yield_to_the_game
-from tryll_protocol.errors import TryllError
+from tryll_capture.system.channel import Parent, serve_parent
 
 
-def _report(problem: str) -> None:
-    with suppress(OSError):
-        os.write(1, msgspec.json.encode(problem) + b"\n")
-
-
-def _listen(orders: BinaryIO, finishing: threading.Event) -> None:
-    with suppress(OSError):
-        while orders.readline():
-            finishing.set()
+def _listen(parent: Parent, finishing: threading.Event) -> None:
+    for _ in parent.items(None):
+        finishing.set()
     os._exit(1)
 
 
-def _send() -> bool:
-    yield_to_the_game()
-
-    from tryll_capture.otlp.client import Client
-    from tryll_capture.otlp.follower import Follower
-
-    orders = os.fdopen(take_stdin(), "rb")
-    settings = msgspec.json.decode(orders.readline(), type=Settings)
+def _send(parent: Parent) -> int:
+    settings: Settings = parent.receive(Settings)
     target = load_target(settings.otlp)
     with closing(Client(target)) as client:
-        follower = Follower(settings, target, client, _report)
-        threading.Thread(target=_listen, args=(orders, follower.finishing), daemon=True).start()
-        return follower.run()
+        follower = Follower(settings, target, client, parent.send)
+        threading.Thread(target=_listen, args=(parent, follower.finishing), daemon=True).start()
+        return 0 if follower.run() else 1
 
 
-try:
-    os._exit(0 if _send() else 1)  # An orderly exit would wait for the listener's file.
-except TryllError as error:
-    _report(str(error))
-except Exception as error:  # Its own text may quote a conversation.
-    place = traceback.extract_tb(error.__traceback__)[-1]
-    _report(f"{type(error).__name__} at {Path(place.filename).name}:{place.lineno}")
-os._exit(1)
+serve_parent(_send)

@@ -2,32 +2,36 @@
 
 import gzip
 import random
+import re
 import ssl
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from email.utils import mktime_tz, parsedate_tz
 from http.client import responses
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeVar
 
 import httpx
 from google.protobuf import json_format
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError, Message
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+from opentelemetry.proto.trace.v1.trace_pb2 import Status
 
 from tryll_capture.otlp.encoding import Batch
 from tryll_capture.otlp.target import Target
 from tryll_capture.version import VERSION
 from tryll_protocol.errors import TryllError
-from tryll_protocol.redaction.secrets import REDACTED
+from tryll_protocol.redaction.spans import REDACTED
+from tryll_protocol.text import one_line
 
 MAX_ATTEMPTS = 5
 """For a sender that someone is waiting for."""
 MAX_WAIT_S = 60.0
 """The longest `Retry-After` that such a sender sits out."""
 
-Verdict = Literal["accepted", "rejected", "too_large", "unavailable", "misdirected"]
-"""`unavailable` may pass by itself. `misdirected` needs a person, and is no fault of the turns."""
+Verdict = Literal["accepted", "rejected", "too_large", "failed", "unavailable", "misdirected"]
+"""`unavailable` may pass by itself. `misdirected` needs a person, and is no fault of the turns.
+`failed` may be the fault of a turn or of the endpoint."""
 
 _KEY = "check the key in OTEL_EXPORTER_OTLP_HEADERS"
 _PATH = "give --otlp the whole traces endpoint, which usually ends in /v1/traces"
@@ -38,10 +42,17 @@ _VERDICTS: dict[int, tuple[Verdict, str]] = {
     **dict.fromkeys((404, 405, 415), ("misdirected", _PATH)),
     **dict.fromkeys((301, 302, 303, 307, 308), ("misdirected", "give --otlp the final URL")),
     **dict.fromkeys((408, 429, 502, 503, 504), ("unavailable", "try again later")),
+    500: ("failed", _LOGS),
     413: ("too_large", "raise its limit on the size of a request"),
 }
 _FIRST_BACKOFF_S, _MAX_BACKOFF_S, _MAX_RETRY_AFTER_S = 0.5, 30.0, 3600.0
 _CHUNK = 64 * 1024
+_MAX_EXPLANATION = 300
+_QUOTATION = re.compile(r"""(?<!\w)(["'`]).*(\1|$)""")
+_ECHO = 10
+"""An answer that has this many characters in a row in common with the request may quote it."""
+
+_Message = TypeVar("_Message", bound=Message)
 
 
 class Answer(NamedTuple):
@@ -53,6 +64,23 @@ class Answer(NamedTuple):
     explanation: str = ""
     """The endpoint's words, which may quote a conversation."""
 
+    @property
+    def may_blame_a_turn(self) -> bool:
+        return self.verdict in ("rejected", "too_large", "failed")
+
+    def __str__(self) -> str:
+        return (
+            f'{self.problem} (it said "{self.explanation}")' if self.explanation else self.problem
+        )
+
+    def fit_to_keep(self, batch: Batch) -> str:
+        """For the log and `status`, which `discard` does not reach: with no words of the turns."""
+        words = _QUOTATION.sub("'...'", self.explanation)
+        stretches = (words[at : at + _ECHO] for at in range(max(len(words) - _ECHO, 0) + 1))
+        if not self.problem or any(stretch.encode() in batch.body for stretch in stretches):
+            return self.problem
+        return str(self._replace(explanation=words))
+
     def wait_s(self, failures: int) -> float:
         """The jitter keeps a fleet from coming back all at once."""
         backoff = min(_FIRST_BACKOFF_S * 2.0 ** min(failures - 1, 16), _MAX_BACKOFF_S)
@@ -61,7 +89,7 @@ class Answer(NamedTuple):
     def is_final(self, failures: int) -> bool:
         """For a sender that someone is waiting for."""
         hopeless = failures >= MAX_ATTEMPTS or self.retry_after_s > MAX_WAIT_S
-        return self.verdict != "unavailable" or hopeless
+        return self.verdict not in ("unavailable", "failed") or hopeless
 
 
 class Client:
@@ -120,13 +148,14 @@ class Client:
             if wait_s := _retry_after_s(response.headers.get("retry-after", "")):
                 cure = f"try again in {wait_s:.0f} s" if verdict == "unavailable" else cure
             status = f"{code} {responses.get(code, '')}".strip()
-            return Answer(verdict, f"{name} answered {status}; {cure}", wait_s)
+            reason = self._shown(_reason(body, content_type))
+            return Answer(verdict, f"{name} answered {status}; {cure}", wait_s, 0, reason)
         if "html" in content_type and body.lstrip().startswith(b"<"):
             return Answer("misdirected", f"{name} answered with a web page; {_PATH}")
-        partial = _parse(body, content_type).partial_success
+        partial = _parse(body, content_type, ExportTraceServiceResponse()).partial_success
         rejected = min(max(partial.rejected_spans, 0), batch.spans)
         problem = f"{name} rejected {rejected:,} of {batch.spans:,} spans; {_LOGS}"
-        explanation = self._without_credentials(partial.error_message)[:300]
+        explanation = self._shown(partial.error_message)
         return Answer("accepted", problem if rejected else "", 0, rejected, explanation)
 
     def _beginning(self, response: httpx.Response) -> bytes:
@@ -138,10 +167,11 @@ class Client:
                 break
         return body
 
-    def _without_credentials(self, text: str) -> str:
+    def _shown(self, text: str) -> str:
+        """The endpoint's words, without our credentials."""
         for value in filter(None, self._target.headers.values()):
             text = text.replace(value.split()[-1].decode(errors="replace"), REDACTED)
-        return text
+        return one_line(" ".join(text.split())[:_MAX_EXPLANATION])
 
 
 def _pieces(body: bytes, check: Callable[[], None]) -> Iterator[bytes]:
@@ -150,9 +180,15 @@ def _pieces(body: bytes, check: Callable[[], None]) -> Iterator[bytes]:
         yield body[start : start + _CHUNK]
 
 
-def _parse(body: bytes, content_type: str) -> ExportTraceServiceResponse:
-    """Some stores say yes in a form of their own, which is a yes all the same."""
-    parsed = ExportTraceServiceResponse()
+def _reason(body: bytes, content_type: str) -> str:
+    """A refusal is a google.rpc.Status, whose message has the same field as a span's Status."""
+    if content_type.startswith("text/plain"):
+        return body.decode(errors="replace")
+    return _parse(body, content_type, Status()).message
+
+
+def _parse(body: bytes, content_type: str, parsed: _Message) -> _Message:
+    """Some stores answer in a form of their own, which leaves `parsed` empty."""
     with suppress(DecodeError, json_format.ParseError, ValueError):
         if "json" in content_type:
             json_format.Parse(body, parsed, ignore_unknown_fields=True)

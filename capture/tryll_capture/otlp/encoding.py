@@ -9,15 +9,13 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, ArrayValue, KeyValue
 from opentelemetry.proto.trace.v1 import trace_pb2 as otlp
 
-from tryll_capture.journal.source import Source
-from tryll_capture.reading.turns import RecordReader
+from tryll_capture.journal.records import Refusal
+from tryll_capture.reading.reader import TurnReader
 from tryll_capture.version import VERSION
 from tryll_protocol.agent_log.model import TurnRow
 from tryll_protocol.formats.span_ids import identify
 from tryll_protocol.formats.spans import Span, error_type, spans_of
-from tryll_protocol.redaction.redactor import Redactor
 from tryll_protocol.text import tidy
-from tryll_protocol.turns.build import build_turn
 
 MAX_TURNS = 64
 MAX_BYTES = 1024 * 1024
@@ -40,11 +38,13 @@ class Batch(NamedTuple):
     rows: int = 0
     """Its turns, and those among them that are no conversation."""
     unreadable: int = 0
+    name: str = ""
+    """The id of its last turn."""
 
     @classmethod
     def of(cls, parts: list[Self]) -> Self:
-        bodies, *counts = zip(*parts, strict=True)
-        return cls(b"".join(bodies), *map(sum, counts))
+        bodies, turns, spans, rows, unreadable, names = zip(*parts, strict=True)
+        return cls(b"".join(bodies), sum(turns), sum(spans), sum(rows), sum(unreadable), names[-1])
 
 
 def batched(parts: Iterable[Batch]) -> Iterator[list[Batch]]:
@@ -61,23 +61,21 @@ def batched(parts: Iterable[Batch]) -> Iterator[list[Batch]]:
 
 
 class TurnEncoder:
-    def __init__(
-        self, source: Source, redactor: Redactor | None, resource: Mapping[str, str]
-    ) -> None:
+    def __init__(self, reader: TurnReader, resource: Mapping[str, str]) -> None:
         """`resource` is the user's own attributes, which replace ours."""
-        self._source = source
-        self._reader = RecordReader(source)
-        self._redactor = redactor
+        self._reader = reader
+        self._source = reader.source
+        self._redactor = reader.redactor
         self._given = resource
-        self._header = source.header()
+        self._header = reader.source.header()
         self._machine = tidy(socket.gethostname())
 
     def encode(self, row: TurnRow) -> Batch:
-        if not (record := self._reader.read(row)):
+        try:
+            record = self._reader.record(row.turn)
+        except Refusal:  # it is no conversation, or has just been evicted
             return Batch(rows=1)
-        if self._redactor:
-            self._redactor.learn(record.events)
-        turn = build_turn(record.redacted(self._redactor))
+        turn = self._reader.turn_of(record, self._redactor)
         resource = self._resource(turn.epoch)
         ids = identify(record, resource["host.name"])
         spans = spans_of(turn, ids, {key: resource.get(key) for key in _ON_EVERY_SPAN})
@@ -87,7 +85,7 @@ class TurnEncoder:
         of_scope = of_resource.scope_spans.add()
         of_scope.scope.name, of_scope.scope.version = _TOOL, VERSION
         of_scope.spans.extend(_span(span, ids.trace, turn.started_at) for span in spans)
-        return Batch(request.SerializeToString(), 1, len(spans), 1)
+        return Batch(request.SerializeToString(), 1, len(spans), 1, name=turn.id)
 
     def _resource(self, epoch: int) -> dict[str, str]:
         header = replace(self._header, exporter=self._source.exporter(epoch))
@@ -125,7 +123,7 @@ def _span(span: Span, trace_id: bytes, origin_ms: int) -> otlp.Span:
         span_id=span.id,
         parent_span_id=span.parent,
         name=span.name,
-        kind=otlp.Span.SPAN_KIND_INTERNAL,
+        kind=otlp.Span.SPAN_KIND_CLIENT if span.is_remote else otlp.Span.SPAN_KIND_INTERNAL,
         start_time_unix_nano=unix_ns(span.start_ms),
         end_time_unix_nano=unix_ns(span.end_ms),
         attributes=_attributes(span.attributes),

@@ -1,37 +1,48 @@
 """The sender: it follows the journal's closed turns, and moves a cursor past those delivered.
 
+A batch that the endpoint refuses is halved until the turn at fault is alone. That turn is then
+rejected, unless the answer was a 500, which an outage gives too. Then the sender is *stuck*: it
+retries the turn, and meanwhile tries later ones. Once one of those is accepted, a further 500
+rejects the turn.
+
 No batch outlives its request. A retry reads the journal again, so what has been erased or
 evicted meanwhile cannot be sent, and no snapshot is held on the network or in a wait.
 """
 
-import sqlite3
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from itertools import islice
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from tryll_capture.export.job import redactor_for
-from tryll_capture.journal import store
 from tryll_capture.journal.otlp_progress import Cursor
-from tryll_capture.journal.snapshot import Erased, Snapshot
+from tryll_capture.journal.snapshot import Erased, open_journal
 from tryll_capture.journal.source import Source
 from tryll_capture.otlp.client import Answer, Client
 from tryll_capture.otlp.encoding import MAX_TURNS, Batch, TurnEncoder, batched
 from tryll_capture.otlp.target import Target
 from tryll_capture.reading.opening import load_setup, render_options
+from tryll_capture.reading.reader import TurnReader
 from tryll_capture.settings import Settings
 from tryll_protocol.agent_log.model import TurnRow
 from tryll_protocol.errors import TryllError
 
 _POLL_S = 0.2
-_LEASE_S, _RECESS_S = 60.0, 1.0
-"""Windows cannot set a corrupt journal aside while it is open here, so now and then it is not."""
+_REOPEN_S = 1.0
+_PROBE_EVERY_S = 1.0
 
 Report = Callable[[str], None]
 """Told each new problem, and an empty one when sending works again."""
+
+
+class _Request(NamedTuple):
+    batch: Batch
+    last: int
+    """The closing number of its last turn."""
 
 
 class Follower:
@@ -45,58 +56,42 @@ class Follower:
         self._client = client
         self._report = report
         self._cursor = self._saved = Cursor("")
-        self._limit = MAX_TURNS
+        self._limit = self._largest = MAX_TURNS
+        """Turns in the next request, and in the largest that the endpoint takes."""
         self._failures = 0
-        self._due_at = self._allowed_at = 0.0
-        """When to try again by our own backoff, and by the endpoint's `Retry-After`."""
+        self._due_at = self._allowed_at = self._probe_at = 0.0
+        """When to try again by our own backoff, by `Retry-After`, and with a later turn."""
+        self._probed = self._proven = 0
+        """The latest turn tried while stuck (0 when not stuck), and the one that was accepted."""
         self._is_last_call = self._gave_up = False
 
     def run(self) -> bool:
         """Whether nothing was left pending."""
         while True:
             try:
-                if (drained := self._follow()) is not None:
-                    return drained
+                return self._follow()
             except Erased:
                 continue
-            except (TryllError, *store.FAULTS) as error:
-                self._report(self._explain(error))
+            except TryllError as error:
+                self._report(str(error))
                 if self.finishing.is_set():
                     return False
-            self.finishing.wait(_RECESS_S)
+            self.finishing.wait(_REOPEN_S)
 
-    def _explain(self, error: TryllError | OSError | sqlite3.Error) -> str:
-        return str(error if isinstance(error, TryllError) else store.unusable(self._journal, error))
-
-    def _follow(self) -> bool | None:
-        """None when the journal must be opened again."""
-        path = self._journal
-        file, lease_end = path.stat().st_ino, time.monotonic() + _LEASE_S
-        with closing(store.connect(path)) as db, closing(Snapshot(db, path, watch=True)) as view:
-            source = Source(view, self._options, live=True)
-            encoder = TurnEncoder(source, self._redactor, self._target.resource)
-            erasures = source.ledger.erasures
-
-            def check() -> None:
-                if store.read_ledger(db, path).erasures != erasures:
-                    raise Erased
-
-            while path.stat().st_ino == file and time.monotonic() < lease_end:
+    def _follow(self) -> bool:
+        with closing(open_journal(self._journal)) as snapshot:
+            source = Source(snapshot, self._options, live=True)
+            while True:
                 self._heed_last_call()
                 source.refresh()
-                check()
                 self._survey(source)
-                is_due = time.monotonic() >= max(self._due_at, self._allowed_at)
-                after, batch = self._gather(source, encoder) if is_due else (0, Batch())
-                view.release()
-                if batch.rows:
-                    self._settle(after, batch, self._client.post(batch, check))
+                has_sent = self._send_next(source)
+                snapshot.release()
                 self._save()
                 if self._is_last_call and (self._gave_up or not self._cursor.pending):
                     return not self._cursor.pending
-                if not batch.rows:
+                if not has_sent:
                     (time.sleep if self._is_last_call else self.finishing.wait)(_POLL_S)
-        return None
 
     def _heed_last_call(self) -> None:
         if self.finishing.is_set() and not self._is_last_call:
@@ -106,21 +101,44 @@ class Follower:
         ledger = source.ledger
         if self._cursor.journal != ledger.id:
             self._cursor = Cursor.load(self._journal, ledger)
+            self._probed = self._proven = 0
         if self._cursor.last_closed > ledger.last_closed:  # a backup, or a power cut's rollback
             self._cursor = Cursor(ledger.id)
-        beyond = "SELECT count(*) FROM turns WHERE closed > ?"
-        self._cursor.survey(ledger, source.snapshot.one(beyond, self._cursor.after)[0])
+            self._probed = self._proven = 0
+        self._cursor.survey(ledger, source.count_closed(self._cursor.after))
 
-    def _gather(self, source: Source, encoder: TurnEncoder) -> tuple[int, Batch]:
-        """The next batch, and where it would bring the cursor."""
-        rows = list(islice(source.closed_turns(self._cursor.after), self._limit))
+    def _send_next(self, source: Source) -> bool:
+        now = time.monotonic()
+        is_probe = now < self._due_at
+        if now < self._allowed_at or (is_probe and (not self._probed or now < self._probe_at)):
+            return False
+        after, limit = (self._probed, 1) if is_probe else (self._cursor.after, self._limit)
+        request = self._gather(source, after, limit)
+        if request is None:
+            return False
+        source.snapshot.release()
+        answer = self._client.post(request.batch, source.snapshot.check_now)
+        if not is_probe:
+            self._settle(request, answer)
+        elif answer.verdict == "accepted" and request.batch.body:
+            self._proven, self._probed, self._due_at = request.last, 0, 0.0
+        else:
+            self._probed, self._probe_at = request.last, time.monotonic() + _PROBE_EVERY_S
+        return True
+
+    def _gather(self, source: Source, after: int, limit: int) -> _Request | None:
+        rows = list(islice(source.closed_turns(after), limit))
         if not rows:
-            return 0, Batch()
-        parts = next(batched(self._encoded(encoder, [row for _, row in rows])))
-        return rows[len(parts) - 1][0], Batch.of(parts)
+            return None
+        encoder = TurnEncoder(TurnReader(source, self._redactor), self._target.resource)
+        parts = next(batched(self._encoded(encoder, rows)))
+        return _Request(Batch.of(parts), rows[len(parts) - 1][0])
 
-    def _encoded(self, encoder: TurnEncoder, rows: list[TurnRow]) -> Iterator[Batch]:
-        for row in rows:
+    def _encoded(self, encoder: TurnEncoder, rows: list[tuple[int, TurnRow]]) -> Iterator[Batch]:
+        for number, row in rows:
+            if number == self._proven:  # the endpoint has it already
+                yield Batch(turns=1, rows=1)
+                continue
             try:
                 yield encoder.encode(row)
             except TryllError:
@@ -129,28 +147,33 @@ class Follower:
                 self._report(f"turn {row.turn} cannot be encoded ({type(error).__name__})")
                 yield Batch(rows=1, unreadable=1)
 
-    def _settle(self, after: int, batch: Batch, answer: Answer) -> None:
-        cursor = self._cursor
-        if answer.verdict == "too_large" and batch.rows > 1:
+    def _settle(self, request: _Request, answer: Answer) -> None:
+        batch, cursor = request.batch, self._cursor
+        if answer.may_blame_a_turn and batch.rows > 1:
             self._limit = batch.rows // 2
+            self._largest = self._limit if answer.verdict == "too_large" else self._largest
             return
-        cursor.error = answer.problem
-        self._report(answer.problem)
-        if answer.verdict in ("unavailable", "misdirected"):
+        cursor.error = answer.fit_to_keep(batch)
+        self._report(cursor.error)
+        is_unproven = answer.verdict == "failed" and request.last > self._proven
+        if is_unproven or answer.verdict in ("unavailable", "misdirected"):
             self._failures += 1
             self._gave_up = answer.is_final(self._failures)
             self._due_at = time.monotonic() + answer.wait_s(self._failures)
             self._allowed_at = time.monotonic() + answer.retry_after_s
+            self._probed = max(self._probed, request.last) if is_unproven else 0
             return
         taken = batch.turns if answer.verdict == "accepted" else 0
-        cursor.after = after
+        if taken < batch.turns:
+            cursor.last_rejection = f"turn {batch.name}: {cursor.error}"
+        cursor.after = request.last
         cursor.pending -= batch.rows
         cursor.sent += taken
         cursor.rejected += batch.turns - taken + batch.unreadable
         cursor.rejected_spans += answer.rejected_spans
-        self._failures, self._gave_up = 0, False
-        if not cursor.pending:
-            self._limit = MAX_TURNS
+        self._failures, self._gave_up, self._probed = 0, False, 0
+        self._largest = self._largest if cursor.pending else MAX_TURNS
+        self._limit = min(2 * self._limit, self._largest) if cursor.pending else MAX_TURNS
 
     def _save(self) -> None:
         """On a full disk sending goes on, and a restart repeats some of it."""

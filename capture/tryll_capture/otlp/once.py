@@ -4,7 +4,6 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
-from itertools import count
 from typing import TYPE_CHECKING
 
 from tryll_capture.export.job import ExportJob
@@ -18,6 +17,9 @@ if TYPE_CHECKING:
     from tryll_capture.otlp.client import Answer, Client
     from tryll_capture.otlp.encoding import Batch
 
+_MAX_FAILED_IN_A_ROW = 16
+"""When more turns than this each get a 500, the fault is the endpoint's."""
+
 
 def send_once(job: ExportJob, settings: Settings) -> str:
     """Raises TryllError unless the endpoint took every turn, at least in part."""
@@ -26,7 +28,7 @@ def send_once(job: ExportJob, settings: Settings) -> str:
     from tryll_capture.otlp.client import Client
     from tryll_capture.otlp.encoding import TurnEncoder, batched
 
-    encoder = TurnEncoder(job.source, job.redactor, target.resource)
+    encoder = TurnEncoder(job.reader, target.resource)
     with closing(Client(target)) as client:
         upload = _Upload(job, client)
         for parts in batched(map(encoder.encode, upload.rows())):
@@ -38,9 +40,10 @@ class _Upload:
     def __init__(self, job: ExportJob, client: "Client") -> None:
         self._job = job
         self._client = client
-        self._total = job.source.count_turns(job.selection)
+        self._total = job.count_turns()
         self._tally: Counter[str] = Counter()
         self._refusal = self._explanation = ""
+        self._failed_in_a_row = 0
 
     def rows(self) -> Iterator[TurnRow]:
         """A store keeps the first span of an id, so a turn that is under way must wait."""
@@ -52,21 +55,23 @@ class _Upload:
                 yield row
 
     def send(self, parts: list["Batch"]) -> None:
-        batch = parts[0].of(parts)
-        answer, tally = self._post(batch), self._tally
-        if answer.verdict == "too_large" and (half := len(parts) // 2):
-            self.send(parts[:half])
-            self.send(parts[half:])
+        """A refused batch is halved until the turn at fault is alone."""
+        batch, tally = parts[0].of(parts), self._tally
+        answer = self._post(batch)
+        if answer.may_blame_a_turn and len(parts) > 1:
+            self.send(parts[: len(parts) // 2])
+            self.send(parts[len(parts) // 2 :])
             return
+        self._failed_in_a_row = self._failed_in_a_row + 1 if answer.verdict == "failed" else 0
         if answer.verdict == "accepted":
             tally.update(sent=batch.turns, spans=batch.spans, rejected_spans=answer.rejected_spans)
             self._explanation = answer.explanation or self._explanation
-        elif answer.verdict in ("rejected", "too_large"):
+        elif answer.may_blame_a_turn and self._failed_in_a_row <= _MAX_FAILED_IN_A_ROW:
             tally.update(rejected=batch.turns)
-            self._refusal = answer.problem
+            self._refusal = f"turn {batch.name}: {answer}"
         else:
             raise TryllError(
-                f"{answer.problem} ({tally['sent']:,} of {plural(self._total, 'turn')} sent;"
+                f"{answer} ({tally['sent']:,} of {plural(self._total, 'turn')} sent;"
                 " a resend has the same ids)"
             )
         tally.update(rows=batch.rows)
@@ -87,9 +92,10 @@ class _Upload:
         return " ".join(sentences)
 
     def _post(self, batch: "Batch") -> "Answer":
-        failures = count(1)
+        failures = 0
         while True:
             answer = self._client.post(batch, self._job.source.snapshot.check)
-            if answer.is_final(failed := next(failures)):
+            failures += 1
+            if answer.may_blame_a_turn or answer.is_final(failures):
                 return answer
-            time.sleep(answer.wait_s(failed))
+            time.sleep(answer.wait_s(failures))

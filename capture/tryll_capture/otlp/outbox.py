@@ -4,24 +4,20 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
 import anyio
-import msgspec
 import structlog
-from anyio.abc import ByteReceiveStream, ByteSendStream
-from anyio.streams.buffered import BufferedByteReceiveStream
 
 from tryll_capture.journal.otlp_progress import cursor_path
 from tryll_capture.otlp.target import load_target
 from tryll_capture.settings import Settings
-from tryll_capture.system.children import child
+from tryll_capture.system.channel import RAISED, REFUSED, ChannelClosed
+from tryll_capture.system.children import Child, start_child
 from tryll_capture.system.files import create_private
 from tryll_protocol.errors import TryllError
 
 _RESTART_S = 1.0
-_FAREWELL_S = 0.5
+_SHUTDOWN_S = 0.5
 _DELIVERY_S = 600.0
 """For a packet capture, whose run has no other purpose left."""
-_MAX_LINE = 64 * 1024
-_PIPE_ERRORS = (anyio.BrokenResourceError, anyio.ClosedResourceError, anyio.IncompleteRead, OSError)
 
 log = structlog.get_logger()
 
@@ -33,21 +29,21 @@ async def sending(settings: Settings) -> AsyncIterator[None]:
     with suppress(OSError):  # so that `status` counts from the start
         create_private(cursor_path(settings.journal_path)).close()
     log.info("sending turns", to=target.name, redacted=settings.redact or settings.redact_text)
-    keeper = _Keeper(settings)
+    sender = _SenderProcess(settings)
     async with anyio.create_task_group() as tasks:
-        tasks.start_soon(keeper.run)
+        tasks.start_soon(sender.run)
         yield
-        keeper.finishing.set()
-        patience_s = _DELIVERY_S if settings.pcap else _FAREWELL_S
+        sender.finishing.set()
+        patience_s = _DELIVERY_S if settings.pcap else _SHUTDOWN_S
         tasks.cancel_scope.deadline = anyio.current_time() + patience_s
-    if settings.pcap and not keeper.drained:
-        cause = keeper.problem or f"{target.name} is too slow"
+    if settings.pcap and not sender.drained:
+        cause = sender.problem or f"{target.name} is too slow"
         raise TryllError(f"not all turns were sent: {cause} (`export --otlp` sends the journal)")
-    if not keeper.drained:
+    if not sender.drained:
         log.warning("any unsent turns wait in the journal for the next run with --otlp")
 
 
-class _Keeper:
+class _SenderProcess:
     def __init__(self, settings: Settings) -> None:
         self.finishing = anyio.Event()
         self.drained = False
@@ -69,30 +65,22 @@ class _Keeper:
                 await self.finishing.wait()
 
     async def _run_one(self) -> int:
-        async with child("tryll_capture.otlp") as process, anyio.create_task_group() as tasks:
-            assert process.stdin
-            assert process.stdout
-            assert process.stderr
-            tasks.start_soon(self._instruct, process.stdin)
-            tasks.start_soon(_discard, process.stderr)
-            await self._listen(BufferedByteReceiveStream(process.stdout))
-            code = await process.wait()
+        async with start_child("tryll_capture.otlp") as child, anyio.create_task_group() as tasks:
+            tasks.start_soon(self._instruct, child)
+            async for problem in child.items(str):
+                self._report(problem)
+            code, cause = await child.wait()
+            if code in (REFUSED, RAISED):
+                self._report(cause)
             tasks.cancel_scope.cancel()
         return code
 
-    async def _instruct(self, pipe: ByteSendStream) -> None:
+    async def _instruct(self, child: Child) -> None:
         """Not on the command line, where anyone could read a password in the URL."""
-        with suppress(*_PIPE_ERRORS):
-            await pipe.send(msgspec.json.encode(self._settings) + b"\n")
+        with suppress(ChannelClosed):
+            await child.send(self._settings)
             await self.finishing.wait()
-            await pipe.send(b"\n")
-
-    async def _listen(self, pipe: BufferedByteReceiveStream) -> None:
-        with suppress(*_PIPE_ERRORS, anyio.DelimiterNotFound):
-            while True:
-                line = await pipe.receive_until(b"\n", _MAX_LINE)
-                with suppress(ValueError):  # a library's own print
-                    self._report(msgspec.json.decode(line, type=str))
+            await child.send(None)
 
     def _report(self, problem: str) -> None:
         if problem and problem != self.problem:
@@ -100,9 +88,3 @@ class _Keeper:
         elif self.problem and not problem:
             log.info("sending again")
         self.problem = problem
-
-
-async def _discard(pipe: ByteReceiveStream) -> None:
-    with suppress(*_PIPE_ERRORS):
-        async for _ in pipe:
-            pass

@@ -11,7 +11,7 @@ from tryll_protocol.agent_log.tracker import MAX_PENDING
 from tryll_protocol.schema import names
 from tryll_protocol.turns.build import read_error, unix_ms
 from tryll_protocol.turns.turn import Node, ToolCall, Turn
-from tryll_protocol.turns.values import span, text
+from tryll_protocol.values import span, text
 
 Action = dict[str, Any]
 

@@ -8,14 +8,14 @@ from typing import Any
 
 import msgspec
 
+from tryll_protocol.formats.provider import provider_of
 from tryll_protocol.turns.debug_info import parse_arguments
 from tryll_protocol.turns.turn import Hit, Node, PromptMessage, Retrieval, Tool, ToolCall, Turn
-from tryll_protocol.turns.values import number, text
+from tryll_protocol.values import number, text
 
 Attributes = dict[str, Any]
 
 KIND = "openinference.span.kind"
-PROVIDER = "tryll"
 
 _SAMPLING = {
     "temperature": float,
@@ -24,6 +24,7 @@ _SAMPLING = {
     "max_tokens": int,
     "seed": int,
 }
+_COMPLETIONS = ("llama.completion", "ollama.generate")
 _JSON_TYPES = {"int": "integer", "float": "number", "bool": "boolean", "str": "string"}
 
 
@@ -34,13 +35,16 @@ def of_turn(turn: Turn) -> Attributes:
     return {
         KIND: "AGENT",
         "gen_ai.operation.name": "invoke_agent",
-        "gen_ai.provider.name": PROVIDER,
+        "gen_ai.provider.name": provider_of(turn),
         "gen_ai.agent.id": turn.agent,
-        "gen_ai.agent.name": turn.label,
+        "gen_ai.agent.name": agent_name(turn),
         "gen_ai.input.messages": _json(list(map(_message, asked))),
         "gen_ai.output.messages": _replies(answered, finish_reason(turn)),
-        "agent.name": turn.label,
+        "agent.name": agent_name(turn),
         **_exchange(turn.input, turn.answer or None),
+        "tag.tags": [f"{key}={value}" for key, value in turn.tags.items()] or None,
+        "metadata": _json(turn.tags),
+        "tryll.translated_from": turn.translated_from or None,
         "tryll.status": turn.status,
         "tryll.route": turn.route or None,
         "tryll.variables": _json(turn.variables),
@@ -74,10 +78,12 @@ def of_node(node: Node) -> Attributes:
     }
 
 
-def of_chat(node: Node, calls: list[ToolCall], tools: list[Tool], finish: str) -> Attributes:
+def of_chat(
+    turn: Turn, node: Node, calls: list[ToolCall], tools: list[Tool], finish: str
+) -> Attributes:
     made = [{"id": c.id, "name": c.name, "arguments_json": _text(c.arguments)} for c in calls]
     replies = [PromptMessage("assistant", node.text, made)] if node.text or made else []
-    system = [_words(message.content) for message in node.prompt if message.role == "system"]
+    finish = "tool_call" if calls else node.finish_reason or finish
     sampling = dict(_sampling(node.parameters))
     definitions = list(map(_definition, tools))
     schemas = (
@@ -85,13 +91,13 @@ def of_chat(node: Node, calls: list[ToolCall], tools: list[Tool], finish: str) -
     )
     return {
         KIND: "LLM",
-        "gen_ai.operation.name": "chat",
-        "gen_ai.provider.name": PROVIDER,
+        "gen_ai.operation.name": operation(turn),
+        "gen_ai.provider.name": provider_of(turn),
         "gen_ai.request.model": node.model or None,
         **{f"gen_ai.request.{name}": value for name, value in sampling.items()},
-        "gen_ai.system_instructions": _json(system),
         "gen_ai.input.messages": _json(list(map(_message, node.prompt))),
-        "gen_ai.output.messages": _replies(replies, "tool_call" if calls else finish),
+        "gen_ai.output.messages": _replies(replies, finish),
+        "gen_ai.response.finish_reasons": [finish],
         "gen_ai.tool.definitions": _json([{"type": "function", **d} for d in definitions]),
         "llm.model_name": node.model or None,
         "llm.invocation_parameters": _json(sampling),
@@ -123,6 +129,7 @@ def of_tool(call: ToolCall, tool: Tool | None) -> Attributes:
         KIND: "TOOL",
         "gen_ai.operation.name": "execute_tool",
         "gen_ai.tool.name": call.name,
+        "gen_ai.tool.type": "function",
         "gen_ai.tool.description": description,
         "gen_ai.tool.call.id": call.id,
         "gen_ai.tool.call.arguments": _text(call.arguments),
@@ -152,6 +159,14 @@ def of_retrieval(found: Retrieval) -> Attributes:
         "tryll.retrieval.candidates": found.candidates,
         "tryll.retrieval.removed": found.removed,
     }
+
+
+def agent_name(turn: Turn) -> str:
+    return turn.character or turn.label
+
+
+def operation(turn: Turn) -> str:
+    return "text_completion" if turn.translated_from in _COMPLETIONS else "chat"
 
 
 def finish_reason(turn: Turn) -> str:
@@ -231,7 +246,7 @@ def _definition(tool: Tool) -> Attributes:
         }
         for each in tool.parameters
     }
-    schema = {"type": "object", "properties": properties}
+    schema = tool.schema or {"type": "object", "properties": properties}
     return {"name": tool.name, "description": tool.description, "parameters": schema}
 
 

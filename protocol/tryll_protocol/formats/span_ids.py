@@ -13,7 +13,7 @@ import msgspec
 from tryll_protocol.agent_log.model import Event
 from tryll_protocol.schema import names
 from tryll_protocol.turns.build import Record
-from tryll_protocol.turns.values import span, text
+from tryll_protocol.values import span, text
 
 _SESSION = (names.CONNECTION_READY, names.CREATE_SESSION_REQUEST)
 _AGENT = (*_SESSION, names.CREATE_AGENT_REQUEST)

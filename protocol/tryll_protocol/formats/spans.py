@@ -25,6 +25,11 @@ class Span(Struct):
     message: str = ""
     errors: list[TurnError] = []
 
+    @property
+    def is_remote(self) -> bool:
+        """Whether it is the game's call to the server's process."""
+        return self.attributes.get(say.KIND) in ("AGENT", "LLM", "RETRIEVER")
+
     def fail(self, kind: str, message: str) -> None:
         self.status, self.message, self.attributes["error.type"] = "error", message, kind
 
@@ -38,6 +43,8 @@ def spans_of(turn: Turn, ids: Ids, shared: Attributes) -> list[Span]:
         "session.id": ids.session,
         "gen_ai.conversation.id": f"{ids.session}:{turn.agent_id}",
         "tryll.turn.id": turn.id,
+        "tryll.character": say.agent_name(turn),
+        **{f"tryll.tag.{key}": value for key, value in turn.tags.items()},
     }
     return [replace(span, attributes=say.present(span.attributes | common)) for span in spans]
 
@@ -47,7 +54,7 @@ def error_type(error: TurnError) -> str:
 
 
 def _root(turn: Turn, ids: Ids) -> Span:
-    name = f"invoke_agent {turn.label}"
+    name = f"invoke_agent {say.agent_name(turn)}"
     root = Span(ids.span("turn"), b"", name, 0, turn.duration_ms, say.of_turn(turn))
     root.errors = turn.errors
     if turn.is_successful:
@@ -66,7 +73,7 @@ def _nodes(turn: Turn, ids: Ids, root: Span) -> Iterator[Span]:
         own = Span(ids.span("node", step), root.id, f"node {node.name}", *times, say.of_node(node))
         spans = [own]
         if step in chats:
-            name = f"chat {node.model}".strip()
+            name = f"{say.operation(turn)} {node.model}".strip()
             spans.append(Span(ids.span("chat", step), own.id, name, *times, chats[step]))
         if found := node.retrieval:
             name, said = f"retrieval {found.source}", say.of_retrieval(found)
@@ -91,7 +98,7 @@ def _chats(turn: Turn) -> dict[int, Attributes]:
         calls = [call for call in turn.tool_calls if call.step == step]
         tools = [tool for tool in turn.tools if tool.node == node.name]
         finish = say.finish_reason(turn) if step == len(turn.nodes) - 1 else "stop"
-        chat, output = say.of_chat(node, calls, tools, finish), node.output_tokens
+        chat, output = say.of_chat(turn, node, calls, tools, finish), node.output_tokens
         if step in sharers[-1:] and turn.output_tokens is not None:
             output = max(turn.output_tokens - claimed, 0)
             chat["tryll.output_tokens_shared"] = len(sharers) > 1 or None

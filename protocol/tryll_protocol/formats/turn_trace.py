@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tryll_protocol.analysis.rules import Verdict
+from tryll_protocol.formats.provider import provider_of
 from tryll_protocol.turns.turn import ToolCall, Turn
 
 # By a paused call's outcome: the approval's decision, and the ledger's if one was reached.
@@ -28,7 +29,7 @@ def turn_trace(turn: Turn, verdicts: Sequence[Verdict] = ()) -> dict[str, Any]:
         "session_id": f"epoch-{turn.epoch}-agent-{turn.agent_id}",
         "started_at": turn.started_at,
         "ended_at": turn.ended_at,
-        "model_provider": "tryll",
+        "model_provider": provider_of(turn),
         "model_name": turn.model,
         "task": turn.input or "",
         "visible_tool_count": len(tools),

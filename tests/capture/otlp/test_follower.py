@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.command import PATIENCE_S, eventually
 from tests.support.journals import write_journal
-from tests.support.receiver import Reply, partly
+from tests.support.receiver import Reply, partly, refusal
 from tests.support.talk import ask, done, opening, turn
 from tryll_capture.control import client as daemon
 from tryll_capture.journal import records
@@ -24,7 +24,8 @@ NOTHING = dict.fromkeys(("sent", "pending", "rejected", "rejected_spans", "evict
 def _quick(monkeypatch):
     monkeypatch.setattr(client, "_FIRST_BACKOFF_S", 0.005)
     monkeypatch.setattr(client, "_MAX_BACKOFF_S", 0.05)
-    monkeypatch.setattr(follower, "_POLL_S", 0.01)
+    monkeypatch.setattr(follower, "_POLL_S", 0.001)
+    monkeypatch.setattr(follower, "_PROBE_EVERY_S", 0.001)
 
 
 @pytest.fixture
@@ -38,11 +39,12 @@ def record(journal, number, **limits):
 
 
 @contextmanager
-def following(journal, receiver):
+def following(journal, receiver, **more):
     """Gives the problems that it reports."""
     target, problems = load_target(receiver.url), []
     with closing(client.Client(target)) as http:
-        sender = follower.Follower(Settings(journal=str(journal)), target, http, problems.append)
+        settings = Settings(journal=str(journal), **more)
+        sender = follower.Follower(settings, target, http, problems.append)
         thread = threading.Thread(target=sender.run, daemon=True)
         thread.start()
         yield problems
@@ -87,8 +89,8 @@ def test_turns_wait_out_an_outage_or_a_wrong_key(journal, receiver, code):
         assert f"answered {code}" in daemon.status(journal).otlp["error"]
         assert "question" not in cursor_path(journal).read_text("utf-8") + "".join(problems)
         receiver.usual = Reply()
-    assert daemon.status(journal).otlp == NOTHING | {"sent": 2, "error": ""}
-    assert receiver.turns == ["1:7:3", "1:7:4"]
+    assert daemon.status(journal).otlp == NOTHING | {"sent": 2, "error": "", "last_rejection": ""}
+    assert sorted(receiver.turns) == ["1:7:3", "1:7:4"]
 
 
 def test_retry_after_holds_even_at_the_end(journal, receiver):
@@ -110,6 +112,34 @@ def test_rejections_are_counted_and_not_retried(journal, receiver):
     assert len(receiver.requests) == 3
 
 
+@pytest.mark.parametrize("code", [400, 500])
+def test_turns_that_are_refused_block_no_other_and_the_reason_is_kept(journal, receiver, code):
+    answers = ["soup", "gravel", "gravel", "pudding", "tea"]
+    write_journal(journal, [turn(3 + n, 7, answer) for n, answer in enumerate(answers)])
+    receiver.refusals[b"gravel"] = refusal(code, "no quota for 'gravel'")
+    with following(journal, receiver):
+        eventually(lambda: counts(journal) == {"sent": 3, "rejected": 2})
+    assert sorted(receiver.turns) == ["1:7:3", "1:7:6", "1:7:7"]
+    reason = daemon.status(journal).otlp["last_rejection"]
+    assert reason.startswith("turn 1:7:5: ")
+    assert reason.endswith("""(it said "no quota for '...'")""")
+
+
+def test_a_reason_that_quotes_the_turn_is_not_kept(journal, receiver):
+    record(journal, 1)
+    receiver.usual = refusal(400, "cannot take question 3")
+    assert drain(journal, receiver) == {"rejected": 1}
+    assert "question" not in cursor_path(journal).read_text("utf-8")
+
+
+def test_a_password_is_remembered_across_a_restart(journal, receiver):
+    for request, line in ((3, "my password is x9y8z7"), (4, "I said x9y8z7")):
+        write_journal(journal, [ask(request, 7, line), done(request, 7)])
+        with following(journal, receiver, redact=True):
+            pass
+    assert receiver.roots[1].attributes["input.value"] == "I said <redacted>"
+
+
 def test_only_the_turn_that_is_too_large_is_rejected(journal, receiver):
     write_journal(journal, [turn(3, 7, "A"), turn(4, 7, "B" * 20_000), turn(5, 7, "C")])
     receiver.max_bytes = 20_000
@@ -118,10 +148,10 @@ def test_only_the_turn_that_is_too_large_is_rejected(journal, receiver):
 
 
 def test_a_turn_that_cannot_be_encoded_holds_none_back(journal, receiver, monkeypatch):
-    def build(record, real=encoding.build_turn):
-        return 1 / 0 if record.row.turn == "1:7:3" else real(record)
+    def spans_of(turn, *rest, real=encoding.spans_of):
+        return 1 / 0 if turn.id == "1:7:3" else real(turn, *rest)
 
-    monkeypatch.setattr(encoding, "build_turn", build)
+    monkeypatch.setattr(encoding, "spans_of", spans_of)
     record(journal, 2)
     assert drain(journal, receiver) == {"sent": 1, "rejected": 1}
 
@@ -181,9 +211,7 @@ def test_a_cursor_that_cannot_be_saved_does_not_stop_or_repeat_the_sending(journ
     assert any("cannot write" in problem for problem in problems)
 
 
-def test_it_lets_go_of_the_journal_now_and_then_and_carries_on(journal, receiver, monkeypatch):
-    monkeypatch.setattr(follower, "_LEASE_S", 0.05)
-    monkeypatch.setattr(follower, "_RECESS_S", 0.1)
+def test_it_lets_go_of_the_journal_while_it_waits(journal, receiver):
     record(journal, 1)
     with following(journal, receiver):
         receiver.awaits(1)

@@ -14,7 +14,7 @@ import pytest
 from tests.support import scenes
 from tests.support.command import cli, eventually
 from tests.support.journals import exported, opened, write_journal
-from tests.support.receiver import Receiver, Reply, partly
+from tests.support.receiver import Receiver, Reply, partly, refusal
 from tests.support.talk import ask, done, opening, turn
 from tryll_capture.control.client import send as command
 from tryll_capture.export.job import ExportJob
@@ -108,7 +108,7 @@ def test_it_retries_and_sits_out_retry_after(journal, receiver, as_date):
     [
         (Reply(503), 5, "503 Service Unavailable; try again later .0 of 2 turns sent"),
         (Reply(429, {"Retry-After": "900"}), 1, "try again in 900 s"),
-        (Reply(400), 1, "400 Bad Request.*2 turns rejected"),
+        (Reply(400), 3, "400 Bad Request.*2 turns rejected"),
         (Reply(413), 3, "limit on the size.*2 turns rejected"),
         (Reply(401), 1, "OTEL_EXPORTER_OTLP_HEADERS"),
         (Reply(404), 1, "ends in /v1/traces"),
@@ -125,6 +125,37 @@ def test_a_failure_is_bounded_and_names_its_cure(
     with pytest.raises(TryllError, match=complaint):
         send(journal, receiver.url)
     assert eventually(lambda: len(receiver.requests) == attempts)
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        refusal(400, "no quota"),
+        Reply(422, {"Content-Type": "application/json"}, b'{"code": 3, "message": "no quota"}'),
+        Reply(500, {"Content-Type": "text/plain"}, b"no quota\n"),
+    ],
+)
+def test_a_refused_turn_spares_the_rest_and_the_reason_is_shown(journal, receiver, reply):
+    receiver.refusals[b"1:7:3"] = reply
+    with pytest.raises(TryllError, match=r'turn 1:7:3: .*"no quota".*1 turn rejected, 1 sent'):
+        send(journal, receiver.url)
+    assert receiver.turns == ["1:7:5"]
+
+
+def test_spans_follow_the_conventions_and_know_characters_and_tags(tmp_path, receiver):
+    named = [records.Label("1:7", "Maren"), records.Tag({"build": "41"})]
+    send(write_journal(tmp_path / "j.db", [scenes.shop(), named, scenes.sale(3)]), receiver.url)
+    remote = {
+        each.span.name.split()[0]
+        for each in receiver.spans
+        if each.span.kind == each.span.SPAN_KIND_CLIENT
+    }
+    assert remote == {"invoke_agent", "chat", "retrieval"}
+    chats = [each.attributes for each in receiver.spans if each.span.name.startswith("chat")]
+    assert [chat["gen_ai.response.finish_reasons"] for chat in chats] == [["tool_call"], ["stop"]]
+    assert not any("gen_ai.system_instructions" in chat for chat in chats)
+    assert receiver.roots[0].attributes["gen_ai.agent.name"] == "Maren"
+    assert {each.attributes["tryll.tag.build"] for each in receiver.spans} == {"41"}
 
 
 def test_a_dead_endpoint_is_named_without_its_credentials(journal):
