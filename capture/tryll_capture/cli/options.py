@@ -15,14 +15,12 @@ from tryll_capture.settings import Settings
 from tryll_protocol.text import one_line, plural
 
 if TYPE_CHECKING:
-    from tryll_capture.journal.selection import Selection
     from tryll_capture.journal.source import Source
     from tryll_capture.reading.recordings import Recordings
     from tryll_protocol.analysis.filters import Filter
     from tryll_protocol.redaction.redactor import Redactor
 
 _MAX_NAMED = 20
-_FILTERS = "Filters"
 
 
 def typed(text: str | None) -> str | None:
@@ -49,34 +47,6 @@ SchemaPath = Annotated[
 ]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Text = Annotated[str, Argument(callback=typed)]
-Agent = Annotated[
-    str, Option(help="EPOCH:ID, a bare id or a label.", callback=typed, rich_help_panel=_FILTERS)
-]
-TurnId = Annotated[
-    str, Option(metavar="ID", help="One turn.", callback=typed, rich_help_panel=_FILTERS)
-]
-Epoch = Annotated[
-    int | None, Option(metavar="N", min=1, help="One connection.", rich_help_panel=_FILTERS)
-]
-Last = Annotated[
-    int | None, Option(metavar="N", min=1, help="The newest N turns.", rich_help_panel=_FILTERS)
-]
-Since = Annotated[
-    str, Option(metavar="10m", help="A span before now, or a time.", rich_help_panel=_FILTERS)
-]
-
-
-def selection_of(
-    agent: str = "",
-    turn: str = "",
-    epoch: int | None = None,
-    last: int | None = None,
-    since: str = "",
-) -> "Selection":
-    from tryll_capture.export.request import ExportRequest
-
-    request = ExportRequest(agent=agent, turn=turn, epoch=epoch or 0, last=last or 0, since=since)
-    return request.selection
 
 
 @contextmanager

@@ -182,7 +182,11 @@ def stretch_of(matcher: Matcher) -> Selection:
     """The part of a filter that the journal looks up."""
     filter = matcher.filter
     return Selection(
-        agent=filter.agent, turn=filter.turn, epoch=filter.epoch, since_ms=matcher.since_ms
+        agent=filter.agent,
+        turn=filter.turn,
+        epoch=filter.epoch,
+        since_ms=matcher.since_ms,
+        until_ms=matcher.until_ms,
     )
 
 

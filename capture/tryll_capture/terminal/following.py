@@ -95,5 +95,6 @@ class _Follower:
             and filter.epoch in (0, turn.epoch)
             and filter.turn in ("", turn.id)
             and turn.started_at + turn.duration_ms >= (self._matcher.since_ms or 0)
+            and turn.started_at <= (self._matcher.until_ms or math.inf)
         )
         return [turn] if is_there and self._matcher.matches(turn, self._reader.original) else []

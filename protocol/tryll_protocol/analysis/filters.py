@@ -52,8 +52,8 @@ ALL = Filter()
 class Matcher:
     """A filter, checked and made ready. Raises TryllError for a part that makes no sense.
 
-    It judges what is in a turn. Where a turn is in its recording (`agent`, `turn`, `epoch` and
-    `since`) is for the journal to look up.
+    It judges what is in a turn. Where a turn is in its recording (`agent`, `turn`, `epoch`,
+    `since` and `until`) is for the journal to look up.
     """
 
     def __init__(self, filter: Filter, now: datetime | None = None) -> None:
@@ -109,9 +109,7 @@ class Matcher:
         return False
 
     def _summary_tests(self) -> Iterator[Callable[[Summary], bool]]:
-        filter, until_ms = self.filter, self.until_ms
-        if until_ms is not None:
-            yield lambda turn: turn.started_at <= until_ms
+        filter = self.filter
         if filter.status:
             yield _status_test(filter.status)
         if filter.finding:

@@ -40,11 +40,14 @@ class Search:
     def __init__(self, query: str) -> None:
         self.words = [phrase or word for phrase, word in _WORD.findall(fold(query))]
         """Folded. What stood in double quotes is one word."""
-        self._has_phrase = any(" " in word for word in self.words)
+        self._pieces = " ".join(self.words).split()
 
     def is_in(self, texts: Texts) -> bool:
-        joined = "\0".join([text for _, text in texts])
-        folded = fold(joined) if self._has_phrase else _fold_letters(joined)
+        letters = _fold_letters("\0".join([text for _, text in texts]))
+        for piece in self._pieces:  # this rejects most turns, and folding their spaces is slow
+            if piece not in letters:
+                return False
+        folded = _SPACE.sub(" ", letters)
         return all(word in folded for word in self.words)
 
     def find(self, texts: Texts) -> Match | None:

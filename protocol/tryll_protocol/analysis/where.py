@@ -9,6 +9,7 @@ import math
 import operator
 import re
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 from tryll_protocol.analysis.search import fold
@@ -41,6 +42,7 @@ FIELDS = [*NUMBERS, *TEXTS, "var.NAME", "tag.NAME"]
 
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _CONDITION = re.compile(r"([^=!<>~]+)(==|!=|!~|<=|>=|=|<|>|~)(.*)")
+_fold_name = lru_cache(maxsize=1024)(fold)
 
 
 class Condition:
@@ -103,13 +105,13 @@ def values_of(turn: Summary, field: str) -> list[Any]:
     else:
         kind, _, name = field.partition(".")
         named = turn.tags if kind == "tag" else turn.variables or {}
-        found = next((value for key, value in named.items() if fold(key) == name), None)
+        found = next((value for key, value in named.items() if _fold_name(key) == name), None)
     return [value for value in (found if isinstance(found, list) else [found]) if value is not None]
 
 
 def tag_value(turn: Summary, key: str) -> str:
     """`key` is folded. Empty if the turn has no such tag."""
-    return next((value for name, value in turn.tags.items() if fold(name) == key), "")
+    return next((value for name, value in turn.tags.items() if _fold_name(name) == key), "")
 
 
 def _unquoted(text: str) -> str:
