@@ -1,0 +1,1 @@
+"""Saying a recorded player's lines to a live server, and recording what it answers."""
