@@ -74,7 +74,8 @@ def godot_game(project):
     shutil.copy(PROGRAMS / "game.gd", project)
     settings = '[application]\nconfig/name="Harbour"\n'
     (project / "project.godot").write_text(settings, encoding="utf-8")
-    return _game([godot, "--path", project, "-s", "game.gd"], project, {"HOME": str(project)})
+    environment = {"HOME": str(project), "LANG": "en_US"}
+    return _game([godot, "--path", project, "-s", "game.gd"], project, environment)
 
 
 @contextmanager
