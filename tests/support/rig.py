@@ -67,10 +67,10 @@ class Rig(ExitStack):
         folder.mkdir(parents=True, exist_ok=True)
         self.folder, self.journal = folder, folder / "journal.db"
         self.flags, self.env = list(flags), env or {}
-        self.game_scheme, scheme = TRANSPORTS[transport]
+        self.game_scheme, scheme = (TRANSPORTS | {"http": ("http", "http")})[transport]
         self.as_text = transport in ("ws-json", "feed")
         self.accepted = queue.Queue()
-        port = self._serve_tcp() if scheme == "tcp" else self._serve_websocket(server_options)
+        port = self._serve_websocket(server_options) if scheme == "ws" else self._serve_tcp()
         scheme = "wss" if "ssl" in server_options else scheme
         self.upstream = f"{scheme}://{host}:{port}"
         self.process = self._link = None
@@ -166,6 +166,20 @@ class Rig(ExitStack):
         arrived = receiver.recv(PATIENCE_S)
         assert arrived == data or "--diagnostics" in self.flags
         return arrived
+
+    def exchange(self, path, request, reply):
+        """On "http": one request with a JSON body, and its reply. Both must arrive unchanged."""
+        host = self.listen.removeprefix("http://")
+        for sender, receiver, head, body in (
+            (self.game, self.server, f"POST {path} HTTP/1.1\r\nHost: {host}", request.encode()),
+            (self.server, self.game, "HTTP/1.1 200 OK", reply.encode()),
+        ):
+            fields = f"Content-Type: application/json\r\nContent-Length: {len(body)}"
+            sender.socket.sendall(f"{head}\r\n{fields}\r\n\r\n".encode() + body)
+            arrived = b""
+            while not arrived.endswith(b"\r\n\r\n"):
+                arrived += receiver.read(1)
+            assert receiver.read(len(body)) == body
 
     def play(self, *steps):
         """A step is a message, a list of steps, "hangup", or a command line."""

@@ -10,7 +10,7 @@ import typer
 from tryll_capture.cli.confirm import Yes, confirm
 from tryll_capture.cli.options import AsJson, Config, Journal, Text, print_json, remark, typed
 from tryll_capture.control import client
-from tryll_capture.control.status import Status, Unmet
+from tryll_capture.control.status import PAUSE_LIMIT, Status, Unmet
 from tryll_capture.journal import records
 from tryll_capture.journal.locks import daemon_runs
 from tryll_capture.journal.store import UNCLEAN
@@ -34,6 +34,7 @@ def status(as_json: AsJson = False, journal: Journal = None, config: Config = No
 def pause(journal: Journal = None, config: Config = None) -> None:
     """Stop recording. Traffic is still forwarded."""
     _send(_path(journal, config), records.Pause(), "")
+    remark(f"Note that {PAUSE_LIMIT}.")
 
 
 def resume(journal: Journal = None, config: Config = None) -> None:
@@ -76,14 +77,24 @@ def label(agent: Text, text: Text, journal: Journal = None, config: Config = Non
     _send(_path(journal, config), records.Label(agent, text), "Labelled. ")
 
 
-def stop(journal: Journal = None, config: Config = None) -> None:
+def stop(
+    when_idle: Annotated[
+        bool,
+        typer.Option("--when-idle", help="Stop recording now, and end once the game hangs up."),
+    ] = False,
+    journal: Journal = None,
+    config: Config = None,
+) -> None:
     """End the daemon, and wait until it has written everything."""
     path = _path(journal, config)
     daemon = client.Daemon.find(path)
     if daemon is None:
         remark(f"No daemon is running on {path}.")
         return
-    daemon.command(records.Stop())
+    found = daemon.command(records.Stop(when_idle))
+    if when_idle and found.connections:
+        remark("Recording has stopped. The daemon forwards on, and ends when the game hangs up.")
+        return
     deadline = time.monotonic() + _STOPPING_S
     while daemon_runs(path):
         if time.monotonic() > deadline:
@@ -115,7 +126,10 @@ def _confirmed(path: Path, yes: bool) -> Path:
 
 def _describe(status: Status) -> Iterator[tuple[str, str]]:
     yield "state", status.state
-    yield "daemon", f"running, pid {status.pid}" if status.running else "not running"
+    if status.stopping:
+        yield "daemon", f"no longer recording, and ends when the game hangs up; pid {status.pid}"
+    else:
+        yield "daemon", f"running, pid {status.pid}" if status.running else "not running"
     if status.listen:
         yield "relay", f"{status.listen} -> {status.upstream}"
     for name, value in (("feed", status.connect), ("packets", status.packets)):

@@ -9,6 +9,7 @@ from typing import Self
 import msgspec
 
 from tryll_capture.control import presence
+from tryll_capture.control.erasure import Erasure, erase_copies
 from tryll_capture.control.status import Status, Unmet
 from tryll_capture.journal.locks import daemon_runs
 from tryll_capture.journal.records import Command, Refusal
@@ -106,7 +107,10 @@ def status(journal: Path) -> Status:
 
 def send(journal: Path, command: Command) -> Status:
     if daemon := Daemon.find(journal):
-        return daemon.command(command)
+        found = daemon.command(command)
+        if isinstance(command, Erasure):
+            erase_copies(journal)  # the daemon's cache folder need not be ours
+        return found
     from tryll_capture.control import offline
 
     return offline.command(journal, command)

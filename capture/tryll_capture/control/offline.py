@@ -5,6 +5,7 @@ from contextlib import closing
 from pathlib import Path
 
 from tryll_capture.control import presence
+from tryll_capture.control.erasure import Erasure, erase_copies
 from tryll_capture.control.status import STILL_READ, Status, Unmet, status_of
 from tryll_capture.journal import store
 from tryll_capture.journal.epochs import newest_epoch
@@ -56,6 +57,8 @@ def command(journal: Path, command: Command) -> Status:
                 _write(journal, command)
         except store.FAULTS as error:
             raise store.unusable(journal, error) from None
+    if isinstance(command, Erasure):
+        erase_copies(journal)
     return status(journal)
 
 

@@ -32,6 +32,7 @@ class RecorderStatus(Struct):
 class Status(Struct, kw_only=True):
     running: bool = False
     state: State = "idle"
+    stopping: bool = False
     pid: int | None = None
     listen: str | None = None
     upstream: str | None = None

@@ -14,14 +14,17 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcon
 import anyio
 import structlog
 from anyio.to_thread import run_sync
-from starlette.routing import BaseRoute
+from msgspec import Struct
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import BaseRoute, Route
 
 from tryll_capture.control import offline, presence
 from tryll_capture.control.presence import Claim, Presence
-from tryll_capture.control.server import control_routes, serving
+from tryll_capture.control.server import control_routes, json_response, read_struct, serving
 from tryll_capture.control.status import Unmet
 from tryll_capture.daemon import taps
-from tryll_capture.daemon.controller import Controller
+from tryll_capture.daemon.controller import STOPPED, Controller
 from tryll_capture.daemon.listeners import Listeners, listening
 from tryll_capture.daemon.supervisor import RecorderSupervisor
 from tryll_capture.export.downloads import export_route
@@ -46,6 +49,10 @@ _FINISHING_S = 20.0
 _RESTORE_S = 0.5
 
 log = structlog.get_logger()
+
+
+class _Upstream(Struct, forbid_unknown_fields=True):
+    url: str
 
 
 def run_daemon(settings: Settings, on_ready: Callable[[Presence], None] = lambda _: None) -> None:
@@ -78,6 +85,7 @@ async def _live(
 
     async def serve(listeners: Listeners, routes: list[BaseRoute]) -> None:
         _note_listeners(controller, listeners)
+        routes = [*routes, _upstream_route(settings, listeners, controller)]
         async with anyio.create_task_group() as tasks:
             await tasks.start(taps.tap, settings, setup.schema, listeners.game, controller)
             async with serving(routes, listeners.control, token):
@@ -90,6 +98,7 @@ async def _live(
                 )
                 on_ready(found)
                 tasks.start_soon(controller.give_hints)
+                tasks.start_soon(controller.stop_when_idle)
                 await _keep_restoring(claim)
 
     with anyio.CancelScope() as everything, on_interrupt(interrupt):
@@ -139,6 +148,16 @@ def _note_listeners(controller: Controller, listeners: Listeners) -> None:
             controller.warn(f"port {port} is open to the network, on {host}")
 
 
+def _upstream_route(settings: Settings, listeners: Listeners, controller: Controller) -> Route:
+    async def change(request: Request) -> Response:
+        url = (await read_struct(request, _Upstream)).url
+        await taps.set_upstream(url, settings, listeners, controller)
+        # The game's connection waits for this answer, so the answer waits for nothing.
+        return json_response(await controller.status(settle=False))
+
+    return Route("/v1/upstream", change, methods=["POST"])
+
+
 def _sending(settings: Settings) -> AbstractAsyncContextManager[object]:
     if not settings.otlp:
         return nullcontext()
@@ -157,7 +176,7 @@ async def _recording(controller: Controller, claim: Claim) -> AsyncIterator[None
         try:
             yield
         finally:
-            controller.intake.close_all("the capture was stopped")
+            controller.intake.close_all(STOPPED)
             try:
                 await supervisor.deliver(Stop())
             except Unmet as error:
