@@ -145,6 +145,12 @@ def _describe(status: Status) -> Iterator[tuple[str, str]]:
     yield "evicted", f"{plural(gone.turns, 'turn')}, {plural(gone.observations, 'event')}"
     if status.missed:
         yield "missed", f"{plural(status.missed, 'message')}, forwarded but not recorded"
+    if status.undecoded:
+        yield "undecoded", f"{plural(status.undecoded, 'message')}, forwarded but not understood"
+    for route, count in status.other_requests.items():
+        yield "no turn", f"{plural(count, 'request')}: {route}"
+    if status.tags:
+        yield "tags", ", ".join(f"{key}={value}" for key, value in status.tags.items())
     if status.recorder and status.recorder.restarts:
         yield "recorder", f"restarted {plural(status.recorder.restarts, 'time')}"
     if status.otlp:

@@ -17,7 +17,7 @@ Erasure = Clear | Discard
 
 UNFINISHED = "an erasure is unfinished; the next `run`, or any command that writes, finishes it"
 
-_SUFFIXES = {Discard: ".erase-discard", Clear: ".erase-clear"}
+_SUFFIXES: dict[type[Erasure], str] = {Discard: ".erase-discard", Clear: ".erase-clear"}
 
 
 def erase_copies(journal: Path) -> None:

@@ -80,14 +80,12 @@ class Claim:
 def claim(journal: Path, patience_s: float = 1.0) -> Iterator[Claim]:
     """Be the journal's one daemon, or stand in for it."""
     with ExitStack() as stack:
-        try:
+        with store.explaining(journal):
             # Before any file is made beside what may be somebody else's.
             with suppress(store.Corrupt):
                 store.exists(journal)
             journal.parent.mkdir(0o700, parents=True, exist_ok=True)
             lock = stack.enter_context(daemon_lock(journal, patience_s))
-        except store.FAULTS as error:
-            raise store.unusable(journal, error) from None
         yield Claim(journal, lock)
 
 

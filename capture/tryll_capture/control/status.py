@@ -53,6 +53,12 @@ class Status(Struct, kw_only=True):
     evicted: Evicted = field(default_factory=Evicted)
     missed: int = 0
     """Messages that were forwarded but lost to an overflow or a fault."""
+    undecoded: int = 0
+    """Messages that were forwarded but not understood."""
+    other_requests: dict[str, int] = {}
+    """HTTP requests that are no turn, by method and path."""
+    tags: dict[str, str] = {}
+    upgrading: bool = False
     recorder: RecorderStatus | None = None
     otlp: dict[str, Any] | None = None
     warnings: list[str] = []
@@ -76,6 +82,10 @@ def status_of(journal: Path, ledger: Ledger) -> Status:
         turns=ledger.turns,
         evicted=ledger.evicted,
         missed=ledger.lost,
+        undecoded=ledger.undecoded,
+        other_requests=ledger.other_requests,
+        tags=ledger.tags,
+        upgrading=bool(ledger.upgrading),
         otlp=_otlp_progress(journal, ledger),
         warnings=warnings,
     )

@@ -22,6 +22,7 @@ QUIET_S = 60.0
 STOPPED = "the capture was stopped"
 
 _SETTLE_S = 0.3
+_KEEP_TIME_S = 30.0
 _ONLY_PROBES = (
     "a launcher has probed this port but no game has spoken, so the editor has probably started"
     " its own server on another port; run `tryll-capture doctor`, or record with --sniff loopback"
@@ -70,8 +71,8 @@ class Controller:
         status.connections, status.probes = intake.sockets, intake.probes
         status.missed += missed
         status.recorder = self.supervisor.status
-        news = (*intake.warnings, receipt.warning, intake.unreachable, status.recorder.fault)
-        status.warnings += filter(None, news)
+        problems = (receipt.warning, intake.unreachable, status.recorder.fault)
+        status.warnings += [*intake.warnings, *receipt.notes, *filter(None, problems)]
         status.hint = self.hint
         return status
 
@@ -89,6 +90,18 @@ class Controller:
             await self._erase(command)
         else:
             await self.supervisor.deliver(command)
+
+    def finish_erasure(self, command: Erasure) -> None:
+        """One that an earlier run left unfinished. Call it before the recorder starts."""
+        self._change_mode(command)
+        self.supervisor.erase_first(command)
+
+    async def keep_time(self) -> None:
+        """A turn that waits for a tool's result times out, but only a batch tells the time."""
+        while True:
+            await anyio.sleep(_KEEP_TIME_S)
+            if self.intake.live or self.intake.http_epoch:
+                self.intake.backlog.seal()
 
     async def stop_when_idle(self) -> None:
         """A task that acts on `stop --when-idle`."""

@@ -19,7 +19,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
 
-from tryll_capture.control import offline, presence
+from tryll_capture.control import erasure, offline, presence
 from tryll_capture.control.presence import Claim, Presence
 from tryll_capture.control.server import control_routes, json_response, read_struct, serving
 from tryll_capture.control.status import Unmet
@@ -98,6 +98,7 @@ async def _live(
                 )
                 on_ready(found)
                 tasks.start_soon(controller.give_hints)
+                tasks.start_soon(controller.keep_time)
                 tasks.start_soon(controller.stop_when_idle)
                 await _keep_restoring(claim)
 
@@ -134,6 +135,8 @@ def _assemble(settings: Settings, setup: Setup, ledger: Ledger) -> Controller:
     }
     for warning in setup.warnings:
         controller.warn(warning)
+    if unfinished := erasure.unfinished(journal):
+        controller.finish_erasure(unfinished)
     if presence.is_unfinished(journal) and not ledger.run and not settings.pcap:
         # The last run ended before its first commit, so the journal itself cannot tell.
         intake.gap("unclean_shutdown")

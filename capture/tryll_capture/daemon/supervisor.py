@@ -1,12 +1,22 @@
-"""Keeps a recorder alive, carries the backlog to it, and waits on its receipts."""
+"""Keeps a recorder alive, carries the backlog to it, and waits on its receipts.
+
+A batch stays in the backlog until a receipt covers it, so a new recorder is sent all that the old
+one had not committed. A recorder is replaced when it ends, when it is silent for too long, and
+when it holds up an erasure: its successor then destroys the files, which needs no free space.
+"""
 
 import time
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import anyio
 import structlog
+from anyio.to_thread import run_sync
+from msgspec.structs import replace
 
+from tryll_capture.control import erasure
+from tryll_capture.control.erasure import Erasure
 from tryll_capture.control.status import RecorderStatus, Unmet
 from tryll_capture.journal.records import Command, Refusal
 from tryll_capture.journal.tables import Ledger
@@ -22,9 +32,17 @@ PATIENCE_S = 5.0
 _STARTING_S = 15.0
 """For a new process to load its modules, which a busy machine or a virus scanner slows."""
 _HUNG_S = 30.0
+_ERASURE_S = 2.0
 _TICK_S = 0.5
+_ROOM_BYTES = 4 * 1024 * 1024
 
 log = structlog.get_logger()
+
+
+class _QueuedErasure(NamedTuple):
+    batch: int
+    command: Erasure
+    due_at: float
 
 
 class RecorderSupervisor:
@@ -41,6 +59,9 @@ class RecorderSupervisor:
         self._heard_at = self._progress_at = time.monotonic()
         self._news = anyio.Event()
         self._refusals: dict[int, str] = {}
+        self._erasures: list[_QueuedErasure] = []
+        self._forced = 0
+        """The batch of an erasure that is remembered on disk, until it is committed."""
         self._leaving = False
 
     @property
@@ -48,6 +69,10 @@ class RecorderSupervisor:
         silent = self._backlog.batches and time.monotonic() - self._heard_at > PATIENCE_S
         fault = self._fault or ("the recorder is not responding" if silent else "")
         return RecorderStatus(self._pid, self._restarts, fault, self._backlog.size)
+
+    def erase_first(self, command: Erasure) -> None:
+        """One that an earlier run left unfinished. Call it before `run`."""
+        self._forced = self._backlog.seal(command)
 
     async def started(self) -> None:
         """Until the recorder has said anything at all, or has failed to."""
@@ -58,11 +83,14 @@ class RecorderSupervisor:
     async def deliver(self, command: Command) -> None:
         """Returns once the command, and all that came before it, is committed."""
         number = self._backlog.seal(command)
+        if isinstance(command, Erasure):
+            self._erasures.append(_QueuedErasure(number, command, time.monotonic() + _ERASURE_S))
         self._refusals[number] = ""
         try:
             await self._committed(number)
-            if refusal := self._refusals[number]:
-                raise Refusal(refusal)
+            await self._forget_erasure()
+            if self._refusals[number]:
+                raise Refusal(self._refusals[number])
         finally:
             del self._refusals[number]
 
@@ -74,7 +102,7 @@ class RecorderSupervisor:
     async def wait_for_room(self) -> None:
         """For a tap that can wait, such as a file, and so need not drop."""
         await anyio.lowlevel.checkpoint()
-        while self._backlog.size > 4 * 1024 * 1024:
+        while self._backlog.size > _ROOM_BYTES:
             await self._news.wait()
 
     def dismiss(self) -> None:
@@ -117,8 +145,9 @@ class RecorderSupervisor:
 
     async def _send(self, recorder: Child) -> None:
         backlog, sent = self._backlog, 0
+        forced = self._forced if self._forced > self.receipt.batch else 0
         with suppress(ChannelClosed):
-            await recorder.send(Start(str(self._journal), self._run, self.receipt.ledger))
+            await recorder.send(Start(str(self._journal), self._run, self.receipt.ledger, forced))
             while True:
                 if backlog.batches and sent < backlog.sealed:
                     sealed = backlog.batches[max(0, sent + 1 - backlog.batches[0].number)]
@@ -142,6 +171,9 @@ class RecorderSupervisor:
                 self._refusals[receipt.batch] = receipt.refusal
             self.receipt = receipt
             self._backlog.committed(receipt.batch)
+            self._erasures = [each for each in self._erasures if each.batch > receipt.batch]
+        else:
+            self.receipt = replace(self.receipt, notes=receipt.notes)
         self._wake_waiters()
 
     def _wake_waiters(self) -> None:
@@ -159,12 +191,29 @@ class RecorderSupervisor:
     async def _watch(self, recorder: Child) -> None:
         while True:
             await anyio.sleep(_TICK_S)
-            if not self._backlog.batches:
+            await self._forget_erasure()
+            if await self._force_late_erasure():
+                recorder.kill()
+            elif not self._backlog.batches:
                 self._heard_at = time.monotonic()
                 if self.receipt.untidy:
                     self._backlog.seal()
             elif time.monotonic() - self._heard_at > _HUNG_S:
                 recorder.kill()
+
+    async def _force_late_erasure(self) -> bool:
+        for batch, command, due_at in self._erasures:
+            if batch > self._forced and time.monotonic() > due_at:
+                await run_sync(erasure.remember, self._journal, command)
+                self._forced = batch
+                return batch > self.receipt.batch
+        return False
+
+    async def _forget_erasure(self) -> None:
+        if 0 < self._forced <= self.receipt.batch:
+            self._forced = 0
+            with anyio.CancelScope(shield=True):
+                await run_sync(erasure.forget, self._journal)
 
     async def _committed(self, number: int) -> None:
         began = time.monotonic()

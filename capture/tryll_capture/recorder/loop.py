@@ -1,105 +1,126 @@
-"""Write each batch, however long the journal takes to allow it."""
+"""Write each batch, however long the journal takes to allow it.
 
-import sqlite3
+Batches come first. Packing, indexing and upgrading take the time between them, in short slices.
+"""
+
+import queue
+import threading
 import time
 from contextlib import closing, suppress
 from pathlib import Path
 
-from msgspec.structs import replace
-
-from tryll_capture.journal import store
-from tryll_capture.journal.epochs import newest_epoch
 from tryll_capture.journal.locks import writer_lock
-from tryll_capture.journal.records import Batch, Refusal
-from tryll_capture.journal.writer import Writer
+from tryll_capture.journal.records import Batch, HttpBytes, Refusal, Stop, Traffic
+from tryll_capture.journal.sink import Sink
 from tryll_capture.recorder.parts import Parts
 from tryll_capture.recorder.pipe import Receipt, Start
 from tryll_capture.system.channel import ChannelClosed, Parent
 from tryll_protocol.errors import TryllError
 
 _RETRY_S = 0.25
-_LIFE_SIGN_S = 0.5
+_BETWEEN_SLICES_S = 0.005
+"""Long enough for the next batch of a burst to arrive."""
+_IDLE_S = 1.0
 
 
 def record(relay: Parent) -> None:
     start = relay.receive(Start)
-    recorder, parts = _Recorder(start, relay), Parts()
-    with writer_lock(Path(start.journal)), closing(recorder):
-        for batch in relay.items(Batch):
-            batch.records = list(parts.joined(batch.records))
+    batches = _read_ahead(relay)
+    with writer_lock(Path(start.journal)), closing(_Recorder(start, relay)) as recorder:
+        has_work = False
+        while True:
+            try:
+                batch = batches.get(timeout=_BETWEEN_SLICES_S if has_work else _IDLE_S)
+            except queue.Empty:
+                has_work = recorder.work()
+                continue
+            if batch is None:
+                recorder.finish()
+                return
             recorder.write(batch)
+            has_work = True
+
+
+def _read_ahead(relay: Parent) -> queue.Queue[Batch | None]:
+    """None is the end. It holds little, since the relay keeps the backlog and its limit."""
+    batches: queue.Queue[Batch | None] = queue.Queue(1)
+
+    def read() -> None:
+        try:
+            for batch in relay.items(Batch):
+                batches.put(batch)
+        finally:
+            batches.put(None)
+
+    threading.Thread(target=read, name="batches", daemon=True).start()
+    return batches
 
 
 class _Recorder:
     def __init__(self, start: Start, relay: Parent) -> None:
-        self._path = Path(start.journal)
-        self._run = start.run
         self._relay = relay
-        self._last = Receipt(0, start.ledger)
-        self._writer: Writer | None = None
-        self._damaged = self._checked = False
-        self._busy_since = 0.0
+        self._sink = Sink(Path(start.journal), start.run, start.ledger, self._show_life)
+        self._parts = Parts()
+        self._erasure = start.erasure
+        self._must_wipe = bool(start.erasure)
+        self._committed = 0
+        self._stopped = False
 
     def write(self, batch: Batch) -> None:
         """Meanwhile the relay's queue holds what follows, so a short fault loses nothing."""
+        batch.records = list(self._parts.joined(batch.records))
+        if batch.number <= self._erasure:
+            batch.records = [r for r in batch.records if not isinstance(r, Traffic | HttpBytes)]
         while True:
             try:
-                receipt = self._attempt(batch)
-            except (*store.FAULTS, TryllError) as error:
-                if isinstance(error, sqlite3.IntegrityError | sqlite3.ProgrammingError):
-                    raise  # our own mistake, which waiting will not mend
-                self.close()
-                self._damaged = self._damaged or store.is_damage(error)
-                cause = (
-                    error if isinstance(error, TryllError) else store.unusable(self._path, error)
-                )
-                # If the relay is gone this raises, and ends us.
-                self._relay.send(replace(self._last, fault=str(cause), refusal=""))
+                refusal = self._attempt(batch)
+                break
+            except TryllError as fault:
+                self._relay.send(self._receipt(fault=str(fault)))  # it ends us if the relay is gone
                 time.sleep(_RETRY_S)
-            else:
-                self._last = receipt
-                # A relay that was killed has left batches in the pipe, which still count.
-                with suppress(ChannelClosed):
-                    self._relay.send(receipt)
-                return
+        self._committed, self._stopped = batch.number, isinstance(batch.command, Stop)
+        self._send(self._receipt(refusal=refusal))
+
+    def work(self) -> bool:
+        if not self._committed:
+            return False
+        notes = self._sink.notes
+        has_more = self._sink.work()
+        if self._sink.notes != notes:
+            self._send(self._receipt())
+        return has_more
+
+    def finish(self) -> None:
+        """After a kill the next run may be waiting for the lock, and will do the rest itself."""
+        if self._stopped:
+            self._sink.finish()
 
     def close(self) -> None:
-        if self._writer:
-            with suppress(sqlite3.Error):
-                self._writer.db.close()
-        self._writer = None
+        self._sink.close()
 
-    def _attempt(self, batch: Batch) -> Receipt:
-        self._busy_since = time.monotonic()
-        if not self._path.exists():
-            self.close()
-        writer = self._writer = self._writer or self._open()
-        refusal = ""
+    def _attempt(self, batch: Batch) -> str:
+        """Gives the reason if the command is refused."""
+        if self._must_wipe:
+            self._sink.wipe()
+            self._must_wipe = False
         try:
-            writer.write(batch)
-        except Refusal as error:
-            refusal = str(error)
-        untidy = not writer.tidy()
-        epoch = newest_epoch(writer.db)
-        # A copy, because a transaction that fails leaves the writer's own half counted.
-        ledger = replace(writer.ledger, evicted=replace(writer.ledger.evicted))
-        return Receipt(batch.number, ledger, "", refusal, epoch.warning if epoch else "", untidy)
+            self._sink.write(batch)
+        except Refusal as refusal:
+            return str(refusal)
+        return ""
 
-    def _open(self) -> Writer:
-        if self._damaged:
-            store.set_aside(self._path)
-            self._damaged = False
-        self._path.parent.mkdir(0o700, parents=True, exist_ok=True)
-        if not self._checked:
-            store.prepare(self._path)
-            self._checked = True
-        db = store.open_to_write(self._path, self._last.ledger)
-        db.set_progress_handler(self._show_life, 100_000)
-        return Writer(db, self._path, self._run)
+    def _receipt(self, *, fault: str = "", refusal: str = "", step: str = "") -> Receipt:
+        sink = self._sink
+        notes = [*sink.notes, step] if step else sink.notes
+        return Receipt(
+            self._committed, sink.ledger, fault, refusal, sink.warning, notes, sink.untidy
+        )
 
-    def _show_life(self) -> None:
-        """One transaction can be long, as when a limit was lowered. That is not a hang."""
-        if time.monotonic() - self._busy_since > _LIFE_SIGN_S:
-            self._busy_since = time.monotonic()
-            with suppress(ChannelClosed):
-                self._relay.send(self._last)
+    def _send(self, receipt: Receipt) -> None:
+        # A relay that was killed has left batches in the channel, which still count.
+        with suppress(ChannelClosed):
+            self._relay.send(receipt)
+
+    def _show_life(self, step: str) -> None:
+        """A long step is no hang. If the relay is gone this raises, and frees the lock."""
+        self._relay.send(self._receipt(step=step))
