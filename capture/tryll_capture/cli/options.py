@@ -90,14 +90,22 @@ def recordings(
             for warning in reader.source.warnings():
                 remark(f"warning: {whose}{warning}")
         yield opened
+        end_progress(*opened.sources)
         for caveat in filter_caveats(opened.readers, filter) if filter else ():
             remark(f"warning: {caveat}")
     for cause in opened.unreadable[:_MAX_NAMED]:
         remark(f"warning: left out: {cause}")
     if more := opened.unreadable[_MAX_NAMED:]:
         remark(f"warning: left out: {plural(len(more), 'more file')}")
-    for reader in opened.readers:
-        _require_newest(reader.source)
+    for source in opened.sources:
+        _require_newest(source)
+
+
+def end_progress(*sources: "Source") -> None:
+    """Before printing, since its line would mix with the output, or with a pager's."""
+    for source in sources:
+        source.progress(1, 1)
+        source.progress = lambda done, total: None
 
 
 def _require_newest(source: "Source") -> None:

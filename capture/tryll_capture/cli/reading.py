@@ -1,6 +1,7 @@
 """`turns`, `show`, `tail` and `stats`."""
 
 from contextlib import suppress
+from itertools import chain, islice
 from pathlib import Path
 from typing import Annotated
 
@@ -10,6 +11,7 @@ from typer import Option
 from tryll_capture.cli import options
 from tryll_capture.cli.filters import filtered
 from tryll_capture.cli.options import print_json, remark
+from tryll_capture.journal.source import Source
 from tryll_capture.reading.reader import TurnReader
 from tryll_capture.reading.recordings import Recordings, split_id
 from tryll_capture.settings import load_settings
@@ -46,11 +48,13 @@ def turns(
     """List turns, oldest first."""
     with options.recordings(sources, load_settings(config, journal=journal), filter) as opened:
         chosen, search = opened.summaries(filter), Search(filter.search)
+        chosen = chain(list(islice(chosen, 1)), chosen)  # once turns come, they are the progress
+        options.end_progress(*opened.sources)
         if as_json:
             show_json_array(map(listing.as_json, chosen))
         elif not show_lines(text for turn in chosen for text in listing.listed(turn, search)):
             remark(_NO_TURNS)
-        remark_on_eviction(*(reader.source for reader in opened.readers))
+        remark_on_eviction(*opened.sources)
 
 
 def show(
@@ -89,6 +93,7 @@ def tail(
     with suppress(KeyboardInterrupt), options.reading(file, settings) as source:
         if not (source.file_header or source.live):
             remark("No daemon is running. Turns will appear when one records.")
+        options.end_progress(source)
         reader = TurnReader(source, name=(file or settings.journal_path).as_posix())
         for news in follow(reader, filter):
             if as_json:
@@ -115,17 +120,17 @@ def stats(
     grouping(groups)  # a mistake is told before any slow work
     with options.recordings(sources, load_settings(config, journal=journal), filter) as opened:
         found = stats_of(opened.summaries(filter), groups, agents=as_json and not by)
+        options.end_progress(*opened.sources)
         if as_json:
             print_json(found)
         elif found.turns:
             show_lines(stats_lines(found, models=not by))
         else:
             remark(_NO_TURNS)
-        _remark_on_stats(found, opened)
+        _remark_on_stats(found, opened.sources)
 
 
-def _remark_on_stats(found: Stats, opened: Recordings) -> None:
-    sources = [reader.source for reader in opened.readers]
+def _remark_on_stats(found: Stats, sources: list[Source]) -> None:
     if any(group.key.endswith(SHARED) for group in found.groups):
         remark(
             f"A name marked{SHARED} is ambiguous: it stands for several agents with one graph and"

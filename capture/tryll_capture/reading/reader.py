@@ -115,9 +115,8 @@ class TurnReader:
     def scan(self, stretch: Selection, newest_first: bool, beyond: int = 0) -> Iterator[Summary]:
         """Raises Refusal at once if the agent, turn or epoch is not recorded."""
         stretch = replace(stretch, turn=self._own(stretch.turn))
-        total = self.source.count_turns(stretch)
         stored = self.source.summaries(stretch, newest_first=newest_first, beyond=beyond)
-        return map(self.named, self._with_progress(stored, total))
+        return map(self.named, stored)
 
     def named(self, summary: Summary) -> Summary:
         """One of the source's own, with what only a reader knows filled in."""
@@ -161,15 +160,11 @@ class TurnReader:
         matcher = Matcher(filter)
         check_character(filter.character, self.character_names())
         stretch = stretch_of(matcher)
-        return matcher.choose(
-            lambda backwards: self.scan(stretch, backwards, beyond), self.original, newest_first
-        )
 
-    def _with_progress(self, summaries: Iterable[Summary], total: int) -> Iterator[Summary]:
-        for done, summary in enumerate(summaries):
-            if not done % _PROGRESS_EVERY:
-                self.source.progress(done, total)
-            yield summary
+        def scan(backwards: bool) -> Iterator[Summary]:
+            return with_progress(self.scan(stretch, backwards, beyond), [self.source])
+
+        return matcher.choose(scan, self.original, newest_first)
 
     def _character(self, agent: AgentRow) -> str:
         return self.characters.name(agent.agent_id, agent.label, agent.definition or "")
@@ -188,6 +183,14 @@ def stretch_of(matcher: Matcher) -> Selection:
         since_ms=matcher.since_ms,
         until_ms=matcher.until_ms,
     )
+
+
+def with_progress(summaries: Iterable[Summary], sources: list[Source]) -> Iterator[Summary]:
+    total = sum(source.count_turns() for source in sources)
+    for done, summary in enumerate(summaries):
+        if not done % _PROGRESS_EVERY:
+            sources[0].progress(done, total)
+        yield summary
 
 
 def check_character(wanted: str, names: Iterable[str]) -> None:

@@ -18,7 +18,7 @@ from tryll_capture.journal.snapshot import Erased
 from tryll_capture.journal.summaries import Progress
 from tryll_capture.reading.opening import no_progress, open_source
 from tryll_capture.reading.paths import recording_files
-from tryll_capture.reading.reader import TurnReader, check_character, stretch_of
+from tryll_capture.reading.reader import TurnReader, check_character, stretch_of, with_progress
 from tryll_capture.settings import Settings
 from tryll_protocol.analysis.characters import Characters
 from tryll_protocol.analysis.filters import ALL, Filter, Matcher
@@ -38,11 +38,12 @@ class Recordings:
 
     def __init__(self, readers: list[TurnReader], unreadable: Iterable[str] = ()) -> None:
         self.readers = readers
+        self.sources = [reader.source for reader in readers]
         self.unreadable = list(unreadable)
         """Why each file that is left out was. It grows if one turns out to be damaged."""
         self._by_name = {reader.name: reader for reader in readers}
         if len(readers) > 1:
-            characters = Characters(each for reader in readers for each in reader.source.namings())
+            characters = Characters(each for source in self.sources for each in source.namings())
             for reader in readers:
                 reader.characters, reader.id_suffix = characters, f"@{reader.name}"
 
@@ -67,9 +68,11 @@ class Recordings:
         matcher = Matcher(filter)
         check_character(filter.character, self.character_names())
         stretch = stretch_of(matcher)
-        return matcher.choose(
-            lambda backwards: self._scan(stretch, backwards), self.original, newest_first
-        )
+
+        def scan(backwards: bool) -> Iterator[Summary]:
+            return with_progress(self._scan(stretch, backwards), self.sources)
+
+        return matcher.choose(scan, self.original, newest_first)
 
     def shown(self, summary: Summary) -> Summary:
         return self._of(summary).shown(summary)
@@ -155,15 +158,23 @@ def open_recordings(
     readers: list[TurnReader] = []
     failures: list[TryllError] = []
     with ExitStack() as stack:
+
+        def by_file(done: int, total: int) -> None:
+            progress(len(readers) + len(failures), len(files))
+
         for file in files if paths else [None]:
             name = _name(file or settings.journal_path, redactor, readers)
             try:
-                source = stack.enter_context(open_source(file, settings, progress=progress))
+                source = stack.enter_context(
+                    open_source(file, settings, progress=by_file if len(files) > 1 else progress)
+                )
                 readers.append(TurnReader(source, redactor, name))
             except TryllError as error:
                 failures.append(error)
         if not readers:
             raise failures[0] if len(failures) == 1 else _none_readable(paths, failures)
+        for reader in readers:
+            reader.source.progress = progress
         yield Recordings(readers, map(str, failures))
 
 
