@@ -24,6 +24,7 @@ from msgspec.structs import replace
 from tryll_protocol.agent_log.model import AgentRow, Event, Header, TurnRow, default_label
 from tryll_protocol.redaction.known import Secret
 from tryll_protocol.redaction.omissions import without_bodies, without_prompts, without_tokens
+from tryll_protocol.redaction.scout import named_secrets
 from tryll_protocol.redaction.scrubber import Scrubber
 from tryll_protocol.redaction.spans import cut
 from tryll_protocol.redaction.streams import Chunk, Passage, gather, passages
@@ -175,14 +176,3 @@ class Redactor:
 
     def _scrub(self, value: Any) -> Any:
         return self._scrubber.value(value) if self.removes_secrets else value
-
-
-def named_secrets(events: Iterable[Event]) -> list[Secret]:
-    """The keys, tokens and passwords that these events give away, oldest first."""
-    scrubber = Scrubber((), Counter())
-    for item in gather(events):
-        if isinstance(item, Event):
-            scrubber.value(item.payload)
-        else:
-            passages(item, scrubber.find)
-    return list(scrubber.known)

@@ -28,7 +28,7 @@ _TURN_ID = re.compile(r"\d+:\d+:s?\d+")
 
 class Scrubber:
     def __init__(self, patterns: Sequence[str], removed: Counter[str]) -> None:
-        self.known = KnownSecrets()
+        self._known = KnownSecrets()
         self._patterns = [Pattern(source, "the redaction pattern") for source in patterns]
         self._removed = removed
         self._clean: Memo[bool] = Memo()
@@ -36,7 +36,7 @@ class Scrubber:
 
     def remember(self, secret: Secret) -> None:
         for value in dict.fromkeys((secret.value, undisguised(secret.value))):
-            if self.known.add(Secret(secret.kind, value)):
+            if self._known.add(Secret(secret.kind, value)):
                 self._clean.clear()
 
     def value(
@@ -78,8 +78,8 @@ class Scrubber:
         for start, end, kind in spans:
             if kind in _REMEMBERED_KINDS and not text[start:end].isalpha():
                 self.remember(Secret(kind, text[start:end]))
-        if self.known:
-            spans += find_disguised(text, self.known.find)
+        if self._known:
+            spans += find_disguised(text, self._known.find)
         spans += self._matches(text)
         return merged(_outside_placeholders(text, spans)) if spans else spans
 
