@@ -161,7 +161,7 @@ class ModelTraffic:
 
     def _store(self, epoch: int) -> None:
         sink, now = self._sink, self._output.now
-        self._is_storing = True
+        self._is_storing, has_lost = True, False
         for item in self._output.take():
             match item:
                 case output.Translated(at, message, tags, provisional):
@@ -174,7 +174,8 @@ class ModelTraffic:
                     sink.end_turns(epoch, agent_id)
                 case Unread(explanation):
                     sink.record(records.Broken(epoch, now, explanation))
-                case output.Lost():
+                case output.Lost() if not has_lost:
+                    has_lost = True
                     sink.record(records.Gap(epoch, now, "journal_error"))
                 case output.Passed(route):
                     self._count(route)

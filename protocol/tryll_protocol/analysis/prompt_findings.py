@@ -97,12 +97,14 @@ def _least_tokens(turn: Turn, node: Node, before: LastPrompt | None) -> int:
 
 
 def _setting(turn: Turn, node: Node) -> tuple[object, ...]:
-    """A new question drops the reasoning before it, and a linked request resends nothing."""
+    """What may take tokens out of a longer prompt. A new question drops the reasoning before it,
+    a linked request resends nothing, and some templates list tools only before a question."""
     questions = sum(message.role == "user" for message in node.prompt)
     reasons = node.reasoning or node.reasoning_tokens or "</think>" in node.text
     request = node.exchange and node.exchange.request
     link = at(request, "previous_response_id") or at(request, "context")
-    return node.model, turn.tools, link, questions if reasons else 0
+    tools = (turn.tools, node.prompt[-1].role) if turn.tools else ()
+    return node.model, tools, link, questions if reasons else 0
 
 
 def _grew_from(turn: Turn, node: Node, before: LastPrompt) -> bool:

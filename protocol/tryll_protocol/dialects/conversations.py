@@ -128,11 +128,12 @@ class Conversation:
         if said.tail and said.tail in clues.raw:
             return 3
         same_question, same_answer = said.question == clues.question, said.answer == clues.answer
-        if same_answer and (same_question or clues.question is None):
+        is_latest = said is self._said[-1]
+        if is_latest and same_answer and (same_question or clues.question is None):
             return 2
         is_retry = not said.is_finished and self._whole == clues.whole
         is_left_unanswered = said.question in clues.unanswered
-        # Games edit what they keep: lore is taken off a question, and tags off an answer.
+        # Games take answers back, and edit what they keep: lore off a question, tags off an answer.
         if same_question or same_answer or is_retry or is_left_unanswered:
             return 1 if self._likeness(clues) >= _ALIKE else 0
         return 0
@@ -172,6 +173,7 @@ class Conversations:
         self._known.pop(found.agent.id, None)
         self._known[found.agent.id] = found
         input = found.new_input(request)
+        found.agent.expire()
         found.is_continued = bool(best and request.results and found.agent.awaited)
         found.asked(clues)
         return found, input

@@ -132,6 +132,7 @@ def _outline(record: Record, events: list[Event], setup: Setup) -> Turn:
         epoch=first.epoch or record.agent.epoch,
         agent_id=row.agent_id,
         label=record.agent.label or default_label(row.agent_id),
+        tags=dict(row.tags),
         game=setup.game,
         run_id=setup.run_id,
         first_seq=row.first_seq,

@@ -15,20 +15,16 @@ from tests.support.scenes import (
 )
 from tests.support.talk import ask, done, m
 from tryll_capture.journal import records
-from tryll_capture.reading.opening import Selection
-from tryll_capture.reading.turns import (
-    RecordReader,
-    iter_with_findings,
-    load_with_findings,
-)
+from tryll_capture.reading.reader import TurnReader
 from tryll_protocol.analysis.diff import diff_turns
-from tryll_protocol.analysis.stats import summarise
-from tryll_protocol.turns.build import build_turn
+from tryll_protocol.analysis.filters import Filter
+from tryll_protocol.analysis.stats import stats_of
 
 
 def test_trouble_in_one_turn_is_pointed_out(record):
     with opened(record(scenes.everything())) as source:
-        kinds = {t.id: [f.kind for f in each] for t, each in iter_with_findings(source) if each}
+        turns = TurnReader(source).summaries()
+        kinds = {turn.id: [f.kind for f in turn.findings] for turn in turns if turn.findings}
     assert kinds == {
         "1:7:10": ["stuck"],
         "1:7:30": ["stuck"],
@@ -59,13 +55,13 @@ def test_a_cache_miss_names_the_message_that_changed(found):
     ]
 
 
-def test_a_glance_in_any_order_sees_the_requests_before_a_turn(record):
+def test_reading_in_any_order_sees_the_requests_before_a_turn(record):
     evict = m("EvictAgentKvCacheRequest", request_id=9, agent_id=7)
     with opened(
         record(shop(), chat(3, "a", "b"), evict, chat(4, "a", "b"), chat(5, "a", "b"))
     ) as source:
-        records = map(RecordReader(source, glance=True).read, source.turn_rows(newest_first=True))
-        assert [build_turn(each).preceded_by for each in records] == [[], [evict.type], []]
+        turns = map(TurnReader(source).turn, ["1:7:5", "1:7:4", "1:7:3"])
+        assert [turn.preceded_by for turn in turns] == [[], [evict.type], []]
 
 
 def test_a_cache_miss_names_an_eviction(found):
@@ -78,8 +74,9 @@ def test_history_that_fell_out_is_found_past_a_turn_with_no_prompt(record):
     canned = [ask(4, 7, "rude"), done(4, 7, report(node("CannedResponse", "no")))]
     path = record(shop(), chat(3, "I am Wren", "b", "c", "d"), canned, chat(5, "c", "d", "e", "f"))
     with opened(path) as source:
-        _, (finding,) = load_with_findings(source, "1:7:5")
-        assert [each for _, each in iter_with_findings(source, Selection(last=1))] == [[finding]]
+        reader = TurnReader(source)
+        (finding,) = reader.findings(reader.turn("1:7:5"))
+        assert [turn.findings for turn in reader.summaries(Filter(last=1))] == [[finding]]
     assert (
         finding.text
         == '2 messages of history fell out of talk\'s prompt since 1:7:3, from "I am Wren"'
@@ -115,7 +112,7 @@ def test_statistics_are_by_agent_and_by_model(record):
 
     steps = [timed(10 + n, 7, 10 * n) for n in range(21)]
     with opened(record(shop(), steps, timed(50, 8, 900))) as source:
-        stats = summarise(iter_with_findings(source))
+        stats = stats_of(TurnReader(source).summaries())
     barnaby, other = stats.agents
     assert (barnaby.turns, barnaby.ttft_p50_ms, barnaby.ttft_p95_ms) == (21, 100, 190)
     assert (barnaby.tokens_per_s, barnaby.cache_reuse, barnaby.errors) == (4 / 0.080, 0.7, 0)

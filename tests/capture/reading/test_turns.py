@@ -28,14 +28,11 @@ from tests.support.scenes import (
 from tests.support.talk import ask, done, error, events_of, m, node_event, token
 from tests.support.trace_schemas import valid
 from tryll_capture.journal import records
-from tryll_capture.reading.turns import (
-    iter_turns,
-    load_turn,
-    load_with_findings,
-)
+from tryll_capture.reading.reader import TurnReader
 from tryll_protocol.agent_log.model import AgentRow, TurnRow
 from tryll_protocol.analysis.findings import findings
-from tryll_protocol.analysis.stats import summarise
+from tryll_protocol.analysis.stats import stats_of
+from tryll_protocol.analysis.summary import summary_of
 from tryll_protocol.errors import TryllError
 from tryll_protocol.formats.actions import turn_actions
 from tryll_protocol.formats.execution_trace import execution_trace
@@ -219,8 +216,8 @@ def test_variables_are_as_the_turn_began(record):
         pipelined,
     )
     with opened(path) as source:
-        every = list(iter_turns(source))
-        assert [load_turn(source, turn.id) for turn in every] == every
+        every = list(TurnReader(source).turns())
+        assert [TurnReader(source).turn(turn.id) for turn in every] == every
     assert [turn.variables for turn in every] == [
         {"gold": 10, "bag": ["rope"]},
         {"gold": 4, "bag": ["rope", "map"]},
@@ -250,8 +247,11 @@ def test_an_export_gives_the_same_turns_as_its_journal(record, tmp_path, coalesc
     path = record(scenes.everything(), "hangup", records.Score("1:7:3", 0.5, "fair"))
     (file := tmp_path / "log.json").write_bytes(exported(path, coalesce=coalesce))
     with opened(path) as journal, opened(file) as export:
-        assert list(iter_turns(export)) == list(iter_turns(journal))
-        assert (load_turn(export, "1:7:3").score, load_turn(export, "1:7:3").note) == (0.5, "fair")
+        assert list(TurnReader(export).turns()) == list(TurnReader(journal).turns())
+        assert (TurnReader(export).turn("1:7:3").score, TurnReader(export).turn("1:7:3").note) == (
+            0.5,
+            "fair",
+        )
 
 
 def test_a_plugins_turn_for_a_request_is_no_conversation(record, tmp_path):
@@ -267,10 +267,10 @@ def test_a_plugins_turn_for_a_request_is_no_conversation(record, tmp_path):
         del agent["epoch"]
     (file := tmp_path / "unreal.json").write_text(json.dumps(log), "utf-8")
     with opened(file) as source:
-        seen = [(turn.id, turn.preceded_by) for turn in iter_turns(source)]
+        seen = [(turn.id, turn.preceded_by) for turn in TurnReader(source).turns()]
         assert seen == [("1:7:3", []), ("1:7:5", ["LoadDialogRequest"])]
         with pytest.raises(TryllError, match="no turn '1:7:4'"):
-            load_turn(source, "1:7:4")
+            TurnReader(source).turn("1:7:4")
     assert b'"file_access"' in exported(file, format="agent-actions")
 
 
@@ -280,7 +280,8 @@ def test_loading_a_turn_reads_no_more_from_a_longer_journal(tmp_path):
         with opened(write_journal(tmp_path / f"{length}.db", steps)) as source:
             instructions = []
             source.snapshot._db.set_progress_handler(lambda: instructions.append(1), 10)
-            load_with_findings(source, f"1:7:{length // 2}")
+            reader = TurnReader(source)
+            reader.findings(reader.turn(f"1:7:{length // 2}"))
             return len(instructions)
 
     assert work(1000) < 1.2 * work(100)
@@ -328,7 +329,7 @@ def test_whatever_the_payloads_hold_every_format_is_valid(damage):
         holder[path[-1]] = odd
     row = TurnRow(turn="1:7:3", agent_id=7, first_seq=6, last_seq=13, complete=True, duration_ms=1)
     turn = build_turn(Record(row, AgentRow(agent_id=7), events[5:], events[:5]))
-    assert summarise([(turn, findings(turn, [turn]))]).turns == 1
+    assert stats_of([summary_of(turn, findings(turn, [turn]))]).turns == 1
     valid("turn-trace", [turn_trace(turn)])
     valid("execution-trace", [execution_trace(turn)])
     valid("readback", readback(turn))
