@@ -61,11 +61,9 @@ class _Clues:
         self.question = hashes[asked] if asked >= 0 else None
         self.unanswered = set(hashes[answered + 1 : -1])
         self.raw = dialogue[-1].content if request.is_raw and dialogue else ""
-
-    @property
-    def has_past(self) -> bool:
-        resends = self.answer is not None or self.unanswered or self.call_ids
-        return bool(resends or self.request.link or self.raw)
+        given = {self.answer, self.question, self.whole, request.link}
+        self.keys = {*given, *self.unanswered, *self.call_ids} - {None, ""}
+        """Unless it is raw, it continues only a conversation that has one of these."""
 
 
 class Conversation:
@@ -74,6 +72,7 @@ class Conversation:
         self.turns = 0
         self.is_continued = False
         """Its latest request gives the results that its waiting turn asked for."""
+        self.keys: set[object] = set()
         self._said: deque[_Said] = deque(maxlen=_REMEMBERED)
         self._system = self._whole = self._question = 0
         self._words: frozenset[int] = frozenset()
@@ -101,12 +100,14 @@ class Conversation:
         tail = (self._tail + answer.text).rstrip()[-_TAIL:] if self._tail and answer.text else ""
         said = _hash(answer.text, answer.calls)
         self._said.append(_Said(self._question, said, answer.link, tail, is_finished))
+        self.keys = {key for one in self._said for key in (one.question, one.answer, one.link)}
+        self.keys |= {self._link, *(call.id for call in answer.calls)}
+        if not is_finished:
+            self.keys.add(self._whole)
 
     def score(self, clues: _Clues) -> _Score:
         """Empty if the request does not continue this conversation. More is surer."""
         if not self._said:
-            return ()
-        if not clues.has_past and self._said[-1].is_finished:
             return ()
         if self._persona and clues.persona and self._persona != clues.persona:
             return ()
@@ -160,10 +161,11 @@ class Conversations:
             for known in self._known.values()
             if known.agent.name == name and known.agent.state != "answering"
         ]
-        scores = [known.score(clues) for known in free]
+        likely = [known for known in free if clues.raw or not known.keys.isdisjoint(clues.keys)]
+        scores = [known.score(clues) for known in likely]
         best = max(scores, default=())
         if best:
-            found = free[scores.index(best)]
+            found = likely[scores.index(best)]
         elif name and free:
             # One that waits for a tool's result should be left to get it.
             found = min(free, key=lambda known: (known.agent.state != "idle", known.agent.id))

@@ -13,6 +13,8 @@ from tryll_protocol.dialects.sanitise import Sanitiser
 from tryll_protocol.schema.model import Direction
 from tryll_protocol.wire.http import CHARACTER_HEADER, TAGS_HEADER, character_name, split_character
 
+_MAX_NAME = 200
+
 
 class HttpTranslator:
     """Holds, for each open connection, the request and the answer that are under way."""
@@ -64,7 +66,7 @@ class HttpTranslator:
             request.method.decode(),
             target.decode(errors="replace"),
             read_headers(request),
-            character_name(given.get(CHARACTER_HEADER, b"")) or in_path,
+            (character_name(given.get(CHARACTER_HEADER, b"")) or in_path)[:_MAX_NAME],
             self._read_tags(tags.decode(errors="replace")),
         )
         return begin_exchange(head, self._output, self._conversations, self._templates)
