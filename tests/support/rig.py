@@ -44,6 +44,17 @@ class TcpPeer:
     def recv(self, timeout=PATIENCE_S):
         return self.read(int.from_bytes(self.read(4), "little"))
 
+    def send_http(self, head, body):
+        fields = f"Content-Type: application/json\r\nContent-Length: {len(body.encode())}"
+        self.socket.sendall(f"{head}\r\n{fields}\r\n\r\n{body}".encode())
+
+    def recv_http(self, size):
+        """The body, which has `size` bytes."""
+        head = b""
+        while not head.endswith(b"\r\n\r\n"):
+            head += self.read(1)
+        return self.read(size).decode()
+
     def read(self, size):
         data = bytearray()
         while len(data) < size:
@@ -143,7 +154,7 @@ class Rig(ExitStack):
     def connect(self, path="", **options):
         """A new current connection: its game's end, or None on a feed, and its server's."""
         game = self.dial(path, **options) if self.game_scheme else None
-        self._link = game, self.enter_context(closing(self.accepted.get(timeout=PATIENCE_S)))
+        self._link = game, self._accept()
         return self._link
 
     @property
@@ -169,17 +180,14 @@ class Rig(ExitStack):
 
     def exchange(self, path, request, reply):
         """On "http": one request with a JSON body, and its reply. Both must arrive unchanged."""
+        game = self.game if self._link else self.dial()
         host = self.listen.removeprefix("http://")
-        for sender, receiver, head, body in (
-            (self.game, self.server, f"POST {path} HTTP/1.1\r\nHost: {host}", request.encode()),
-            (self.server, self.game, "HTTP/1.1 200 OK", reply.encode()),
-        ):
-            fields = f"Content-Type: application/json\r\nContent-Length: {len(body)}"
-            sender.socket.sendall(f"{head}\r\n{fields}\r\n\r\n".encode() + body)
-            arrived = b""
-            while not arrived.endswith(b"\r\n\r\n"):
-                arrived += receiver.read(1)
-            assert receiver.read(len(body)) == body
+        game.send_http(f"POST {path} HTTP/1.1\r\nHost: {host}", request)
+        if not self._link:  # the relay dials the server only now
+            self._link = game, self._accept()
+        assert self.server.recv_http(len(request.encode())) == request
+        self.server.send_http("HTTP/1.1 200 OK", reply)
+        assert game.recv_http(len(reply.encode())) == reply
 
     def play(self, *steps):
         """A step is a message, a list of steps, "hangup", or a command line."""
@@ -201,6 +209,9 @@ class Rig(ExitStack):
         self._link = None
         if self.game_scheme:
             eventually(lambda: self.status()["connections"] < live)
+
+    def _accept(self):
+        return self.enter_context(closing(self.accepted.get(timeout=PATIENCE_S)))
 
     def _serve_tcp(self):
         listener = self.listener = self.enter_context(socket.create_server(("127.0.0.1", 0)))

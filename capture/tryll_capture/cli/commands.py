@@ -24,13 +24,13 @@ _COMMANDS = {
         ("pause", "resume", "mark", "label", "tag", "clear", "discard", "stop"), "control"
     ),
     "Read": {"view": "view", **dict.fromkeys(("turns", "show", "tail", "stats"), "reading")},
-    "Share and reuse": {
-        "export": "export",
-        "check": "check",
+    "Share": {"export": "export", "check": "check", "schema": "setup"},
+    "Test": {
         "verify": "verify",
         "score": "verify",
+        "rerun": "rerun",
+        "compare": "compare",
         "replay": "replay",
-        "schema": "setup",
     },
 }
 """By the panel of `--help`: each command, and the module that has a function of its name."""

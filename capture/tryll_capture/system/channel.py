@@ -7,7 +7,6 @@ line on its standard error, and its exit code tells what kind of failure it was.
 
 import os
 import struct
-import sys
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -16,6 +15,7 @@ from typing import Any, NoReturn
 
 import msgspec
 
+from tryll_capture.system.this_process import STDERR, STDIN, STDOUT, lower_priority, take_over
 from tryll_protocol.errors import TryllError
 
 LENGTH = struct.Struct("<I")
@@ -25,7 +25,6 @@ REFUSED = 2
 RAISED = 70
 """The exit code of a child that raised anything else, as opposed to one that was killed."""
 
-_STDIN, _STDOUT, _STDERR = 0, 1, 2
 _encode = msgspec.msgpack.Encoder().encode
 
 
@@ -46,8 +45,8 @@ class Parent:
     """The child's end. One thread may receive while another sends."""
 
     def __init__(self) -> None:
-        self._input = os.fdopen(_take_over(_STDIN), "rb")
-        self._output = os.fdopen(_take_over(_STDOUT), "wb")
+        self._input = os.fdopen(take_over(STDIN), "rb")
+        self._output = os.fdopen(take_over(STDOUT), "wb")
 
     def send(self, item: object) -> None:
         try:
@@ -77,13 +76,10 @@ class Parent:
 
 
 def serve_parent(work: Callable[[Parent], int | None], *, low_priority: bool = True) -> NoReturn:
-    """A child's whole life. `work` may return an exit code.
-
-    A low priority is for work that may take a core for a while, which the game needs more.
-    """
-    parent, errors = Parent(), _take_over(_STDERR)
+    """A child's whole life. `work` may return an exit code."""
+    parent, errors = Parent(), take_over(STDERR)
     if low_priority:
-        _lower_priority()
+        lower_priority()
     code, cause = 0, ""
     try:
         code = work(parent) or 0
@@ -98,24 +94,3 @@ def serve_parent(work: Callable[[Parent], int | None], *, low_priority: bool = T
     with suppress(OSError):
         os.write(errors, " ".join(cause.splitlines()).encode(errors="replace"))
     os._exit(code)  # an orderly exit would wait for a thread that is still receiving
-
-
-def _take_over(standard: int) -> int:
-    """A private copy of a standard stream, which then leads nowhere.
-
-    So a library's stray print cannot corrupt the channel. And on Windows, a waiting read of the
-    standard input itself would block the loading of DLLs.
-    """
-    private, nothing = os.dup(standard), os.open(os.devnull, os.O_RDWR)
-    os.dup2(nothing, standard)
-    os.close(nothing)
-    return private
-
-
-def _lower_priority() -> None:
-    if sys.platform == "win32":
-        from tryll_capture.system import windows
-
-        windows.lower_priority()
-    else:
-        os.nice(10)

@@ -99,29 +99,6 @@ async def start_child(module: str) -> AsyncIterator[Child]:
             await process.aclose()
 
 
-@asynccontextmanager
-async def child(
-    module: str, *arguments: str, environment: Mapping[str, str] | None = None
-) -> AsyncIterator[Process]:
-    """A child with all three pipes, which is killed if it outlasts the block.
-
-    It has a process group of its own, so that Ctrl+C reaches the daemon alone and the daemon
-    decides when its children end. A child should end by itself when its stdin does.
-    """
-    # -P keeps the current folder, which is the user's, off the module path.
-    command = [sys.executable, "-P", "-m", module, *arguments]
-    process = await start_apart(command, environment)
-    try:
-        yield process
-    finally:
-        with anyio.CancelScope(shield=True):
-            if process.returncode is None:
-                with suppress(OSError):
-                    process.kill()
-            with suppress(OSError, anyio.BrokenResourceError):
-                await process.aclose()
-
-
 async def start_apart(command: list[str], environment: Mapping[str, str] | None = None) -> Process:
     """With all three pipes, no window, and a process group of its own."""
     if sys.platform == "win32":
