@@ -13,7 +13,7 @@ from tryll_protocol.analysis.filters import ALL, Filter
 from tryll_protocol.analysis.rules import Rule, Verdict, judge
 from tryll_protocol.text import plural
 from tryll_protocol.turns.turn import Turn
-from tryll_protocol.turns.values import text
+from tryll_protocol.values import text
 
 
 class Verification:
