@@ -28,7 +28,8 @@ def write_journal(
     """One run of a daemon, with a step every 10 ms. `steps` may be a generator.
 
     A step is a message, a list of steps, "hangup", a command or record from `records`, or a
-    number, which chooses the connection that what follows is on.
+    number, which chooses the connection that what follows is on. With `packed`, the run ends by
+    packing and indexing its closed turns, as a daemon's does.
     """
     with closing(store.open_to_write(path)) as db:
         run = Run(uuid.uuid4().hex, Limits(**USUAL_LIMITS | limits), schema)

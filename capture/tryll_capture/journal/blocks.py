@@ -35,6 +35,15 @@ _HEAD = struct.Struct("<qII")
 _SALVAGE_STEP = 1024
 
 
+class TextRun(Struct, array_like=True, gc=False):
+    """Consecutive chunks of one answer, already joined, so that a reader need not decode each."""
+
+    start: int
+    """The index of the first among the turn's events."""
+    chunks: int
+    text: str
+
+
 class PackedTurn(Struct, array_like=True, gc=False):
     """A turn's events by column, with times and numbers as differences, which compress better."""
 
@@ -46,6 +55,9 @@ class PackedTurn(Struct, array_like=True, gc=False):
     skews: list[int]
     forms: bytes
     bodies: list[bytes]
+    runs: list[TextRun] = []
+    runs_schema: bytes = b""
+    """The digest of the schema that they were read with."""
 
     @classmethod
     def of(cls, name: str, epoch: int, agent_id: int, events: list[Stored]) -> Self:
@@ -56,6 +68,18 @@ class PackedTurn(Struct, array_like=True, gc=False):
     def events(self) -> list[Stored]:
         columns = accumulate(self.seqs), accumulate(self.ats), accumulate(self.skews)
         return list(map(Stored, *columns, self.forms, self.bodies))
+
+    def shortened(self) -> tuple[list[Stored], dict[int, TextRun]]:
+        """The events with only the first of each run, and the runs by the `seq` of those."""
+        seqs, ats, skews = (list(accumulate(each)) for each in (self.seqs, self.ats, self.skews))
+        kept: list[int] = []
+        start = 0
+        for run in self.runs:
+            kept += range(start, run.start + 1)
+            start = run.start + run.chunks
+        kept += range(start, len(seqs))
+        events = [Stored(seqs[i], ats[i], skews[i], self.forms[i], self.bodies[i]) for i in kept]
+        return events, {seqs[run.start]: run for run in self.runs}
 
 
 decode_turn = msgspec.msgpack.Decoder(PackedTurn).decode

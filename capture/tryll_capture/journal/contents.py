@@ -11,7 +11,7 @@ from msgspec import UNSET
 
 from tryll_capture.journal import blocks
 from tryll_capture.journal.lookup import find_agent
-from tryll_capture.journal.render import Renderer, RenderOptions
+from tryll_capture.journal.render import Renderer, RenderOptions, with_runs
 from tryll_capture.journal.rows import StoredAgent, StoredTurn
 from tryll_capture.journal.snapshot import Snapshot
 from tryll_capture.journal.store import Corrupt
@@ -156,13 +156,20 @@ class Contents:
         found = self.locate("name = ?", turn)
         return found is not None and found[0].closed is None
 
-    def turn_events(self, turn: str) -> Iterator[Event]:
-        with self.snapshot.atomic():
-            found = self.locate("name = ?", turn)
-            if found is None:
-                return iter(())
-            stored = self.stored_events(found[0].first_seq)
-        return self.renderer.events(stored, self.origin, *found[1:], turn)
+    def turn_events(self, turn: str, *, joined: bool = False) -> Iterator[Event]:
+        """With `joined`, some chunks of text may come as one event, which is much quicker."""
+        found = self.locate("name = ?", turn)
+        return self.events_of(found, self.origin, joined=joined) if found else iter(())
+
+    def events_of(self, turn: Located, origin: int, *, joined: bool) -> Iterator[Event]:
+        row, epoch, agent_id = turn
+        packed = self._packed(row.block, row.first_seq) if joined and row.block else None
+        is_whole = packed and len(packed.bodies) == row.events
+        if packed and is_whole and self.renderer.joins_text(epoch, packed.runs_schema):
+            stored, runs = packed.shortened()
+            return with_runs(self.renderer.events(stored, origin, epoch, agent_id, row.name), runs)
+        stored = self.stored_events(row.first_seq)
+        return self.renderer.events(stored, origin, epoch, agent_id, row.name)
 
     def stored_events(self, first_seq: int) -> list[Stored]:
         """Of the turn that begins there. None of an evicted one."""
@@ -172,7 +179,10 @@ class Contents:
             if row is None:
                 return []
             block, tail_seq = row
-            events = self._packed(block, first_seq) if block else []
+            packed = self._packed(block, first_seq) if block else None
+            if block and not packed:
+                raise Corrupt(snapshot.path)
+            events = packed.events() if packed else []
             if not events or events[-1].seq != tail_seq:
                 events += map(Stored._make, snapshot.all(_UNPACKED, first_seq))
         while events and events[-1].seq > self.ledger.last_seq:
@@ -248,12 +258,13 @@ class Contents:
         for seq, epoch, owner, *rest in rows:
             yield from self.renderer.events([Stored(seq, *rest)], origin, epoch, int(owner or 0))
 
-    def _packed(self, block: int, first_seq: int) -> list[Stored]:
+    def _packed(self, block: int, first_seq: int) -> blocks.PackedTurn | None:
         try:
-            if first_seq not in self._block(block):  # the block has grown since it was cached
+            if first_seq not in self._block(block):  # the block may have grown since it was cached
                 self._block.cache_clear()
-            return blocks.decode_turn(self._block(block)[first_seq]).events()
-        except (*blocks.DAMAGE, KeyError):
+            entry = self._block(block).get(first_seq)
+            return blocks.decode_turn(entry) if entry else None
+        except blocks.DAMAGE:
             raise Corrupt(self.snapshot.path) from None
 
     def _load_block(self, block: int) -> blocks.Entries:

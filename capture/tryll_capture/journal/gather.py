@@ -64,7 +64,7 @@ class RecordReader:
         """None for a turn that is no conversation, or that has just been evicted."""
         contents = self._contents
         with contents.snapshot.atomic():
-            events = list(contents.turn_events(row.turn))
+            events = list(contents.turn_events(row.turn, joined=True))
             if not is_conversation(events):
                 return None
             epoch = events[0].epoch

@@ -29,7 +29,7 @@ from tryll_capture.system.clock import Clock
 from tryll_protocol.errors import TryllError
 
 _LIFE_SIGN_S = 0.4
-_FINISH_S = 4.0
+_FINISH_S = 20.0
 _OFFLINE_PATIENCE_S = 5.0
 _NO_ROOM = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
 
@@ -96,7 +96,7 @@ class Sink:
         return False
 
     def finish(self) -> None:
-        """Leave the journal small and indexed, as far as a few seconds allow."""
+        """Leave the journal small and indexed, unless that takes long. The next run goes on."""
         with suppress(TryllError), store.explaining(self._path), self._writing() as writer:
             deadline = time.monotonic() + _FINISH_S
             while not writer.ledger.upgrading and writer.work(final=True):

@@ -15,10 +15,11 @@ as they were. Turns may have been packed meanwhile, which `atomic` hides, or evi
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import structlog
 
@@ -31,6 +32,9 @@ _PAGE_BYTES = 1024 * 1024
 _WATCH_S = 0.1
 _HOLD_S = 1.0
 _HARMLESS_WAL_BYTES = 4 * 1024 * 1024
+
+_Rows = TypeVar("_Rows")
+_Read = Callable[[sqlite3.Cursor], _Rows]
 
 
 class Erased(TryllError):
@@ -78,12 +82,10 @@ class Snapshot:
         return nullcontext()
 
     def one(self, sql: str, *parameters: object) -> Any:
-        with self._using() as db, closing(db.execute(sql, parameters)) as cursor:
-            return cursor.fetchone()
+        return self._query(sql, parameters, sqlite3.Cursor.fetchone)
 
     def all(self, sql: str, *parameters: object) -> list[Any]:
-        with self._using() as db:
-            return db.execute(sql, parameters).fetchall()
+        return self._query(sql, parameters, sqlite3.Cursor.fetchall)
 
     def scan(self, sql: str, start: int, *parameters: object) -> Iterator[Any]:
         """The rows of `pages`, one by one."""
@@ -97,25 +99,21 @@ class Snapshot:
         """
         most, is_last = _FIRST_PAGE_ROWS, False
         while not is_last:
-            page, is_last = self._page(sql, (start, *parameters), most)
+            page, is_last = self._query(sql, (start, *parameters), partial(_read_page, most))
             if page:
                 yield page
                 start, most = page[-1][0], min(2 * most, _PAGE_ROWS)
 
-    def _page(self, sql: str, parameters: tuple[object, ...], most: int) -> tuple[list[Any], bool]:
-        rows, size = [], 0
-        with self._using() as db, closing(db.execute(sql, parameters)) as cursor:
-            for row in cursor:
-                rows.append(row)
-                size += len(row[-1]) if type(row[-1]) is bytes else 0
-                if size > _PAGE_BYTES or len(rows) == most:
-                    return rows, False
-        return rows, True
-
-    @contextmanager
-    def _using(self) -> Iterator[sqlite3.Connection]:
-        with store.explaining(self.path):
-            yield self._db
+    def _query(self, sql: str, parameters: tuple[object, ...], read: _Read[_Rows]) -> _Rows:
+        cursor = self._db.cursor()
+        try:
+            return read(cursor.execute(sql, parameters))
+        except sqlite3.DatabaseError:
+            self.check()
+            with store.explaining(self.path):
+                raise
+        finally:
+            cursor.close()
 
 
 class LiveSnapshot(Snapshot):
@@ -169,20 +167,14 @@ class LiveSnapshot(Snapshot):
         finally:
             self._is_whole = False
 
-    @contextmanager
-    def _using(self) -> Iterator[sqlite3.Connection]:
+    def _query(self, sql: str, parameters: tuple[object, ...], read: _Read[_Rows]) -> _Rows:
         with self._lock:
             self.check()
             if not self._is_holding:
                 self._resume()
-            try:
-                yield self._db
-            except sqlite3.DatabaseError:
-                self.check()
-                with store.explaining(self.path):
-                    raise
-            finally:
-                self._used_at = time.monotonic()
+            rows = super()._query(sql, parameters, read)
+            self._used_at = time.monotonic()
+            return rows
 
     def _hold(self) -> Ledger:
         with store.explaining(self.path):
@@ -272,6 +264,17 @@ class LiveSnapshot(Snapshot):
                 self._let_go()
         finally:
             self._lock.release()
+
+
+def _read_page(most: int, cursor: sqlite3.Cursor) -> tuple[list[Any], bool]:
+    """Also says whether it is the last."""
+    rows, size = [], 0
+    for row in cursor:
+        rows.append(row)
+        size += len(row[-1]) if type(row[-1]) is bytes else 0
+        if size > _PAGE_BYTES or len(rows) == most:
+            return rows, False
+    return rows, True
 
 
 def open_journal(path: Path, *, missing_ok: bool = False) -> Snapshot:

@@ -203,8 +203,13 @@ class Source(Contents):
         """Those that the whole source gives away, newest first."""
         return self._index.named_secrets(limit)
 
-    def events(self, selection: Selection = EVERYTHING, *, rebase: bool = False) -> Iterator[Event]:
-        """`t_ms` counts from the source's oldest event, or with `rebase` from the selection's."""
+    def events(
+        self, selection: Selection = EVERYTHING, *, rebase: bool = False, joined: bool = False
+    ) -> Iterator[Event]:
+        """`t_ms` counts from the source's oldest event, or with `rebase` from the selection's.
+
+        `joined` is as for `turn_events`. Coalescing gives the same with it as without.
+        """
         origin = self.origin
         if selection == EVERYTHING:
             loose = self.loose("turn IS NULL")
@@ -212,11 +217,8 @@ class Source(Contents):
             excerpt = self._excerpt(selection)
             origin = excerpt.origin if rebase else origin
             loose = self.events_at(excerpt.seqs, origin)
-        turns = (
-            self.renderer.events(self.stored_events(turn.first_seq), origin, epoch, id, turn.name)
-            for turn, epoch, id in map(self.located, self._scope(selection).rows(TURNS))
-        )
-        return _interleaved(loose, turns)
+        turns = map(self.located, self._scope(selection).rows(TURNS))
+        return _interleaved(loose, (self.events_of(turn, origin, joined=joined) for turn in turns))
 
     def count_events(self, selection: Selection = EVERYTHING) -> int:
         return self.ledger.events if selection == EVERYTHING else self._excerpt(selection).events

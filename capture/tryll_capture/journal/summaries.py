@@ -18,7 +18,7 @@ from tryll_capture.journal.contents import Contents
 from tryll_capture.journal.gather import RecordReader, earlier_rows
 from tryll_capture.journal.rows import decode_tags
 from tryll_capture.journal.tables import Pool
-from tryll_protocol.agent_log.coalesce import coalesce_in_order
+from tryll_protocol.agent_log.coalesce import coalesce
 from tryll_protocol.agent_log.model import AgentRow, Event, TurnRow
 from tryll_protocol.analysis import summary as summarising
 from tryll_protocol.analysis.findings import LOOK_BACK, Finding, findings
@@ -132,7 +132,7 @@ class Index:
         stored = "SELECT seq, kind, value FROM secrets ORDER BY seq DESC"
         found = [(seq, Secret(kind, value)) for seq, kind, value in contents.snapshot.all(stored)]
         for first_seq, name in self._unindexed():
-            events = coalesce_in_order(contents.turn_events(name), contents.merge_rule)
+            events = coalesce(contents.turn_events(name, joined=True), contents.merge_rule)
             found += ((first_seq, secret) for secret in named_secrets(events))
             self._count_work()
             if len(found) > 4 * limit:

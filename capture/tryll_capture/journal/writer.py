@@ -128,7 +128,7 @@ class Writer:
 
         Until it is `final`, turns wait to fill a block, and free pages are kept for the next ones.
         """
-        self._contents.forget()
+        self._contents.renderer.forget()
         has_worked = self._pack_or_summarise(final) or self._shrink(final)
         if time.monotonic() >= self._checkpoint_at:
             # So that a copy of the database alone lacks only the last moments.
@@ -254,6 +254,7 @@ class Writer:
         self.db.execute("PRAGMA secure_delete = ON")
         self._epochs.erase()
         self._summaries.forget()
+        self._contents.forget()
         ledger = self.ledger
         ledger.forget_events()
         ledger.evicted, ledger.lost, ledger.undecoded, ledger.other_requests = Evicted(), 0, 0, {}
