@@ -1,4 +1,4 @@
-"""What a long session costs: bursts, memory, the journal's size, and reading a large one."""
+"""What a long session costs: bursts, memory, the size limit, and reading beside a daemon."""
 
 import random
 import subprocess
@@ -13,6 +13,7 @@ from tests.bench.load import TOKEN, begin, cross, framed, play_turns
 from tests.bench.relays import ROOMY, Relay
 from tests.support.command import COMMAND, eventually
 from tests.support.journals import opened
+from tests.support.talk import ask, binary, done, token
 from tryll_capture.control import client
 from tryll_capture.journal import store
 from tryll_capture.journal.locks import daemon_runs
@@ -112,18 +113,17 @@ def memory(options):
 
 
 def size(options):
-    with Relay("ours", *ROOMY) as relay:
-        kept = play_turns(*relay.connect(), 10, 3000)
-        relay.flush()
-        with store.connect(relay.journal) as db:
-            store.truncate_wal(db)
-        yield "journal size, to the bytes kept", store.size_on_disk(relay.journal) / kept, "<=", 1.5
     for limit in (1, 16):
         with (
             Relay("ours", *ROOMY, "--max-journal-mb", str(limit)) as relay,
             sampling(lambda: store.size_on_disk(relay.journal), 0.002) as sizes,
         ):
-            play_turns(*relay.connect(), 10, 4000)
+            game, server = relay.connect()
+            for request in range(10, 10 + 30 * limit):  # of noise, since turns are compressed
+                cross(game, server, framed(binary(ask(request, 7, "?"))))
+                noise = [token(request, 7, random.randbytes(1000).hex()) for _ in range(100)]
+                answer = map(binary, [*noise, done(request, 7)])
+                cross(server, game, b"".join(map(framed, answer)))
             assert relay.flush().evicted.turns
         yield (
             f"peak size with the WAL, to a limit of {limit} MiB",

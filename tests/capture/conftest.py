@@ -3,13 +3,8 @@
 import pytest
 
 from tests.support.journals import opened, write_journal
-from tests.support.scenes import (
-    shop,
-)
-from tryll_capture.reading.turns import (
-    iter_turns,
-    iter_with_findings,
-)
+from tests.support.scenes import shop
+from tryll_capture.reading.reader import TurnReader
 
 
 @pytest.fixture
@@ -21,7 +16,7 @@ def record(tmp_path):
 def turns(record):
     def read(*steps):
         with opened(record(*steps)) as source:
-            return list(iter_turns(source))
+            return list(TurnReader(source).turns())
 
     return read
 
@@ -30,6 +25,6 @@ def turns(record):
 def found(record):
     def read(*steps):
         with opened(record(shop(), *steps)) as source:
-            return [(f.kind, f.text) for _, each in iter_with_findings(source) for f in each]
+            return [(f.kind, f.text) for s in TurnReader(source).summaries() for f in s.findings]
 
     return read

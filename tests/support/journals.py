@@ -6,10 +6,12 @@ from contextlib import closing
 
 from tests.support import talk
 from tryll_capture.export.job import ExportJob
-from tryll_capture.journal import records, store
+from tryll_capture.journal import blocks, records, store
 from tryll_capture.journal.retention import Limits
+from tryll_capture.journal.selection import Selection
+from tryll_capture.journal.tables import ADDED_COLUMNS, ADDED_INDEXES, ADDED_TABLES
 from tryll_capture.journal.writer import Run, Writer
-from tryll_capture.reading.opening import Selection, open_source
+from tryll_capture.reading.opening import open_source
 from tryll_capture.settings import Settings
 from tryll_protocol.schema.core import CORE
 from tryll_protocol.wire.message import Message
@@ -68,6 +70,38 @@ def write_journal(
     return path
 
 
+def downgraded(path):
+    """An unpacked journal, stripped to format 1."""
+    with closing(store.connect(path)) as db:
+        for index in ADDED_INDEXES:
+            db.execute(f"DROP INDEX {index}")
+        for table in ADDED_TABLES:
+            db.execute(f"DROP TABLE {table}")
+        for table, columns in ADDED_COLUMNS.items():
+            for column in columns:
+                db.execute(f"ALTER TABLE {table} DROP COLUMN {column}")
+        db.execute("PRAGMA user_version = 1")
+    return path
+
+
+def caught_up(path, schema=CORE):
+    """With all the work done that a daemon does in quiet moments, and nothing recorded."""
+    with closing(store.open_to_write(path)) as db:
+        writer = Writer(db, path, Run("", Limits(**USUAL_LIMITS), schema))
+        while writer.work(final=True):
+            pass
+    return path
+
+
+def stored_text(path):
+    """All the bytes of a journal's files, and all that its blocks and its index decompress to."""
+    with closing(store.connect_to_read(path)) as db:
+        rows = db.execute("SELECT data FROM blocks UNION ALL SELECT data FROM summaries").fetchall()
+    entries = [entry for (data,) in rows for entry in blocks.decompress(data).values()]
+    files = [file for file in path.parent.glob(f"{path.name}*") if file.is_file()]
+    return b"".join([*entries, *(file.read_bytes() for file in files)])
+
+
 def opened(path):
     """A context manager for the `Source` of a journal, or of a `.json` export."""
     file = path if path.suffix == ".json" else None
@@ -84,6 +118,11 @@ def exported(path, *, format="agent-log", coalesce=True, redactor=None, **filter
 
 def document(path, **options):
     return json.loads(exported(path, **options))
+
+
+def timeless(log):
+    """A document without what depends on when and where it was exported."""
+    return log | {"exported_at": "", "exporter": {}}
 
 
 def _flat(steps):

@@ -12,8 +12,8 @@ from tryll_capture.journal.rows import Rows, StoredTurn
 from tryll_capture.journal.store import Corrupt
 from tryll_capture.journal.tables import UNOWNED, UNPACKED, Pool, seqs_of_turns
 
-MAX_TURNS = 128
-"""In one block. Reading one turn costs decompressing its block."""
+MAX_TURNS, MAX_BYTES = 128, 2 * 1024 * 1024
+"""In one block, before compression. Reading one turn costs decompressing its block."""
 
 DELETE_EVENTS = f"DELETE FROM events WHERE seq IN ({seqs_of_turns('first_seq = ?')})"
 
@@ -26,7 +26,9 @@ _INTERRUPTIONS = f"""
 class Compactor:
     """Within the writer's transaction. It reads the tables, so rows must have been saved."""
 
-    def __init__(self, rows: Rows, contents: Contents, block_bytes: int, level: int = 9) -> None:
+    def __init__(
+        self, rows: Rows, contents: Contents, block_bytes: int = MAX_BYTES, level: int = 9
+    ) -> None:
         self._level = level
         self._db = rows.db
         self._contents = contents

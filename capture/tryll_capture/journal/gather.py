@@ -4,7 +4,6 @@ Whatever is added to `Record.around` here must also go into a filtered export, i
 """
 
 from collections.abc import Iterator
-from heapq import merge
 from itertools import islice
 from typing import Any
 
@@ -133,22 +132,12 @@ class RecordReader:
         if past is None or past.seq > row.first_seq:
             past = Past(contents.context(*key))
         _remember(self._pasts, key, past)
-        since, asides = self._since_last_turn(row)
+        previous = contents.previous_turn(row.turn)
+        since = previous.first_seq if previous else 0
         first = past.seq if self._with_variables else max(past.seq, since)
         # The refusal of a request that was made just before the turn comes during it.
-        loose = contents.agent_events(*key, first, row.last_seq)
-        past.advance(merge(loose, asides, key=lambda event: event.seq), row.first_seq)
+        past.advance(contents.agent_events(*key, first, row.last_seq), row.first_seq)
         return past.events(since)
-
-    def _since_last_turn(self, row: TurnRow) -> tuple[int, list[Event]]:
-        """Where it began, and the requests since that a plugin has given turns of their own."""
-        asides: list[Event] = []
-        for earlier in earlier_rows(self._contents, row.turn):
-            events = [] if earlier.complete else list(self._contents.turn_events(earlier.turn))
-            if earlier.complete or is_conversation(events):
-                return earlier.first_seq, asides
-            asides[:0] = events
-        return 0, asides
 
 
 def _remember(by_agent: dict[tuple[int, int], Any], key: tuple[int, int], value: object) -> None:

@@ -18,7 +18,6 @@ from tryll_capture.journal.indexer import Indexer
 from tryll_capture.journal.render import RenderOptions
 from tryll_capture.journal.rows import Rows, encode_tags
 from tryll_capture.journal.snapshot import Snapshot
-from tryll_capture.journal.store import scratch_database as scratch_database
 from tryll_capture.journal.summaries import Progress, stamp_of
 from tryll_capture.journal.summary_writer import SummaryWriter
 from tryll_capture.journal.tables import VERSION, Form, Stored
@@ -37,15 +36,9 @@ from tryll_protocol.wire.message import Message
 
 Item = Header | AgentRow | Event | TurnRow
 
-_BLOCK_BYTES = 2 * 1024 * 1024
 _SAVE_EVERY_BYTES = 1024 * 1024
 _MAX_REQUESTS = 4096
 _MAX_NUMBER = 2**62
-
-
-def import_log(items: Iterable[Item]) -> tuple[sqlite3.Connection, Header]:
-    snapshot, header = import_file(items, Path())
-    return snapshot._db, header
 
 
 def import_file(
@@ -135,7 +128,7 @@ class _Importer:
             done += summaries.fill(float("inf"))
             if progress:
                 progress(done, self._ledger.turns)
-        compactor = Compactor(self._rows, self._contents, _BLOCK_BYTES, level=3)
+        compactor = Compactor(self._rows, self._contents, level=3)
         while compactor.pack():
             pass
         self._db.execute("CREATE TABLE header (stamp, data)")
@@ -211,17 +204,13 @@ class _Importer:
         )
 
     def _apply_agent(self, row: AgentRow) -> None:
-        """Unreal's rows have no epoch, and stand for every agent with their id."""
-        known = "SELECT epoch FROM agents WHERE agent_id = ?"
-        found = [] if row.epoch else self._db.execute(known, (str(row.agent_id),)).fetchall()
-        for (epoch,) in found or [(row.epoch or max(self._epochs, default=1),)]:
-            agent = self._rows.agent(epoch, row.agent_id)
-            agent.label = "" if row.label == default_label(row.agent_id) else row.label
-            agent.diagnostics = row.diagnostics or agent.diagnostics
-            agent.created_seq = agent.created_seq or _number(row.created_seq)
-            agent.destroyed_seq = agent.destroyed_seq or _number(row.destroyed_seq)
-            agent.definition = row.definition or agent.definition
-            agent.shared = agent.shared or bool(row.shared)
+        agent = self._rows.agent(row.epoch, row.agent_id)
+        agent.label = "" if row.label == default_label(row.agent_id) else row.label
+        agent.diagnostics = row.diagnostics or agent.diagnostics
+        agent.created_seq = agent.created_seq or _number(row.created_seq)
+        agent.destroyed_seq = agent.destroyed_seq or _number(row.destroyed_seq)
+        agent.definition = row.definition or agent.definition
+        agent.shared = agent.shared or bool(row.shared)
         if row.definition and row.character:
             naming = (row.definition, row.character)
             self._db.execute("INSERT OR IGNORE INTO namings VALUES (?, ?, 0)", naming)

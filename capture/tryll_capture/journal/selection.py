@@ -29,6 +29,8 @@ class Selection(Struct, frozen=True, kw_only=True):
     """Unix milliseconds. A turn that was still going on then is taken."""
     until_ms: int | None = None
     """A turn that had begun by then is taken."""
+    unsuccessful: bool = False
+    """Only turns whose status is not `success`."""
 
 
 EVERYTHING = Selection()
@@ -65,6 +67,8 @@ class Scope:
             self._narrow_to_time("last_at", ">=", selection.since_ms)
         if selection.until_ms is not None:
             self._narrow_to_time("first_at", "<=", selection.until_ms)
+        if selection.unsuccessful:
+            self._turns += " AND status != 'success'"
         if selection.last:
             self._narrow_to_last(selection.last)
 

@@ -103,6 +103,7 @@ class Sink:
                 self._show_life()
                 if time.monotonic() > deadline:
                     break
+            store.truncate_wal(writer.db)
 
     def wipe(self) -> None:
         """Destroy the files, which takes no free space. The next batch begins an empty journal."""
@@ -204,13 +205,12 @@ class Sink:
     def _check(self, db: sqlite3.Connection) -> None:
         """Raises Corrupt."""
         known, found = self.ledger, store.read_ledger(db, self._path)
-        if known.id not in ("", found.id):
+        if known.id not in ("", found.id) or found.erasures < known.erasures:
             raise store.Corrupt(self._path)
-        if found.last_seq < known.last_seq or found.erasures < known.erasures:
-            if found.erasures < known.erasures:
-                raise store.Corrupt(self._path)
+        if found.last_at < known.last_at or found.last_seq < known.last_seq:
             found = replace(found, mode=known.mode, tags=known.tags, replaced=True)
             found.last_seq, found.last_closed = known.last_seq, known.last_closed
+            found.last_at, found.last_epoch = known.last_at, known.last_epoch
             store.write_ledger(db, found)
         if self._needs_check:
             self.ledger, self._step = found, "checking the journal"

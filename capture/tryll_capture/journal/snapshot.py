@@ -21,8 +21,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-import structlog
-
 from tryll_capture.journal import store, upgrade
 from tryll_capture.journal.tables import VERSION, Ledger
 from tryll_protocol.errors import TryllError
@@ -45,12 +43,7 @@ class Erased(TryllError):
 class Snapshot:
     """A database that changes under nobody: an imported file's, or the writer's own view."""
 
-    def __new__(cls, *arguments: Any, watch: bool = False) -> "Snapshot":
-        if watch:
-            return LiveSnapshot(arguments[1])
-        return super().__new__(cls)
-
-    def __init__(self, db: sqlite3.Connection, path: Path, watch: bool = False) -> None:
+    def __init__(self, db: sqlite3.Connection, path: Path) -> None:
         self.path = path
         self.format = VERSION
         self.open_turns: dict[int, tuple[Any, ...]] = {}
@@ -119,9 +112,7 @@ class Snapshot:
 class LiveSnapshot(Snapshot):
     """Of a journal's file. While there is none, it shows an empty journal."""
 
-    def __init__(self, path: Path, *_: object, watch: bool = False) -> None:
-        if watch:
-            return
+    def __init__(self, path: Path) -> None:
         self.path = path
         self._lock = threading.RLock()
         self._closed = threading.Event()
@@ -216,6 +207,8 @@ class LiveSnapshot(Snapshot):
                 " write it to a file with -o"
             )
         if now.evicted.turns != before.turns:
+            import structlog  # only now, since it is slow to load
+
             turns = now.evicted.turns - before.turns
             structlog.get_logger().warning("turns were evicted while this waited", turns=turns)
 

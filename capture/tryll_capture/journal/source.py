@@ -1,9 +1,8 @@
 """`Source`: everything that can be asked of a journal or of an exported file."""
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import lru_cache
-from heapq import heappop, heappush, heapreplace
 from typing import Any
 
 import msgspec
@@ -12,12 +11,13 @@ from msgspec.structs import replace
 
 from tryll_capture.journal.contents import TURNS, Contents
 from tryll_capture.journal.excerpt import Excerpt
+from tryll_capture.journal.interleave import interleaved
 from tryll_capture.journal.render import RenderOptions
 from tryll_capture.journal.selection import EVERYTHING, Scope, Selection
 from tryll_capture.journal.snapshot import Snapshot
 from tryll_capture.journal.store import UNCLEAN
 from tryll_capture.journal.summaries import KEYS, Index, Progress
-from tryll_capture.journal.tables import END, TURN_SKEW, Form, Pool
+from tryll_capture.journal.tables import TURN_SKEW, Form, Pool
 from tryll_protocol.agent_log.model import (
     AgentRow,
     Capture,
@@ -218,7 +218,7 @@ class Source(Contents):
             origin = excerpt.origin if rebase else origin
             loose = self.events_at(excerpt.seqs, origin)
         turns = map(self.located, self._scope(selection).rows(TURNS))
-        return _interleaved(loose, (self.events_of(turn, origin, joined=joined) for turn in turns))
+        return interleaved(loose, (self.events_of(turn, origin, joined=joined) for turn in turns))
 
     def count_events(self, selection: Selection = EVERYTHING) -> int:
         return self.ledger.events if selection == EVERYTHING else self._excerpt(selection).events
@@ -296,28 +296,3 @@ class Source(Contents):
         )
         at, skew_ms = min([(at, skew_ms), *hellos])
         return at, format_utc(at // 1000 + skew_ms)
-
-
-def _interleaved(loose: Iterator[Event], turns: Iterable[Iterator[Event]]) -> Iterator[Event]:
-    """In `seq` order. `turns` come as they began, so only those that overlap are held at once."""
-    heap: list[tuple[int, Event, Iterator[Event]]] = []
-
-    def add(stream: Iterator[Event]) -> int:
-        first = next(stream, None)
-        if first:
-            heappush(heap, (first.seq, first, stream))
-        return first.seq if first else 0
-
-    def take_before(seq: int) -> Iterator[Event]:
-        while heap and heap[0][0] < seq:
-            _, event, stream = heap[0]
-            yield event
-            if following := next(stream, None):
-                heapreplace(heap, (following.seq, following, stream))
-            else:
-                heappop(heap)
-
-    add(loose)
-    for turn in turns:
-        yield from take_before(add(turn))
-    yield from take_before(END)

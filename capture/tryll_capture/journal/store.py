@@ -14,7 +14,7 @@ import msgspec
 from msgspec.structs import replace
 
 from tryll_capture.journal import upgrade
-from tryll_capture.journal.tables import APPLICATION_ID, FORMAT_1, VERSION, Ledger
+from tryll_capture.journal.tables import APPLICATION_ID, FORMAT_1, PAGE_BYTES, VERSION, Ledger
 from tryll_capture.system.files import create_private, destroy, restrict
 from tryll_protocol.errors import FormatError, TryllError
 
@@ -145,6 +145,7 @@ def open_to_write(
     db = connect(path, patience_s=patience_s)
     try:
         if is_new:
+            db.execute(f"PRAGMA page_size = {PAGE_BYTES}")
             db.execute("PRAGMA auto_vacuum = INCREMENTAL")
             create_tables(db, _successor(previous))
         db.execute("PRAGMA journal_mode = WAL")
@@ -171,22 +172,6 @@ def create_tables(db: sqlite3.Connection, ledger: Ledger) -> None:
     upgrade.add_format_2(db)
     db.execute("INSERT INTO ledger VALUES (?)", (msgspec.json.encode(ledger),))
     db.execute("COMMIT")
-
-
-def prepare(path: Path) -> tuple[Ledger, Path | None]:
-    """Check the whole journal before a run. Gives its ledger, and where a corrupt one went."""
-    known = None
-    try:
-        with closing(open_to_write(path)) as db:
-            known = read_ledger(db, path)
-            if db.execute("PRAGMA quick_check(1)").fetchone() == ("ok",):
-                return known, None
-    except (Corrupt, sqlite3.DatabaseError) as error:
-        if not is_damage(error):
-            raise
-    aside = set_aside(path)
-    with closing(open_to_write(path, known or Ledger())) as db:
-        return read_ledger(db, path), aside
 
 
 def read_ledger(db: sqlite3.Connection, path: Path) -> Ledger:

@@ -4,7 +4,6 @@ import time
 from itertools import islice
 
 import msgspec
-import structlog
 
 from tryll_capture.journal import blocks, store
 from tryll_capture.journal.contents import TURNS, Contents
@@ -112,6 +111,8 @@ class SummaryWriter:
         except (TryllError, *store.FAULTS):
             raise
         except Exception as error:  # One odd turn must not stop the recorder.
+            import structlog  # only now, since the importer brings this module to every reader
+
             log = structlog.get_logger()
             log.error("a turn cannot be indexed", turn=turn.name, error=type(error).__name__)
             return UNSETTLED

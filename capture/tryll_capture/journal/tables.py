@@ -13,6 +13,7 @@ from tryll_protocol.wire.message import Payload
 
 APPLICATION_ID = int.from_bytes(b"TRYL")
 VERSION = 2
+PAGE_BYTES = 4096
 
 END = 2**63 - 1
 """Beyond every `seq`."""
@@ -190,7 +191,7 @@ ADDED_INDEXES = {
 TURN_SKEW = "coalesce(turns.skew_ms, (SELECT skew_ms FROM events WHERE seq = first_seq))"
 """A turn of format 1 has none of its own until it is packed."""
 ADDRESSED = "(asked OR complete OR answered_at IS NOT NULL)"
-"""The plugins' files have turns that are no conversation and never end."""
+"""False for a scrap of a turn, such as a resume whose turn began during a pause."""
 
 UNOWNED = "agent IS NULL AND turn IS NULL"
 """The condition that lets a query use `events_of_nobody`."""

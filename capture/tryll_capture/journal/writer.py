@@ -21,7 +21,7 @@ from tryll_capture.journal.retention import Limits, Retention
 from tryll_capture.journal.rows import Rows
 from tryll_capture.journal.snapshot import Snapshot
 from tryll_capture.journal.summary_writer import SummaryWriter
-from tryll_capture.journal.tables import ADDED_TABLES, UNPACKED, UNSUMMARISED, Local
+from tryll_capture.journal.tables import ADDED_TABLES, PAGE_BYTES, UNPACKED, UNSUMMARISED, Local
 from tryll_capture.system.tags import MAX_TAGS
 from tryll_protocol.agent_log.model import Evicted, Exporter, RetentionInfo
 from tryll_protocol.schema import names
@@ -31,7 +31,6 @@ from tryll_protocol.wire.message import MAX_ID
 
 _SLICE_S = 0.04
 _CHECKPOINT_S = 1.0
-_PAGE_BYTES = 4096
 _PAGES_PER_SHRINK = 512
 
 
@@ -66,7 +65,7 @@ class Writer:
         self._ingester = Ingester(rows, indexer, self._epochs, self._retention, schema)
         self._has_reviewed_index = False
         self._checkpoint_at = 0.0
-        db.execute(f"PRAGMA wal_autocheckpoint = {limits.wal_bytes // 2 // _PAGE_BYTES}")
+        db.execute(f"PRAGMA wal_autocheckpoint = {limits.wal_bytes // 2 // PAGE_BYTES}")
         db.execute(f"PRAGMA journal_size_limit = {limits.wal_bytes // 2}")
         if upgrade.format_of(db) == 1:
             self._upgrade()
@@ -74,7 +73,7 @@ class Writer:
     @property
     def size(self) -> int:
         """Of the database, once its log is checkpointed."""
-        return int(self._rows.one("PRAGMA page_count")[0]) * _PAGE_BYTES
+        return int(self._rows.one("PRAGMA page_count")[0]) * PAGE_BYTES
 
     @property
     def upgrade_percent(self) -> int:
@@ -157,9 +156,13 @@ class Writer:
 
     def _shrink(self, final: bool) -> bool:
         (free,) = self._rows.one("PRAGMA freelist_count")
-        if free * _PAGE_BYTES <= (0 if final else 2 * self._limits.block_bytes):
+        if free * PAGE_BYTES <= (0 if final else 2 * self._limits.block_bytes):
             return False
-        self.db.executescript(f"PRAGMA incremental_vacuum({_PAGES_PER_SHRINK})")
+        if final and self.size - free * PAGE_BYTES < self._limits.wal_bytes // 2:
+            # This also puts each block's pages in a row, so that damage takes few blocks.
+            self.db.execute("VACUUM")
+        else:
+            self.db.executescript(f"PRAGMA incremental_vacuum({_PAGES_PER_SHRINK})")
         return bool(self._rows.one("PRAGMA freelist_count")[0] < free)
 
     @contextmanager

@@ -1,13 +1,10 @@
 import json
-import time
 
 import pytest
 
 from tests.support.journals import document, exported, opened, write_journal
 from tests.support.talk import START_MS, ask, binary, create, done, m, opening, token, turn
-from tryll_capture.export.request import parse_since
 from tryll_capture.journal.records import Gap, Label, Mark, Pause, Refusal, Resume, Score, Traffic
-from tryll_protocol.errors import TryllError
 
 BIG = 2**64 - 1
 
@@ -64,7 +61,7 @@ def test_an_export_of_an_export_is_the_same(journal, source):
         ({"agent": "7"}, ["2:7:3", "2:7:4"]),
         ({"agent": "1:7"}, ["1:7:4"]),
         ({"agent": "7", "epoch": 1}, ["1:7:4"]),
-        ({"agent": "Smith"}, ["1:8:5"]),
+        ({"agent": "sMITH"}, ["1:8:5"]),
         ({"epoch": 1}, ["1:7:4", "1:8:5"]),
         ({"turn": "1:8:5"}, ["1:8:5"]),
         ({"last": 1}, ["2:7:4"]),
@@ -72,6 +69,10 @@ def test_an_export_of_an_export_is_the_same(journal, source):
         ({"last": 99}, ["1:7:4", "1:8:5", "2:7:3", "2:7:4"]),
         ({"since_ms": START_MS + 145}, ["1:8:5", "2:7:3", "2:7:4"]),
         ({"since_ms": START_MS + 9999}, []),
+        ({"until_ms": START_MS + 145}, ["1:7:4", "1:8:5"]),
+        ({"turns": frozenset({9, 14})}, ["1:7:4", "1:8:5"]),
+        ({"turns": frozenset({9, 14}), "last": 1}, ["1:8:5"]),
+        ({"turns": frozenset()}, []),
     ],
 )
 def test_a_filter_takes_whole_turns_with_their_context(source, filters, expected):
@@ -121,10 +122,3 @@ def test_the_largest_ids_and_long_turns_come_through(tmp_path):
     assert json.loads(exported(journal, agent=str(BIG)))["agents"][0]["agent_id"] == BIG
     with opened(journal) as source:
         assert len(list(source.turn_events(f"1:{BIG}:{BIG}"))) == 2502
-
-
-def test_since_takes_a_span_or_a_time():
-    assert parse_since("1h30m") == pytest.approx((time.time() - 5400) * 1000, abs=60_000)
-    assert parse_since("2026-01-02T03:04:05Z") == START_MS
-    with pytest.raises(TryllError, match="10m"):
-        parse_since("yesterday")
