@@ -10,26 +10,36 @@ _QUIET_S = 1.0
 
 @contextmanager
 def showing_progress(doing: str) -> Iterator[Callable[[int, int], None]]:
-    """One line that rewrites itself on a terminal, and a line now and then in a log."""
+    """One line that rewrites itself on a terminal, and a line now and then in a log.
+
+    A report that all is done erases it, so that a result can be printed inside the block.
+    """
     on_terminal = sys.stderr.isatty()
     began = time.monotonic()
     due, shown = began + _QUIET_S, ""
 
+    def erase() -> None:
+        nonlocal shown
+        if shown and on_terminal:
+            print(" " * len(shown), end="\r", file=sys.stderr, flush=True)
+        shown = ""
+
     def report(done: int, total: int) -> None:
         nonlocal due, shown
         now = time.monotonic()
-        if now >= due:
+        if done >= total:
+            erase()
+        elif now >= due:
             due = now + (0.1 if on_terminal else 5.0)
             left = _time_left((now - began) * (total - done) / done) if done else ""
-            line = f"{doing}: {done / max(total, 1):.0%} ({done:,} of {total:,}){left}"
+            line = f"{doing}: {done / total:.0%} ({done:,} of {total:,}){left}"
             shown = line.ljust(len(shown)) if on_terminal else line
             print(shown, end="\r" if on_terminal else "\n", file=sys.stderr, flush=True)
 
     try:
         yield report
     finally:
-        if shown and on_terminal:
-            print(" " * len(shown), end="\r", file=sys.stderr, flush=True)
+        erase()
 
 
 def _time_left(seconds: float) -> str:
