@@ -11,17 +11,16 @@ from typer import Option
 from tryll_capture.cli import options
 from tryll_capture.cli.filters import filtered
 from tryll_capture.cli.options import reading, remark
+from tryll_capture.cli.outputs import check_output
 from tryll_capture.cli.progress import showing_progress
 from tryll_capture.export.job import ExportJob, check_rules_fit
 from tryll_capture.export.request import AGENT_LOG, FORMATS, ExportRequest
-from tryll_capture.journal import store
 from tryll_capture.reading.caveats import filter_caveats
 from tryll_capture.settings import Settings, load_settings
 from tryll_capture.system import scratch
-from tryll_capture.system.children import yield_to_the_game
 from tryll_capture.system.files import typed_path
+from tryll_capture.system.this_process import lower_priority
 from tryll_protocol.analysis.filters import Filter
-from tryll_protocol.errors import TryllError
 from tryll_protocol.text import plural, printable_json
 
 _UNREDACTED = (
@@ -79,7 +78,7 @@ def export(
         separator=separator,
     )
     check_rules_fit(format, rules)
-    yield_to_the_game()
+    lower_priority()
     with reading(file, settings) as source:
         job = ExportJob.of(source, request, settings)
         job.rules = rules
@@ -124,9 +123,7 @@ def _write(job: ExportJob, output: str, settings: Settings) -> None:
     path = typed_path(output)
     if path.is_dir() or output.endswith(("/", os.sep)):
         path /= job.file_name()
-    journals = filter(None, (settings.journal_path, job.journal))
-    if any(store.is_part_of(journal, path) for journal in journals):
-        raise TryllError(f"{path} belongs to the journal; give -o another name")
+    check_output("-o", path, settings, [job.journal, job.rules])
     turns = job.count_turns()
     with showing_progress("Exporting") as job.progress, scratch.drafting(path, job.journal) as file:
         file.writelines(job.render())

@@ -1,17 +1,19 @@
 """The `tryll.agent_log` document, from a source of any size in the same memory."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
 from tryll_capture.export.job import ExportJob
 from tryll_capture.export.sorter import in_order
 from tryll_protocol.agent_log.coalesce import coalesce
 from tryll_protocol.agent_log.document import render_document, render_event
+from tryll_protocol.agent_log.model import Event
 from tryll_protocol.errors import TryllError
 from tryll_protocol.text import plural
 
 _MAX_NAMED_TYPES = 3
+_PROGRESS_EVERY = 256
 
 
 def render(job: ExportJob) -> Iterator[bytes]:
@@ -39,8 +41,7 @@ def _sorted_events(job: ExportJob) -> Iterator[bytes]:
 
 def _rendered_events(job: ExportJob) -> Iterator[tuple[int, bytes]]:
     source, undecoded = job.source, Counter[str]()
-    events = source.events(job.selection, rebase=True)
-    events = job.counted(events, source.count_events(job.selection))
+    events = _counted(source.events(job.selection, rebase=True, joined=job.coalesce), job)
     if job.coalesce:
         events = coalesce(events, source.merge_rule)
     if job.redactor:
@@ -55,3 +56,14 @@ def _rendered_events(job: ExportJob) -> Iterator[tuple[int, bytes]]:
             f"the journal holds more of {plural(undecoded.total(), 'message')} ({types}) than the"
             " schema in use can read; give --project or --schema to export the rest"
         )
+
+
+def _counted(events: Iterable[Event], job: ExportJob) -> Iterator[Event]:
+    """A journal counts every message, of which one event may hold a run."""
+    done, total = 0, job.source.count_events(job.selection)
+    is_journal = job.journal is not None
+    for index, event in enumerate(events):
+        if not index % _PROGRESS_EVERY:
+            job.progress(min(done, total), total)
+        done += event.chunks if is_journal and event.chunks else 1
+        yield event

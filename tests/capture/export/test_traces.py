@@ -300,7 +300,7 @@ def test_rules_judge_the_real_text_and_do_not_leak_it(leaky, tmp_path):
 
 
 def test_memory_does_not_grow_with_the_number_of_turns(tmp_path):
-    """tests/bench/turns.py shows the same of whole processes at 100,000 turns."""
+    """tests/bench/journal.py shows the same of whole processes at 100,000 turns."""
 
     def growth(items):
         tracemalloc.start()
