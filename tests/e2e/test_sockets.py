@@ -106,3 +106,19 @@ def test_of_several_failures_to_reach_the_server_the_first_is_recorded(rig):
         assert states(daemon.export()) == ["failed"]
         assert daemon.log().count("connection refused; start it") == 1
         assert "cannot reach" in daemon.status()["warnings"][0]
+
+
+@pytest.mark.skipif(not psutil.LINUX, reason="only Linux can lower another process's limits")
+def test_at_the_descriptor_limit_new_callers_wait_and_it_is_said_once(rig):
+    daemon = rig().play(opening())
+    process = psutil.Process(daemon.process.pid)
+    usual = process.rlimit(psutil.RLIMIT_NOFILE)
+    process.rlimit(psutil.RLIMIT_NOFILE, (3, usual[1]))
+    callers = [daemon.dial() for _ in range(5)]
+    eventually(lambda: "have had to wait" in daemon.log())
+    daemon.play(turn(3, 7, "still here"))
+    process.rlimit(psutil.RLIMIT_NOFILE, usual)
+    for _ in callers:
+        daemon.accepted.get(timeout=30).close()
+    assert daemon.log().count("Too many open files") == 1
+    assert "have had to wait" in daemon.status()["warnings"][0]

@@ -1,5 +1,6 @@
 """What a WebSocket carries besides messages, and how it ends."""
 
+import base64
 import json
 import os
 import shutil
@@ -13,7 +14,9 @@ import pytest
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 from tests.support.command import eventually
+from tests.support.relaying import relaying
 from tests.support.talk import binary, opening, text, token, turn
+from tryll_capture.relay.taps import dial
 from tryll_protocol.wire.codec import MAX_MESSAGE
 
 NODE = Path(__file__).with_name("node")
@@ -45,6 +48,23 @@ def test_the_handshake_and_the_close_code_pass_but_credentials_are_not_kept(rig)
     assert "4321" in payloads(daemon.export(), "LogConnectionState")[-1]["reason"]
     daemon.stop()
     assert not any(b"Swordfish" in file.read_bytes() for file in daemon.folder.iterdir())
+
+
+def test_engines_json_is_exported_whole_and_its_media_stays_off_the_disk(rig):
+    daemon = rig("ws-json").play(opening())
+    pcm = base64.b64encode(bytes(range(250)) * 12).decode()
+    for message in [
+        json.dumps({"type": "DoorOpened", "agent_id": 7.0, "door": "north gate"}).encode() + b"\0",
+        json.dumps({"type": "Heard", "payload": {"clips": [{"pcm": pcm}]}}),
+    ]:
+        daemon.game.send(message)
+        assert daemon.server.recv(30) == message
+    door, heard = daemon.export()["events"][-2:]
+    assert (door["agent_id"], door["payload"]["door"]) == (7, "north gate")
+    assert heard["payload"] == {"clips": [{"pcm": {"omitted": True, "count": 3000, "bytes": 3000}}]}
+    daemon.stop()
+    files = daemon.folder.iterdir()
+    assert not any(pcm[:64].encode() in file.read_bytes() for file in files)
 
 
 def test_a_login_in_the_upstream_url_is_sent_but_not_shown(rig):
@@ -151,6 +171,28 @@ def test_a_wss_server_is_recorded_and_may_vanish(rig, tls, transport):
     assert [row["turn"] for row in log["turns"]] == ["1:7:3", "2:7:3"]
     daemon.stop()
     assert "Error" not in daemon.log()
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("trusted", [True, False])
+async def test_an_https_server_is_verified_and_hears_a_hang_up(tls, trusted, monkeypatch):
+    monkeypatch.setenv("SSL_CERT_FILE", tls[1]["SSL_CERT_FILE"] if trusted else os.devnull)
+    monkeypatch.setattr(dial, "_tls", ssl.create_default_context)  # which is otherwise cached
+    async with relaying("http", "https://{}", ssl=tls[0]) as relay:
+        game = await relay.dial()
+        game.send(b"GET /v1/models HTTP/1.1\r\nHost: localhost\r\n\r\n")
+        if not trusted:
+            answer = await game.rest()
+            assert (answer[:12], b"SSL_CERT_FILE" in answer) == (b"HTTP/1.1 502", True)
+            assert relay.accepted.empty()
+            return
+        server = await relay.accept()
+        assert relay.intake.upstream.authority.encode() in await server.head()
+        server.send(b"HTTP/1.1 200 OK\r\n\r\n")
+        await game.head()
+        await game.close()
+        assert await server.rest() == b""
+        await relay.idle()
 
 
 def test_an_untrusted_certificate_gets_its_cure(rig, tls):

@@ -223,6 +223,8 @@ class End(asyncio.BufferedProtocol, Generic[C]):
     def connection_lost(self, error: Exception | None) -> None:
         self.gone.set()
         self._error = error
+        # Python 3.11's transport refers to itself, which only a full collection would undo.
+        getattr(self.transport, "__dict__", {}).pop("_read_ready_cb", None)
         if not self.joined:
             return
         if not self._finished:
