@@ -20,12 +20,10 @@ import struct
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from typing import Any, ClassVar, Generic, TypeVar, cast
 
 from tryll_capture.relay.guard import Guard, Recorded
-from tryll_capture.relay.intake import SENDERS, Connection
-from tryll_capture.relay.taps.rewrite import DiagnosticsRewriter
+from tryll_capture.relay.intake import SENDERS
 from tryll_capture.system.address import explain
 from tryll_protocol.schema.model import Direction
 
@@ -144,7 +142,7 @@ class End(asyncio.BufferedProtocol, Generic[C]):
         if self._sent_eof or self.transport.is_closing():
             return
         self._sent_eof = True
-        self._slow_down()
+        self._leave_fast_path()
         if self.transport.can_write_eof():
             with suppress(OSError):
                 self.transport.write_eof()
@@ -155,7 +153,7 @@ class End(asyncio.BufferedProtocol, Generic[C]):
 
     def shut(self) -> None:
         """Close once what we owe is written. A TLS transport must not be told twice."""
-        self._slow_down()
+        self._leave_fast_path()
         if not self.transport.is_closing():
             self.transport.close()
 
@@ -236,13 +234,13 @@ class End(asyncio.BufferedProtocol, Generic[C]):
             self.record_close()
 
     def _end_input(self, what: str) -> None:
-        self._slow_down()
+        self._leave_fast_path()
         self.guard.catch_up()  # a close frame among the last reads tells a better reason
         self.blame(what)
         self._finished = True
         self.finished()
 
-    def _slow_down(self) -> None:
+    def _leave_fast_path(self) -> None:
         """From now on each read goes through `received`, which knows about endings."""
         for end in (self, self.peer or self):
             end._passes = False
@@ -253,31 +251,3 @@ class End(asyncio.BufferedProtocol, Generic[C]):
             self._quiet.cancel()
         loop = asyncio.get_running_loop()
         self._quiet = loop.call_later(self.HALF_CLOSED_S[self.dir], self.record_close)
-
-
-class MessageEnd(End[Connection]):
-    """An end that carries Tryll's messages, and so can face one of the other kind."""
-
-    peer: "MessageEnd | None"
-    rewriter: DiagnosticsRewriter | None = None
-
-    def send(self, bodies: list[bytes]) -> None:
-        """Binary messages from a peer of the other kind."""
-        raise NotImplementedError
-
-    def edited(self, bodies: list[bytes]) -> list[bytes]:
-        """Binary messages, as `--diagnostics` would have them."""
-        rewriter = self.rewriter
-        return [rewriter.edit(self.dir, body) for body in bodies] if rewriter else bodies
-
-    def record_messages(self, bodies: list[bytes], text: bool = False) -> None:
-        if bodies:
-            heard = partial(self.connection.heard, self.dir, text=text)
-            self.record(heard, bodies, sum(map(len, bodies)))
-
-    def record_fault(self, problem: str) -> None:
-        self.record(partial(self.connection.broken, self.dir), problem)
-
-    def record_close(self) -> None:
-        self.record(self.connection.closed, self.reason)
-        self.guard.catch_up()

@@ -11,8 +11,8 @@ from websockets.frames import CloseCode
 from tryll_capture.journal.records import Opened
 from tryll_capture.relay.intake import Connection, Intake
 from tryll_capture.relay.taps.dial import unreachable
-from tryll_capture.relay.taps.end import MessageEnd
 from tryll_capture.relay.taps.handshake import dial_websocket
+from tryll_capture.relay.taps.message_end import MessageEnd
 from tryll_capture.system.address import Endpoint
 from tryll_protocol.errors import DecodeError
 from tryll_protocol.schema.core import CORE

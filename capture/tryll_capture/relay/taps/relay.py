@@ -14,9 +14,11 @@ from tryll_capture.journal.records import Opened
 from tryll_capture.relay.intake import Connection, HttpConnection, Intake
 from tryll_capture.relay.pauses import limit_collections
 from tryll_capture.relay.taps.dial import dial, unreachable
-from tryll_capture.relay.taps.end import End, MessageEnd
+from tryll_capture.relay.taps.end import End
 from tryll_capture.relay.taps.handshake import Caller, Refused, dial_websocket
-from tryll_capture.relay.taps.http import RequestEnd, RequestPolicy, ResponseEnd
+from tryll_capture.relay.taps.http import RequestEnd, ResponseEnd
+from tryll_capture.relay.taps.message_end import MessageEnd
+from tryll_capture.relay.taps.request_policy import RequestPolicy
 from tryll_capture.relay.taps.rewrite import DiagnosticsRewriter
 from tryll_capture.relay.taps.tcp import TcpEnd
 from tryll_capture.relay.taps.websocket import WebSocketEnd
@@ -71,9 +73,10 @@ class Relay:
         while True:
             try:
                 accepted, _ = await loop.sock_accept(listener)
+            except ConnectionError:  # the caller has left already
+                continue
             except OSError as error:
-                if not isinstance(error, ConnectionError):  # that one only says the caller left
-                    self._intake.warn(f"new connections have had to wait: {explain(error)}")
+                self._intake.warn(f"new connections have had to wait: {explain(error)}")
                 await asyncio.sleep(_ACCEPT_AGAIN_S)
                 continue
             # Not in a task group: one connection's failure must not end the others.

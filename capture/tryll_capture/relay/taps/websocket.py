@@ -15,7 +15,9 @@ from websockets.frames import Close, CloseCode, Frame, Opcode
 
 from tryll_capture.relay.guard import Guard
 from tryll_capture.relay.intake import Connection
-from tryll_capture.relay.taps.end import End, MessageEnd
+from tryll_capture.relay.taps.end import End
+from tryll_capture.relay.taps.message_end import MessageEnd
+from tryll_capture.relay.taps.rewrite import WebSocketEditor
 from tryll_protocol.schema.model import Direction
 from tryll_protocol.wire.framing import MAX_FRAME
 from tryll_protocol.wire.http import MAX_HEAD
@@ -29,9 +31,7 @@ except ImportError:
 _CLOSING_S = 1.0
 _PART_SIZE = 256 * 1024
 _MAX_REASON = 123
-_MASKED_HEADER = 6
 _TEXT, _BINARY = int(Op.TEXT), int(Op.BINARY)
-_CONTROL = (Op.CLOSE, Op.PING, Op.PONG)
 _IS_TEXT = CloseCode.UNSUPPORTED_DATA, "a text message cannot cross to TCP"
 _IS_EMPTY = CloseCode.UNSUPPORTED_DATA, "an empty message cannot cross to TCP"
 _TOO_BIG = CloseCode.MESSAGE_TOO_BIG, "a message over 1 MiB cannot cross to TCP"
@@ -49,9 +49,7 @@ class WebSocketEnd(MessageEnd):
         self._close_sent = self._close_received = False
         self._begun = 0
         """How much of the open message has been recorded as parts."""
-        self._unsent = bytearray()
-        """Under `--diagnostics`, the frames of the game's open message."""
-        self._too_long_to_edit = False
+        self._editor: WebSocketEditor | None = None
 
     def join(
         self,
@@ -62,6 +60,8 @@ class WebSocketEnd(MessageEnd):
     ) -> None:
         super().join(peer, dir, connection, guard)
         answers = not isinstance(peer, WebSocketEnd)
+        if self.rewriter and dir == "out" and not answers:
+            self._editor = WebSocketEditor(self.rewriter)
         self.only_listens = not (answers or self.rewriter)
         needs_whole = self.rewriter is not None or (answers and peer is not None)
         self._splitter = WebSocketSplitter(
@@ -106,7 +106,7 @@ class WebSocketEnd(MessageEnd):
         self.guard.catch_up()
         if not isinstance(peer, WebSocketEnd):
             self.close(CloseCode.NORMAL_CLOSURE if clean else CloseCode.INTERNAL_ERROR, reason)
-        elif peer._splitter.between_frames or peer._unsent:
+        elif peer._splitter.between_frames or (peer._editor and peer._editor.held):
             self.close(CloseCode.GOING_AWAY, reason)
         else:
             self.shut()  # a close frame would land inside another frame
@@ -145,8 +145,8 @@ class WebSocketEnd(MessageEnd):
             peer.write(data)
             return
         pieces = self._splitter.feed(data)
-        if self.dir == "out":
-            peer.write(self._with_diagnostics(data, pieces, peer))
+        if self._editor:
+            peer.write(self._editor.passed(data, pieces, self._splitter))
         else:
             peer.write(data)
             for op, body, _ in pieces:
@@ -202,33 +202,6 @@ class WebSocketEnd(MessageEnd):
                     self.peer._close_sent = True
                     if self.peer.gone.is_set():
                         self.shut()
-
-    def _with_diagnostics(self, data: bytes, pieces: list[Piece], peer: "WebSocketEnd") -> bytes:
-        """What may go on of the game's bytes. An edit also replaces the message in `pieces`."""
-        assert self.rewriter
-        ready, unsent, done = bytearray(), self._unsent, 0
-        for index, (op, body, end) in enumerate(pieces):
-            unsent += data[done:end]
-            done = end
-            if op in _CONTROL and not self._too_long_to_edit:  # it overtakes an open message
-                size = _MASKED_HEADER + len(body)
-                ready += unsent[-size:]
-                del unsent[-size:]
-                continue
-            if op in (_TEXT, _BINARY) and not self._too_long_to_edit:
-                edited = self.rewriter.edit(self.dir, body, op == _TEXT)
-                if edited is not body:
-                    pieces[index] = Piece(op, edited)
-                    unsent[:] = peer._framed(op, edited)
-            if op not in _CONTROL:
-                self._too_long_to_edit = op not in (_TEXT, _BINARY)
-            ready += unsent
-            unsent.clear()
-        unsent += data[done:]
-        if self._too_long_to_edit or self._splitter.fault:
-            ready += unsent
-            unsent.clear()
-        return bytes(ready)
 
     def _cross(self, op: int, bodies: list[bytes], peer: MessageEnd) -> None:
         """Forward to TCP the messages that it can carry, up to the first that it cannot."""
