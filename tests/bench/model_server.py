@@ -9,6 +9,8 @@ from tests.bench.speed import interleaved
 
 _TOKENS = 100
 _TOKEN_GAP_S = 0.002
+_THINKING_S = 0.02
+"""Before each request, so that no relay is still busy with the last reply."""
 _HEAD = b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n"
 _PERSONA = "You row the night ferry, and have opinions on the tide. " * 20
 
@@ -49,6 +51,7 @@ def converse(link, number, tokens=_TOKENS):
     """Microseconds from the request to its first token, and for each later token to cross."""
     game, server = link
     asked = request(number)
+    time.sleep(_THINKING_S)
     began = time.monotonic_ns()
     game.sendall(asked)
     answer_at_once(link, _HEAD + _TOKEN, b"\n\n\r\n")

@@ -13,7 +13,7 @@ import anyio
 import anyio.from_thread
 import anyio.lowlevel
 
-from tryll_capture.system.children import take_stdin
+from tryll_capture.system.this_process import STDIN, take_over
 from tryll_protocol.errors import FormatError, TryllError
 
 Receive = Callable[[], Awaitable[bytes]]
@@ -56,7 +56,7 @@ def _take_stdin() -> int:
         raise TryllError(
             "--pcap - reads a capture from a pipe, and this is a terminal; name a file"
         )
-    return take_stdin()
+    return take_over(STDIN)
 
 
 def _chunks(file: str | int, name: str) -> Iterator[bytes | TryllError]:
