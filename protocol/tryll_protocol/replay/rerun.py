@@ -44,14 +44,14 @@ SET_UP = frozenset(
 _SPEAKING_NODES = ("GenerateParams", "GenerateAndSpeakParams", "ToolCallParams")
 
 
-class SetUp(Struct, tag=True):
+class SetUp(Struct, tag=True, tag_field="step"):
     type: str
     payload: Payload
     agent_id: int
     """As recorded. For a creation, that of the agent that it made."""
 
 
-class Line(Struct, tag=True):
+class Line(Struct, tag=True, tag_field="step"):
     """A recorded turn, as something to say again."""
 
     id: str
