@@ -13,10 +13,12 @@ from typing import Any
 import msgspec
 
 from tryll_protocol.errors import DecodeError
+from tryll_protocol.schema import names
 from tryll_protocol.schema.core import CORE_MARKS
 from tryll_protocol.schema.model import SCALARS, Direction, Field, Schema
 from tryll_protocol.text import parse_json, spell_float
 from tryll_protocol.wire.flat_reader import default_of
+from tryll_protocol.wire.json_tokens import TokenReader
 from tryll_protocol.wire.media import MediaFilter
 from tryll_protocol.wire.message import (
     UNDECODED,
@@ -55,9 +57,13 @@ class JsonReader:
         self._tables = {message.name: message.table for message in schema.messages.values()}
         self._plan = cache(self._compile)
         self._media = MediaFilter()
+        self._read_token = TokenReader(schema).read
 
     def read(self, data: bytes) -> Message:
         """Its direction is the one that the sender claims."""
+        token = self._read_token(data)
+        if token is not None:
+            return Message(names.ANSWER_TEXT, "in", token)
         self._media.found = False
         name, payload, direction = _envelope(data)
         try:

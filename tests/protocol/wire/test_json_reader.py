@@ -2,6 +2,8 @@ import base64
 import json
 
 import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
 
 from tryll_protocol.errors import DecodeError
 from tryll_protocol.schema.core import CORE
@@ -93,6 +95,24 @@ def test_words_and_figures_are_not_taken_for_media():
     payload = {"voice_line": "Ahoy there. " * 200, "image_id": "a1" * 32, "path": [1.5] * 500}
     message = decode("Bark", payload)
     assert (message.payload, message.had_media) == (payload, False)
+
+
+@given(
+    st.dictionaries(
+        st.sampled_from(["request_id", "agent_id", "text", "is_delta", "node_name", "other"]),
+        st.none() | st.booleans() | st.integers(-1, 2**64) | st.floats() | st.text(max_size=4),
+        max_size=2,
+    )
+)
+@example({"text": "half \ud83d", "agent_id": 7})
+def test_the_short_cut_for_tokens_gives_what_the_long_way_does(payload):
+    def outcome(**more):
+        try:
+            return list(decode("AnswerText", payload, **more).payload.items())
+        except DecodeError as error:
+            return str(error)
+
+    assert outcome() == outcome(dir="in")  # the short cut takes nothing beside the payload
 
 
 def test_only_a_games_own_type_may_say_its_direction():
