@@ -22,7 +22,7 @@ def confirm(page, name):
 def download(page, **choices):
     press(page, "Export")
     for name, value in choices.items():
-        page.get_by_role("dialog").get_by_label(name).select_option(value)
+        page.get_by_role("dialog").get_by_label(name, exact=True).select_option(value)
     with page.expect_download() as started:
         confirm(page, "Download")
     return started.value
@@ -59,8 +59,8 @@ def test_tokens_stream_in_and_finished_turns_fold(rig, visit):
     expect(first.locator(".preview")).to_have_text("Any rope?Five gold.")
     expect(page.locator("[data-streaming]")).to_have_count(0)
 
-    page.get_by_role("searchbox").fill("lantern")
-    expect(page.locator("#vacancy")).to_have_text("Nothing matches.")
+    page.get_by_role("searchbox", name="Search").fill("lantern")
+    expect(page.locator("#vacancy p")).to_have_text("Nothing matches.")
     game.play(ask(6, 7, "A light?"), token(6, 7, "A lan"))
     expect(page.locator("#summary")).to_contain_text("3 turns")
     game.play(token(6, 7, "tern."))
@@ -74,6 +74,7 @@ def test_it_follows_until_the_user_scrolls_away_and_holds_only_so_much(rig, visi
     game.play([turn(n, 7, "Aye") for n in range(50, 600)])
     expect(card(page, "1:7:599")).to_be_in_viewport()
     assert ids(page).count() <= 500
+    eventually(lambda: page.locator("#conversation").evaluate("pane => pane.scrollTop") > 500)
 
     page.locator("#conversation").hover()
     page.mouse.wheel(0, -400)
@@ -97,7 +98,7 @@ def test_each_control(rig, visit):
     state = page.locator("#state")
 
     page.locator("li.agent").hover()
-    press(page, "Rename Agent 7")
+    press(page, "Rename agent 1:7")
     page.keyboard.type("Barnaby\n")
     expect(card(page, "1:7:3").locator(".name")).to_have_text("Barnaby")
     press(page, "Bookmark")
@@ -139,7 +140,9 @@ def test_export_in_every_format_with_redaction(rig, visit, tmp_path):
         file = download(page, Format=name, Redaction="redact=true")
         assert file.suggested_filename.endswith(format.suffix)
         assert b"wren@" not in file.path().read_bytes() != b""
-    assert b"wren@example.com" in download(page).path().read_bytes()
+    assert (
+        b"wren@example.com" in download(page, Format="agent-log", Redaction="").path().read_bytes()
+    )
 
     report = tmp_path / "report.html"
     card(page, "1:7:3").click()

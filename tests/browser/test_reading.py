@@ -70,7 +70,9 @@ def test_it_opens_on_all_agents_with_the_newest_turn_expanded(visit, address):
     expect(card(page, "1:7:311")).to_be_in_viewport()
     expect(page.locator("[data-expanded]")).to_have_count(1)
     expect(section(page, "Prompt & output")).to_contain_text(GRUMPY)
-    expect(page.get_by_role("button", name="All agents")).to_have_attribute("aria-pressed", "true")
+    expect(page.get_by_role("button", name="All characters")).to_have_attribute(
+        "aria-pressed", "true"
+    )
     expect(page.locator("li.agent .count")).to_have_text(["10", "120", "1"])
     expect(page.locator(".note.error")).to_contain_text("3003 GraphCompilationFailed: no such node")
     assert "token" not in page.url
@@ -116,20 +118,23 @@ def test_a_turns_url_shows_all_that_is_known_of_it(visit, address):
 
 def test_search_finds_any_text(visit, address):
     page = visit(address)
-    search = page.get_by_role("searchbox")
+    search = page.get_by_role("searchbox", name="Search")
     for words, found in {
         "five GOLD": ["1:7:3"],
-        "filler 14": [f"1:8:{n}" for n in range(140, 150)],  # across two tokens
+        '"filler 14"': [f"1:8:{n}" for n in range(140, 150)],  # across two tokens
         "cafe\u0301 crème": ["1:8:219"],
         "1:8:150": ["1:8:150"],
-        "hemp isle": ["1:7:3"],
     }.items():
         search.fill(words)
         expect(ids(page)).to_have_text(found)
-    expect(page.locator(".match")).to_have_text("output.results[0].textRope comes from Hemp Isle.")
+    search.fill('"hemp isle"')
+    expect(page.locator("#vacancy p")).to_have_text("Nothing matches.")
+    press(page, "Search prompts too")
+    expect(page.locator(".match")).to_have_text("lore: ropeRope comes from Hemp Isle.")
     expect(section(page, "Retrieval").locator("mark")).to_have_text("Hemp Isle")
-    page.get_by_label("prompts").uncheck()
-    expect(page.locator("#vacancy")).to_have_text("Nothing matches.")
+    search.fill("closes shop")
+    expect(page.locator(".note mark")).to_have_text(["shop", "closes"])
+    press(page, "Raw events")
     search.fill("harbour")
     expect(page.locator(".event")).to_contain_text("CreateSessionRequest")
     search.press("Escape")
@@ -148,7 +153,7 @@ def test_filters_by_agent_status_finding_and_time(visit, address):
     expect(ids(page)).to_have_text(["1:7:41"])
     page.get_by_label("Status").select_option("Any status")
     page.get_by_label("Time", exact=True).select_option("Last hour")
-    expect(page.locator("#vacancy")).to_have_text("Nothing matches.")
+    expect(page.locator("#vacancy p")).to_have_text("Nothing matches.")
     page.get_by_label("Time", exact=True).select_option("Between…")
     page.locator("#from").fill("2026-01-02T03:04:08")
     expect(ids(page)).to_have_text(["1:7:310", "1:7:311"])
@@ -193,7 +198,7 @@ def test_game_text_stays_text_and_ids_keep_every_digit(visit, address):
         expect(section(page, title)).to_contain_text(MARKUP)
     page.get_by_role("button", name="Raw JSON").click()
     expect(section(page, "Raw JSON")).to_contain_text(f'"agent_id": {BIG},')
-    page.get_by_role("searchbox").fill(MARKUP)
+    page.get_by_role("searchbox", name="Search").fill(f'"{MARKUP}"')
     expect(card(page, name).locator("mark").first).to_have_text(MARKUP)
     expect(page.locator("img")).to_have_count(0)
 
@@ -218,4 +223,4 @@ def test_the_plot_and_the_keyboard_go_to_turns(visit, address):
     expect(page.get_by_role("dialog")).to_contain_text("Next turn")
     page.keyboard.press("Escape")
     page.keyboard.press("/")
-    expect(page.get_by_role("searchbox")).to_be_focused()
+    expect(page.get_by_role("searchbox", name="Search")).to_be_focused()

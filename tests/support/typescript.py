@@ -58,9 +58,7 @@ def _spell(kind, interfaces):
 
 
 def _field(cls, field, interfaces):
-    """A field with a default may be missing from what the page sends, and from what omits it."""
-    config = cls.__struct_config__
-    optional = not field.required and (config.omit_defaults or config.forbid_unknown_fields)
+    optional = not field.required and cls.__struct_config__.omit_defaults
     spelled = _spell(field.type, interfaces)
     if optional and field.default is None:
         spelled = spelled.removesuffix(" | null")

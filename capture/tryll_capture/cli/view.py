@@ -2,15 +2,21 @@
 
 import threading
 import webbrowser
+from datetime import datetime
 from functools import partial
+from pathlib import Path
 from typing import Annotated
+from urllib.parse import urlencode
 
 from typer import Option
 
 from tryll_capture.cli import options
+from tryll_capture.cli.filters import filtered
 from tryll_capture.cli.options import remark
 from tryll_capture.control.client import Daemon
-from tryll_capture.settings import load_settings
+from tryll_capture.settings import Settings, load_settings
+from tryll_protocol.analysis.filters import ALL, Filter, Matcher
+from tryll_protocol.turns.turn import plain_status
 
 _OPENING_S = 3.0
 _NO_BROWSER = "No browser could be started; open the address yourself."
@@ -19,8 +25,10 @@ _OWN_SCHEMA = (
 )
 
 
+@filtered
 def view(
-    file: options.SourceFile = None,
+    sources: options.Sources = None,
+    filter: Filter = ALL,
     browser: Annotated[bool, Option(help="Open the URL as well as printing it.")] = True,
     project: options.Project = None,
     schema: options.SchemaPath = None,
@@ -29,11 +37,12 @@ def view(
 ) -> None:
     """Open the viewer in a browser: the daemon's, or else one that serves until Ctrl+C."""
     settings = load_settings(config, journal=journal, project=project, schema=schema)
-    if not file and (daemon := Daemon.find(settings.journal_path)):
+    announce = partial(_announce, place=_place(filter, sources, settings), browser=browser)
+    if not sources and (daemon := Daemon.find(settings.journal_path)):
         daemon.status()
         if project or schema:
             remark(_OWN_SCHEMA)
-        _announce(daemon.url, daemon.token, browser=browser, wait_s=_OPENING_S)
+        announce(daemon.url, daemon.token, wait_s=_OPENING_S)
         return
 
     import anyio
@@ -41,15 +50,56 @@ def view(
     from tryll_capture.reading.opening import open_source
     from tryll_capture.viewer.serve import serve
 
-    if not file:  # A journal that cannot be read is told here, not in the page.
+    if not sources:  # A journal that cannot be read is told here, not in the page.
         with open_source(None, settings, missing_ok=True):
             remark(f"No daemon is running. Serving {settings.journal_path} until Ctrl+C.")
-    anyio.run(serve, settings, file, partial(_announce, browser=browser))
+    anyio.run(serve, settings, sources or [], announce)
 
 
-def _announce(address: str, token: str, *, browser: bool, wait_s: float = 0) -> None:
+def _place(filter: Filter, sources: list[Path] | None, settings: Settings) -> dict[str, str]:
+    """The filter as static/place.js reads it from the URL."""
+    if filter == ALL:
+        return {}
+    matcher = Matcher(filter)
+    since_ms, agent = matcher.since_ms, filter.agent
+    with options.recordings(sources, settings, filter) as opened:
+        # The page has no filter for the newest turns, nor for an agent by its label.
+        oldest = next(opened.summaries(filter), None)
+        if oldest and filter.last:
+            since_ms = oldest.started_at
+        if oldest and agent:
+            agent = oldest.agent
+    fields = {"tool": filter.tool, "node": filter.node}
+    show = f"status:{plain_status(filter.status)}" if filter.status else ""
+    finding = filter.finding.lower().replace("-", "_")
+    if show and finding:
+        fields["finding"] = finding
+    conditions = [f"{name}={value}" for name, value in fields.items() if value]
+    place = {
+        "turn": oldest.id if oldest and filter.turn else "",
+        "q": filter.search,
+        "prompts": "yes" if filter.prompts else "",
+        "character": filter.character,
+        "tag": "\n".join(filter.tag),
+        "where": "; ".join([*filter.where, *conditions]).replace("finding=any", "finding~"),
+        "agent": agent or str(filter.epoch or ""),
+        "show": show or (finding and f"finding:{finding}"),
+        "time": "between" if since_ms or matcher.until_ms else "",
+        "from": _local_time(since_ms),
+        "to": _local_time(matcher.until_ms),
+    }
+    return {key: value for key, value in place.items() if value}
+
+
+def _local_time(unix_ms: int | None) -> str:
+    return datetime.fromtimestamp(unix_ms / 1000).isoformat(timespec="seconds") if unix_ms else ""
+
+
+def _announce(
+    address: str, token: str, *, place: dict[str, str], browser: bool, wait_s: float = 0
+) -> None:
     """The token is in the fragment, which a browser sends to no one."""
-    url = f"{address}/#token={token}"
+    url = f"{address}/#{urlencode({'token': token} | place)}"
     print(url, flush=True)
     if browser:  # Some browsers do not return until they are closed.
         opening = threading.Thread(target=_open, args=(url,), daemon=True)

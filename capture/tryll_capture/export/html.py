@@ -4,35 +4,35 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 import msgspec
+from msgspec.structs import replace
 
 from tryll_capture.export.job import ExportJob
-from tryll_capture.page import present
+from tryll_capture.journal.outline import Outline
+from tryll_capture.page import overview, present
 from tryll_capture.page.assets import standalone_page
-from tryll_capture.page.entries import head_of
-from tryll_capture.page.overview import outline
-from tryll_capture.page.shapes import Agent, Entry, Item, Overview
-from tryll_capture.reading.turns import RecordReader, examine
-from tryll_protocol.agent_log.coalesce import coalesce, coalesce_in_order
-from tryll_protocol.agent_log.model import Event, TurnRow
-from tryll_protocol.analysis.findings import FindingDetector
-from tryll_protocol.errors import TryllError
-from tryll_protocol.turns.build import build_turn
-
-_PROGRESS_EVERY = 100
+from tryll_capture.page.shapes import Entry, Item, Overview, Raw, Searchable
+from tryll_capture.page.turns import Presenter
+from tryll_protocol.agent_log.coalesce import coalesce
+from tryll_protocol.agent_log.model import Event
+from tryll_protocol.analysis import where
+from tryll_protocol.analysis.findings import Finding
+from tryll_protocol.analysis.search import fold, turn_texts
+from tryll_protocol.analysis.summary import summary_of
+from tryll_protocol.turns.turn import Turn
 
 
 def render(job: ExportJob) -> Iterator[bytes]:
-    if job.rules:
-        raise TryllError("html has no place for --rules; use turn-trace or execution-trace")
-    total = job.source.count_turns(job.selection)
     before, after = standalone_page()
     yield before.encode()
     page = _Page(job)
-    for done, row in enumerate(job.source.turn_rows(job.selection)):
-        if not done % _PROGRESS_EVERY:
-            job.progress(done, total)
-        yield _embedded(page.turn(row))
-    yield from map(_embedded, page.other_events())
+    for row in job.counted(job.source.turn_rows(job.selection), job.count_turns()):
+        turn = job.reader.build(row)
+        if turn:
+            yield _embedded(page.turn(turn))
+        else:  # a plugin gives turns to mere requests too
+            yield from map(_embedded, page.events(job.source.turn_events(row.turn)))
+    outside = (event for event in job.source.events(job.selection) if not event.turn)
+    yield from map(_embedded, page.events(outside))
     yield _embedded(Item(overview=page.overview()))
     yield after.encode()
 
@@ -47,62 +47,79 @@ class _Page:
     def __init__(self, job: ExportJob) -> None:
         self._job = job
         self._source = job.source
-        self._reader = RecordReader(job.source)
-        self._detector = FindingDetector()
+        self._presenter = Presenter(job.reader)
         self._turns: Counter[str] = Counter()
         self._prompted: dict[str, str] = {}
 
-    def turn(self, row: TurnRow) -> Item:
-        job = self._job
-        if not (record := self._reader.read(row)):  # a plugin gives turns to mere requests too
-            events = list(self._redacted(self._source.turn_events(row.turn)))
-            return self._item(present.event_entry(events[0]), events)
-        record = record.redacted(job.redactor)
-        turn = build_turn(record)
-        entry = present.turn_entry(turn, examine(self._source, turn, self._detector, job.redactor))
-        if not (job.selection.agent or job.selection.epoch or job.selection.turn):
-            entry.evicted_before = head_of(self._source, turn.id).evicted_before or 0
-        item = self._item(entry, record.events)
-        item.turn, item.previous = present.spelled(turn), self._prompted.get(turn.agent, "")
+    def turn(self, turn: Turn) -> Item:
+        selection, turn = self._job.selection, replace(turn, recording="")  # which is a path
+        entry = self._presenter.entry(turn)
+        is_whole = not (selection.agent or selection.epoch or selection.turn or selection.turns)
+        head = Outline(self._source).head(turn.id)
+        entry.evicted_before = head.evicted_before if head and is_whole else 0
+        chunks = self._list_events(entry, list(self._redacted(self._source.turn_events(turn.id))))
+        detail = self._presenter.detail(turn, entry, self._prompted.get(turn.agent, ""))
         self._turns[turn.agent] += 1
         if any(node.prompt for node in turn.nodes):
             self._prompted[turn.agent] = turn.id
-        return item
+        searchable = _searchable(turn, self._job.reader.findings(turn))
+        return Item(turn=detail, searchable=searchable, chunks=chunks)
 
-    def other_events(self) -> Iterator[Item]:
-        source = self._source
-        events: Iterable[Event] = (e for e in source.events(self._job.selection) if not e.turn)
+    def events(self, events: Iterable[Event]) -> Iterator[Item]:
         if self._job.coalesce:
-            events = coalesce(events, source.merge_rule)
-        return (self._item(present.event_entry(e), [e]) for e in self._redacted(events))
+            events = coalesce(events, self._source.merge_rule)
+        for event in self._redacted(events):
+            entry = self._presenter.event_entry(event)
+            yield Item(event=entry, chunks=self._list_events(entry, [event]))
 
     def overview(self) -> Overview:
-        source, job = self._source, self._job
+        source, job, redactor = self._source, self._job, self._job.redactor
         header = source.header(job.selection, coalesced=job.coalesce)
-        rows = source.agents(job.selection)
-        if job.redactor:
-            header, rows = job.redactor.header(header), map(job.redactor.agent, rows)
-        agents, epochs = [], {epoch.epoch for epoch in header.capture.epochs or ()}
-        for row in rows:
-            key, destroyed = f"{row.epoch}:{row.agent_id}", row.destroyed_seq is not None
-            agents.append(Agent(key, row.label, self._turns[key], row.diagnostics, destroyed))
+        found = overview.empty_overview(redactor.header(header) if redactor else header)
+        epochs = {epoch.epoch for epoch in header.capture.epochs or ()}
+        for row in source.agents(job.selection):
+            turns = self._turns[f"{row.epoch}:{row.agent_id}"]
+            shown = redactor.agent(row) if redactor else row
+            found.agents.append(overview.agent(shown, job.reader.character(row), turns))
             epochs.add(row.epoch)
-        connections = (
-            present.connection(epoch, list(self._redacted(source.context(epoch))))
-            for epoch in sorted(epochs, reverse=True)
-        )
-        found = outline(header, connections, agents)
+        for epoch in sorted(epochs, reverse=True):
+            context, ended = self._redacted(source.context(epoch)), not source.is_connected(epoch)
+            found.connections.append(present.connection(epoch, list(context), ended=ended))
         found.turns, found.events = self._turns.total(), source.count_events(job.selection)
-        found.redacted = job.redactor is not None
+        found.redacted = bool(redactor and redactor.removes_secrets)
+        if redactor and not redactor.keeps_prompts:
+            found.warnings.append("prompts, lore and variables were left out of this export")
         return found
 
-    def _item(self, entry: Entry, events: list[Event]) -> Item:
+    def _list_events(self, entry: Entry, events: list[Event]) -> list[Raw]:
+        """Gives those that were merged, if the export is to have them too."""
         events = sorted(events, key=lambda event: event.seq)
-        merged = coalesce_in_order(events, self._source.merge_rule)
+        merged = self._presenter.merged(events)
         entry.events = [present.raw(event) for event in merged]
         whole = {event.seq for event in merged if not event.chunks}
-        chunks = [] if self._job.coalesce else [e for e in events if e.seq not in whole]
-        return Item(entry=entry, chunks=[present.raw(chunk) for chunk in chunks])
+        return [] if self._job.coalesce else [present.raw(e) for e in events if e.seq not in whole]
 
     def _redacted(self, events: Iterable[Event]) -> Iterable[Event]:
         return self._job.redactor.events(events) if self._job.redactor else events
+
+
+def _searchable(turn: Turn, found: list[Finding]) -> Searchable:
+    """Each text once, under the first place where it stands."""
+    places: dict[str, str] = {}
+    for place, text in turn_texts(turn):
+        places.setdefault(text, place)
+    spoken = len(places)
+    for place, text in turn_texts(turn, prompts=True):
+        places.setdefault(text, place)
+    texts = [(place, text) for text, place in places.items()]
+
+    summary = replace(summary_of(turn, found), variables=turn.variables)
+    names = [*where.NUMBERS, *where.TEXTS]
+    names += (fold(f"var.{name}") for name in turn.variables)
+    names += (fold(f"tag.{name}") for name in turn.tags)
+    fields = {name: list(map(_plain, where.values_of(summary, name))) for name in names}
+    return Searchable(texts[:spoken], texts[spoken:], {k: v for k, v in fields.items() if v})
+
+
+def _plain(value: object) -> str | float:
+    return value if isinstance(value, int | float) and not isinstance(value, bool) else str(value)

@@ -17,7 +17,15 @@ MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript"}
 """Not from `mimetypes`, which on Windows believes the registry."""
 
 _STYLES = ("theme.css", "viewer.css")
-_SERVED_ONLY = ("live.js", "api.js", "controls.js", "dialogs.js", "files.js", "welcome.js")
+_SERVED_ONLY = (
+    "live.js",
+    "api.js",
+    "controls.js",
+    "dialogs.js",
+    "download.js",
+    "files.js",
+    "welcome.js",
+)
 _SERVED_IMPORTS = '{"imports": {"viewer/": "./static/"}}'
 _HEAD, _END = "<!-- head -->", "<!-- end -->"
 _PLAIN = " " + "".join(set(string.punctuation) - set("%#?<"))

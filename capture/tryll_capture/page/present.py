@@ -1,32 +1,27 @@
 """Turns and events in the shapes that the page draws."""
 
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
+from tryll_capture.page.figures import duration
 from tryll_capture.page.shapes import Badge, Card, Connection, Entry, Line, Note, Raw
 from tryll_protocol.agent_log.model import Event
 from tryll_protocol.analysis.diff import spell
-from tryll_protocol.analysis.findings import Finding
-from tryll_protocol.analysis.stats import generating_ms
+from tryll_protocol.analysis.summary import Summary
 from tryll_protocol.schema import names
-from tryll_protocol.turns.build import is_drop, read_error, unix_ms
-from tryll_protocol.turns.turn import Node, PromptMessage, ToolCall, Turn
-from tryll_protocol.turns.values import count, text
+from tryll_protocol.turns.build import read_error, unix_ms
+from tryll_protocol.turns.details import details
+from tryll_protocol.turns.turn import Node, PromptMessage, Speech, ToolCall, Turn
+from tryll_protocol.values import count, text
 
-BADGES = {
-    "gap": "gap",
-    "stuck": "stuck",
-    "busy": "busy",
-    "cache_miss": "cache miss",
-    "history_dropped": "history dropped",
-    "no_hits": "no hits",
-    "parse_failure": "parse failure",
-}
+HOLE = "[… not recorded …]"
+"""It stands where a capture gap took part of an answer. static/cards.js marks it."""
 
-_GAPS = {
+GAPS = {
     "paused": "recording was paused",
     "discarded": "the history was discarded",
     "overflow": "the recorder could not keep up",
@@ -38,28 +33,43 @@ _GAPS = {
 _STATES = {"connected": "began", "dropped": "ended"}
 
 
-def turn_entry(turn: Turn, found: list[Finding], *, open: bool = False) -> Entry:
+def turn_entry(turn: Turn, summary: Summary, bookmarks: list[str], *, open: bool = False) -> Entry:
+    speed = summary.tokens_per_s
+    heard = turn.speech and turn.speech.heard
     card = Card(
         id=turn.id,
         status=turn.status,
         open=open,
-        input=turn.input,
-        lines=list(_lines(turn)),
-        findings=[Badge(f.kind, BADGES.get(f.kind, f.kind), f.text) for f in found],
+        failed=summary.failed,
+        input=turn.input or heard or turn.input,
+        spoken=bool(heard) and turn.input in (None, "", heard),
+        lines=list(_lines(_with_holes(turn))),
+        findings=[Badge(f.kind, f.kind.replace("_", " "), f.text) for f in summary.findings],
         duration_ms=turn.duration_ms,
         ttft_ms=turn.ttft_ms,
-        tokens_per_s=tokens_per_s(turn),
+        tokens_per_s=speed and round(speed, 1),
         score=turn.score,
         note=turn.note,
+        tags=turn.tags,
+        bookmarks=bookmarks,
     )
     return Entry(
-        seq=turn.first_seq, at=turn.started_at, agent=turn.agent, label=turn.label, card=card
+        seq=turn.first_seq,
+        at=turn.started_at,
+        agent=turn.agent,
+        character=turn.character,
+        card=card,
     )
 
 
 def event_entry(event: Event) -> Entry:
-    agent = f"{event.epoch}:{event.agent_id}" if event.agent_id else str(event.epoch or "")
-    return Entry(seq=event.seq, at=unix_ms(event), agent=agent, note=_note(event))
+    """A bookmark that is tied to a turn belongs to that turn's agent."""
+    note = _note(event)
+    if note and note.turn:
+        agent = ":".join(note.turn.split(":")[:2])
+    else:
+        agent = f"{event.epoch}:{event.agent_id}" if event.agent_id else str(event.epoch or "")
+    return Entry(seq=event.seq, at=unix_ms(event), agent=agent, note=note)
 
 
 def raw(event: Event) -> Raw:
@@ -70,25 +80,44 @@ def raw(event: Event) -> Raw:
 
 
 def spelled(turn: Turn) -> Turn:
-    """Without the diagnostics, which the page has in the turn's events."""
+    """With every free-form value as text, and without what the page has in the turn's events."""
+    turn = _with_holes(turn)
     calls = [replace(call, arguments=_arguments(call)) for call in turn.tool_calls]
     nodes = [_spelled_node(node) for node in turn.nodes]
     variables = _texts(turn.variables)
-    return replace(turn, nodes=nodes, tool_calls=calls, variables=variables, diagnostics=None)
+    tools = [replace(tool, schema=None) for tool in turn.tools]
+    return replace(
+        turn, nodes=nodes, tools=tools, tool_calls=calls, variables=variables, diagnostics=None
+    )
 
 
-def connection(epoch: int, context: list[Event]) -> Connection:
+def connection(epoch: int, context: list[Event], *, ended: bool) -> Connection:
     sessions = (event for event in context if event.type == names.CREATE_SESSION_REQUEST)
     game = next((text(event.payload, "game_name") for event in sessions), "")
     at = unix_ms(context[0]) if context else 0
-    return Connection(epoch, game, at, any(map(is_drop, context)))
+    return Connection(epoch, game, at, ended)
 
 
-def tokens_per_s(turn: Turn) -> float | None:
-    spent_ms = generating_ms(turn)
-    return (
-        round(turn.output_tokens * 1000 / spent_ms, 1) if turn.output_tokens and spent_ms else None
-    )
+def _with_holes(turn: Turn) -> Turn:
+    """So that the words on the two sides of a gap are never read as one sentence."""
+    if not turn.answer_gaps:
+        return turn
+
+    def holed(start: int, end: int) -> str:
+        edges = [start, *(gap for gap in turn.answer_gaps if start <= gap <= end), end]
+        return f" {HOLE} ".join(turn.answer[i:j].strip() for i, j in pairwise(edges)).strip()
+
+    nodes, end = [], 0
+    for node in turn.nodes:
+        start = turn.answer.find(node.answer, end)
+        if node.answer and start >= 0:
+            end = start + len(node.answer)
+            answer = holed(start, end)
+            node = replace(
+                node, answer=answer, text=answer if node.text == node.answer else node.text
+            )
+        nodes.append(node)
+    return replace(turn, nodes=nodes, answer=holed(0, len(turn.answer)), answer_gaps=[])
 
 
 def _lines(turn: Turn) -> Iterator[Line]:
@@ -103,7 +132,17 @@ def _lines(turn: Turn) -> Iterator[Line]:
     for pause in turn.pauses:
         if pause.cause != "tool_call":
             yield Line("pause", pause.ending.replace("_", " "), pause.node)
+    if turn.speech and (voice := _voice(turn.speech)):
+        yield Line("speech", voice)
     yield from (Line("error", str(error)) for error in turn.errors)
+
+
+def _voice(speech: Speech) -> str:
+    times = {
+        "first audio after": speech.first_audio_ms,
+        "played for" if speech.interrupted_ms is None else "interrupted after": speech.played_ms,
+    }
+    return " · ".join(f"{what} {duration(ms)}" for what, ms in times.items() if ms is not None)
 
 
 def _call(call: ToolCall) -> Line:
@@ -122,12 +161,16 @@ def _arguments(call: ToolCall) -> dict[str, str]:
 
 
 def _spelled_node(node: Node) -> Node:
-    """What has a field of its own is not repeated in `output`."""
+    """Its `output` becomes all that it reported and that has no field of its own."""
     explained = node.converses or node.retrieval or node.intent or node.fold or node.text
+    nested = {key: value for key, value in node.output.items() if isinstance(value, dict | list)}
+    reported = {detail.label: detail.text for detail in details(node)}
     return replace(
         node,
+        engine={},
+        exchange=None,
         parameters={name: _setting(value) for name, value in node.parameters.items()},
-        output={} if explained else _texts(node.output),
+        output=reported if explained or reported else _texts(nested),
         prompt=[PromptMessage(message.role, spell(message)) for message in node.prompt],
         replacements=[_texts(each) for each in node.replacements],
         removals=[_texts(each) for each in node.removals],
@@ -143,7 +186,7 @@ def _setting(value: Any) -> str:
 def _gap(event: Event) -> Note:
     reason, missed = text(event.payload, "reason"), count(event.payload, "missed")
     lost = "" if missed is None else f"; {missed:,} message{'s' * (missed != 1)} not recorded"
-    return Note("gap", f"Capture gap: {_GAPS.get(reason, reason)}{lost}")
+    return Note("gap", f"Capture gap: {GAPS.get(reason, reason)}{lost}")
 
 
 def _connection(event: Event) -> Note:
@@ -153,12 +196,16 @@ def _connection(event: Event) -> Note:
     return Note("error" if state == "failed" else "connection", said)
 
 
+def _bookmark(event: Event) -> Note:
+    return Note("bookmark", text(event.payload, "text"), text(event.payload, "turn"))
+
+
 def _error(event: Event) -> Note:
     return Note("error", str(read_error(event)))
 
 
 _NOTES: dict[str, Callable[[Event], Note]] = {
-    names.LOG_MARKER: lambda event: Note("bookmark", text(event.payload, "text")),
+    names.LOG_MARKER: _bookmark,
     names.LOG_CAPTURE_GAP: _gap,
     names.LOG_CONNECTION_STATE: _connection,
     names.LOG_LOCAL_ERROR: _error,

@@ -8,23 +8,20 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct, field
 
 from tryll_protocol.agent_log.model import Evicted
+from tryll_protocol.analysis.filters import ALL, Filter
+from tryll_protocol.analysis.search import Match
 from tryll_protocol.turns.turn import Turn
 
-Number = Annotated[int, Meta(ge=0, le=2**62)]
+Number = Annotated[int, Meta(ge=0, le=2**53)]
 Mode = Literal["conversation", "merged", "unmerged"]
 
 
-class Filter(Struct, frozen=True, forbid_unknown_fields=True):
-    text: str = ""
-    prompts: bool = True
-    """Whether `text` is looked for in the nodes' diagnostics too."""
-    agent: Annotated[str, Meta(pattern=r"^([0-9]{1,18}(:[0-9]{1,20})?)?\Z")] = ""
-    """`EPOCH:ID`, or `EPOCH` for a whole connection."""
-    status: str = ""
-    finding: str = ""
-    since: Number = 0
-    """Unix milliseconds."""
-    until: Number = 0
+class View(Struct, frozen=True, forbid_unknown_fields=True):
+    """What the middle pane lists."""
+
+    filter: Filter = ALL
+    recording: str = ""
+    """One of several."""
     mode: Mode = "conversation"
 
 
@@ -38,15 +35,15 @@ class _Query(
 
 
 class AskNews(_Query):
-    filter: Filter = Filter()
+    view: View = View()
     stamp: str = ""
     held: list[tuple[Number, str]] = []
     """The `seq` and `version` of each entry that the page has."""
-    agents: Number = 200
+    agents: Annotated[int, Meta(ge=0, le=2**31)] = 200
 
 
 class AskPage(_Query):
-    filter: Filter = Filter()
+    view: View = View()
     before: Number = 0
     """0 is from the newest."""
     after: Number | None = None
@@ -57,11 +54,11 @@ class AskTurn(_Query):
     id: str
 
 
-class AskPlot(_Query):
-    filter: Filter = Filter()
+class AskSurvey(_Query):
+    view: View = View()
 
 
-Query = AskNews | AskPage | AskTurn | AskPlot
+Query = AskNews | AskPage | AskTurn | AskSurvey
 
 
 class Raw(Struct):
@@ -80,7 +77,7 @@ class Raw(Struct):
 class Line(Struct, omit_defaults=True):
     """A step of the conversation."""
 
-    kind: Literal["answer", "call", "pause", "error"]
+    kind: Literal["answer", "call", "pause", "error", "speech"]
     text: str
     name: str = ""
     result: str | None = None
@@ -100,7 +97,10 @@ class Card(Struct, kw_only=True):
     status: str
     open: bool
     """More of it may still come."""
+    failed: bool
     input: str | None
+    spoken: bool
+    """The input is a transcript."""
     lines: list[Line]
     findings: list[Badge]
     duration_ms: float
@@ -108,6 +108,8 @@ class Card(Struct, kw_only=True):
     tokens_per_s: float | None
     score: float | None
     note: str
+    tags: dict[str, str]
+    bookmarks: list[str]
 
 
 class Note(Struct):
@@ -115,22 +117,22 @@ class Note(Struct):
 
     kind: Literal["bookmark", "gap", "connection", "agent", "error"]
     text: str
-
-
-class Match(Struct):
-    where: str
-    excerpt: str
+    turn: str = ""
+    """The one that a bookmark is tied to."""
 
 
 class Entry(Struct, kw_only=True, omit_defaults=True):
     """A turn or an event. With nothing to show, it is an open turn that may yet match."""
 
     seq: int
+    """Its place in the order. With several recordings, each has a range of its own."""
     version: str = ""
     at: int = 0
     agent: str = ""
     """`EPOCH:ID`, or `EPOCH` alone, or empty."""
-    label: str = ""
+    character: str = ""
+    recording: str = ""
+    """Empty unless there are several."""
     card: Card | None = None
     note: Note | None = None
     events: list[Raw] = []
@@ -146,6 +148,8 @@ class Page(Struct):
     """Where the next page in the same direction begins."""
     done: bool
     last_seq: int
+    behind: float
+    """The share of all that is recorded that lies before `reached`."""
 
 
 class Connection(Struct):
@@ -158,14 +162,28 @@ class Connection(Struct):
 class Agent(Struct):
     key: str
     label: str
+    """Empty if it has been given none."""
+    character: str
     turns: int
     diagnostics: bool
     destroyed: bool
 
 
+class Vocabulary(Struct):
+    """What the filters and the export dialog offer."""
+
+    statuses: list[str]
+    findings: dict[str, str]
+    number_fields: list[str]
+    text_fields: list[str]
+    formats: dict[str, str] = {}
+
+
 class Overview(Struct, kw_only=True):
     file: str = ""
     """Empty for a journal."""
+    recordings: list[str] = []
+    """Empty unless there are several."""
     project: str = ""
     exported_at: str = ""
     era: str = ""
@@ -176,15 +194,13 @@ class Overview(Struct, kw_only=True):
     """There are older connections or agents."""
     turns: int = 0
     events: int = 0
-    closings: int = 0
-    """It rises whenever a turn closes."""
     evicted: Evicted = field(default_factory=Evicted)
     coalesced: bool = False
     redacted: bool = False
     warnings: list[str] = []
-    statuses: list[str]
-    findings: dict[str, str]
-    formats: list[str] = []
+    has_pause: bool = False
+    """Recording has been paused at some time."""
+    vocabulary: Vocabulary
 
 
 class News(Struct, omit_defaults=True):
@@ -202,6 +218,9 @@ class Detail(Struct):
     entry: Entry
     previous: str
     """The agent's latest earlier turn that has a prompt."""
+    after_pause: bool
+    """Its prompts may hold what was said while recording was paused."""
+    advice: list[str]
 
 
 class Point(Struct):
@@ -211,23 +230,41 @@ class Point(Struct):
     tokens_per_s: float | None
 
 
-class Plot(Struct):
-    points: list[Point]
-    turns: int
-    """How many the points were chosen from."""
-    partial: bool
-    """Ask again for the missing speeds."""
+class Survey(Struct, kw_only=True):
+    """What takes a look at every turn of a view."""
+
+    partial: bool = False
+    """Ask again for the rest."""
+    turns: int = 0
+    failed: int = 0
+    points: list[Point] = []
+    plotted: int = 0
+    """How many turns the points were chosen from."""
+    slowest: dict[str, list[int]] = {}
+    """For `duration_ms` and for `ttft_ms`, the `seq` of the slowest turns."""
+    characters: list[tuple[str, int]] = []
+    """Each with its number of turns."""
+    tags: list[tuple[str, str, int]] = []
+    recordings: list[tuple[str, int]] = []
 
 
-Reply = News | Page | Detail | Plot
+Reply = News | Page | Detail | Survey
+
+
+class Searchable(Struct):
+    """What an exported page's filters look at, as Python's would find it."""
+
+    texts: list[tuple[str, str]]
+    prompt_texts: list[tuple[str, str]]
+    fields: dict[str, list[str | float]]
 
 
 class Item(Struct, omit_defaults=True):
-    """One line of an exported page's data: an entry with its merged events, or the overview."""
+    """One line of an exported page's data: a turn, an event outside turns, or the overview."""
 
-    entry: Entry | None = None
-    turn: Turn | None = None
-    previous: str = ""
+    turn: Detail | None = None
+    searchable: Searchable | None = None
+    event: Entry | None = None
     chunks: list[Raw] = []
     """The events that were merged, if they were asked for."""
     overview: Overview | None = None

@@ -1,7 +1,7 @@
 """The viewer's HTTP routes. They run in the relay's event loop, so they only pass bytes on."""
 
 import math
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
 
@@ -55,18 +55,21 @@ class FileControls:
 async def viewer_routes(
     settings: Settings,
     token: str,
-    file: Path | None = None,
+    paths: Sequence[Path] = (),
     on_erase: list[Callable[[], Awaitable[None]]] | None = None,
 ) -> AsyncIterator[list[BaseRoute]]:
-    """`token` is the one that guards `/v1/`. Raises TryllError if `file` cannot be read."""
+    """For `paths`, or else the journal. Raises TryllError if none of them can be read.
+
+    `token` is the one that guards `/v1/`.
+    """
     async with anyio.create_task_group() as tasks:
-        viewer = _Viewer(settings, token, file, tasks)
+        viewer = _Viewer(settings, token, paths, tasks)
         if on_erase is not None:
             on_erase.append(viewer.dropped.erase)
         try:
-            if file:
-                (await viewer.reader.ask(_FIRST_QUERY)).decoded()
+            exports = await viewer.export_routes() if paths else []
             yield [
+                *exports,
                 Route("/", _page),
                 Route("/static/{name}", _asset),
                 Route("/renewal", viewer.challenge, methods=["GET"]),
@@ -83,14 +86,25 @@ async def viewer_routes(
 
 
 class _Viewer:
-    def __init__(self, settings: Settings, token: str, file: Path | None, tasks: TaskGroup) -> None:
+    def __init__(
+        self, settings: Settings, token: str, paths: Sequence[Path], tasks: TaskGroup
+    ) -> None:
         self._settings = settings
         self._token = token
         self._renewal = Renewal(settings.journal_path)
         self.dropped = DroppedFiles(settings, tasks, IDLE_S)
-        paths = [str(file)] if file else []
-        self.reader = QueryProcess(WorkerSetup(settings, paths), math.inf if file else IDLE_S)
+        setup = WorkerSetup(settings, list(map(str, paths)))
+        self.reader = QueryProcess(setup, math.inf if paths else IDLE_S)
         tasks.start_soon(self.reader.run)
+
+    async def export_routes(self) -> list[Route]:
+        """One for each recording. Only the child knows which files the paths came to."""
+        overview = (await self.reader.ask(_FIRST_QUERY)).decoded()["overview"]
+        urls = {f"/v1/view/recordings/{n}/export": f for n, f in enumerate(overview["recordings"])}
+        urls = urls or {"/v1/export": overview["file"]}
+        return [
+            Route(url, self._download(Path(file)), methods=["GET"]) for url, file in urls.items()
+        ]
 
     async def query(self, request: Request) -> Response:
         id = request.path_params.get("id")
@@ -122,7 +136,10 @@ class _Viewer:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         """Export a dropped file."""
         path = (await self.dropped.find(scope["path_params"]["id"])).path
-        await Download(FileControls(path), self._settings, path)(scope, receive, send)
+        await self._download(path)(scope, receive, send)
+
+    def _download(self, file: Path) -> Download:
+        return Download(FileControls(file), self._settings, file)
 
     async def key(self, _: Request) -> Response:
         return json_response({"key": await run_sync(self._renewal.issue_key)})

@@ -1,7 +1,7 @@
-"""The viewer with a server of its own, for a file or for a journal that has no daemon."""
+"""The viewer with a server of its own, for recordings or for a journal that has no daemon."""
 
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import anyio
@@ -34,18 +34,24 @@ class _JournalControls:
         await run_sync(client.send, self._journal, command)
 
 
-async def serve(settings: Settings, file: Path | None, ready: Callable[[str, str], None]) -> None:
+async def serve(
+    settings: Settings, paths: Sequence[Path], ready: Callable[[str, str], None]
+) -> None:
     """Until Ctrl+C. `ready` is told the address and the token."""
     token, stopping = secrets.token_urlsafe(32), anyio.Event()
-    controls: Controls = FileControls(file) if file else _JournalControls(settings.journal_path)
+    controls: Controls = (
+        FileControls(paths[0]) if paths else _JournalControls(settings.journal_path)
+    )
     with (
         ungrouped(),
         listen_socket(_ANY_PORT) as listener,
         anyio.CancelScope() as starting,
         on_interrupt(starting.cancel),
     ):
-        async with viewer_routes(settings, token, file) as routes:
-            routes += [*control_routes(controls), export_route(controls, settings, file)]
+        async with viewer_routes(settings, token, paths) as routes:
+            routes += control_routes(controls)
+            if not paths:
+                routes.append(export_route(controls, settings))
             with on_interrupt(stopping.set):
                 async with serving(routes, listener, token):
                     ready(str(bound(_ANY_PORT, listener)), token)

@@ -1,146 +1,149 @@
 """The conversation, a page at a time. A page costs the same however long the journal is."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from heapq import merge
 
 import msgspec
 
-from tryll_capture.journal.source import Source
-from tryll_capture.journal.tables import Form, Pool
-from tryll_capture.page.entries import HEADS, Entries, Head
-from tryll_capture.page.shapes import AskNews, AskPage, Entry, Filter, News, Page
+from tryll_capture.journal.records import Refusal
+from tryll_capture.journal.selection import Selection
+from tryll_capture.journal.tables import Pool
+from tryll_capture.page.shapes import AskNews, AskPage, Entry, News, Page, View
+from tryll_capture.reading.reader import stretch_of
+from tryll_capture.viewer.entries import Entries
+from tryll_capture.viewer.sections import SPAN, Section
+from tryll_protocol.agent_log.model import Event
+from tryll_protocol.analysis.summary import Summary
 
 SLICE_S = 0.1
 """After this a query answers with what it has, so that others get their turn."""
 
 _ENTRIES = 40
 _BYTES = 512 * 1024
-_STEP_TURNS = 20
-_STEP_EVENTS = 200
-_STEP_SEQS = 20_000
-_ENDINGS = ("success", "error", "cancelled", "pausetimedout")
-_NEXT = "SELECT min(seq) FROM events WHERE seq > ?"
-_PREVIOUS = "SELECT max(seq) FROM events WHERE seq < ?"
+_MERGED_EVENTS = 200
+_NOTED = (Pool.CONNECTION, Pool.MARKER, Pool.GAP, Pool.SESSION, Pool.AGENT)
+"""The last two have the errors outside turns."""
 
-TURN_TIME = "(SELECT at / 1000 + skew_ms FROM events WHERE seq = first_seq)"
+Step = tuple[int, list[Entry]]
+"""Some entries, and the position at which a page that ends with them has arrived."""
 
 
-def page(source: Source, query: AskPage) -> Page:
+def page(sections: list[Section], query: AskPage) -> Page:
     deadline = time.monotonic() + SLICE_S
-    last_seq, forwards = source.ledger.last_seq, query.after is not None
-    reached = query.after if query.after is not None else query.before or last_seq + 1
+    last = sections[-1].base + sections[-1].source.ledger.last_seq
+    forwards = query.after is not None
+    start = query.after if query.after is not None else query.before or last + 1
     entries: list[Entry] = []
     size = 0
-    for position, entry in _Walk(source, query.filter, forwards).steps(reached):
-        if entry:
-            entries.append(entry)
-            size += len(msgspec.json.encode(entry))
-        if position:
-            reached = min(position, last_seq)
-            if len(entries) >= _ENTRIES or size >= _BYTES or time.monotonic() > deadline:
-                return Page(entries, reached, False, last_seq)
-    return Page(entries, last_seq if forwards else 0, True, last_seq)
+    for position, found in _steps(sections, query.view, start, forwards):
+        if found:
+            entries += found
+            size += len(msgspec.json.encode(found))
+        if len(entries) >= _ENTRIES or size >= _BYTES or time.monotonic() > deadline:
+            return Page(entries, position, False, last, _share_before(sections, position))
+    return Page(entries, last if forwards else 0, True, last, float(forwards))
 
 
-def review(source: Source, query: AskNews, news: News) -> None:
+def review(sections: list[Section], query: AskNews, news: News) -> None:
     """Tell `news` what has become of the entries that the page holds."""
-    held, entries = dict(query.held), Entries(source, query.filter)
-    among, listed = "IN (SELECT value FROM json_each(?))", str(list(held))
-    kept = {
-        seq for (seq,) in source.snapshot.all(f"SELECT seq FROM events WHERE seq {among}", listed)
-    }
-    news.gone = [seq for seq in held if seq not in kept]
-    for row in source.snapshot.all(f"{HEADS} WHERE first_seq {among}", listed):
-        if (head := Head(*row)).version(source) != held[head.seq]:
-            if entry := entries.of_turn(head):
+    for section in sections:
+        base, entries = section.base, Entries(section, query.view)
+        held = {at - base: version for at, version in query.held if base <= at < base + SPAN}
+        if not held:
+            continue
+        gone = held.keys() - section.outline.kept(held)
+        for head in section.outline.heads_at(held):
+            stale = section.version_of(head) != held[head.seq]
+            summary = stale and section.source.summary(head.name)
+            if not summary:
+                continue
+            if entry := entries.of_turn(section.reader.named(summary)):
                 news.changed.append(entry)
             else:
-                news.gone.append(head.seq)
+                gone.add(head.seq)
+        news.gone += sorted(base + seq for seq in gone)
 
 
-def turn_condition(filter: Filter) -> str:
-    """What SQL can tell. `Entries` judges the rest. Only numbers and our own words go in."""
-    conditions = _times(TURN_TIME, filter)
+def _share_before(sections: list[Section], position: int) -> float:
+    number, seq = divmod(position, SPAN)
+    return (number + seq / (sections[number].source.ledger.last_seq or 1)) / len(sections)
+
+
+def _steps(sections: list[Section], view: View, start: int, forwards: bool) -> Iterator[Step]:
+    number, seq = divmod(start, SPAN)
+    for section in sections[number:] if forwards else sections[number::-1]:
+        if view.recording in ("", section.name):
+            beyond = seq if section.base == number * SPAN else 0
+            for reached, entries in _walk(section, view, beyond, forwards):
+                yield section.base + reached, entries
+
+
+def _walk(section: Section, view: View, beyond: int, forwards: bool) -> Iterator[Step]:
+    """A run of events outside turns merges only until the next turn begins."""
+    entries = Entries(section, view)
+    stretch = stretch_of(entries.matcher)
+    turns = section.summaries(stretch, beyond, not forwards)
+    events = _other_events(section, view, stretch, beyond, forwards)
+    run: list[Event] = []
+    items: Iterable[Summary | Event] = merge(turns, events, key=_seq, reverse=not forwards)
+    for item in items:
+        if run and (isinstance(item, Summary) or len(run) == _MERGED_EVENTS):
+            yield run[-1].seq, list(entries.of_events(run))
+            run = []
+        if isinstance(item, Event):
+            run.append(item)
+        else:
+            entry = entries.of_turn(item)
+            yield item.first_seq, [entry] if entry else []
+    if run:
+        yield run[-1].seq, list(entries.of_events(run))
+
+
+def _other_events(
+    section: Section, view: View, stretch: Selection, beyond: int, forwards: bool
+) -> Iterator[Event]:
+    filter, raw = view.filter, view.mode != "conversation"
+    if filter.status or filter.finding or filter.where:
+        return
+    epoch, agent_id = filter.epoch, 0
     if filter.agent:
-        conditions.append(f"+agent IN ({_agents(filter)})")
-    if filter.status in _ENDINGS:
-        conditions.append(f"(status = '{filter.status}' OR NOT complete)")
-    elif filter.status:
-        conditions.append("NOT complete")
-    return " AND ".join(conditions) or "1"
+        try:
+            agent = section.source.agent(filter.agent)
+        except Refusal:  # it is in another recording
+            return
+        epoch, agent_id = agent.epoch, agent.agent_id
+    if filter.character or filter.tag:
+        pools: tuple[Pool, ...] = (Pool.GAP,)
+    elif raw:
+        pools = tuple(pool for pool in Pool if pool != Pool.TURN)
+    else:
+        pools = (*_NOTED, Pool.LIFECYCLE) if agent_id else _NOTED
+    events = section.outline.loose_events(
+        beyond,
+        newest_first=not forwards,
+        pools=pools,
+        epoch=epoch,
+        agent_id=agent_id,
+        heard_only=not raw,
+    )
+    if raw and section.source.file_header:
+        requests = _mere_requests(section, stretch, beyond, forwards)
+        events = merge(events, requests, key=_seq, reverse=not forwards)
+    yield from events
 
 
-class _Walk:
-    """Through `seq` in one direction, in steps that each read a bounded number of rows."""
-
-    def __init__(self, source: Source, filter: Filter, forwards: bool) -> None:
-        self._source = source
-        self._entries = Entries(source, filter)
-        self._forwards = forwards
-        order = "" if forwards else "DESC"
-        self._turns = (
-            f"{HEADS} WHERE first_seq BETWEEN ? AND ? AND {turn_condition(filter)}"
-            f" ORDER BY first_seq {order} LIMIT {_STEP_TURNS}"
-        )
-        self._events = (
-            f"SELECT seq FROM events NOT INDEXED WHERE {_event_condition(filter)}"
-            f" AND seq BETWEEN ? AND ? ORDER BY seq {order} LIMIT {_STEP_EVENTS}"
-        )
-
-    def steps(self, beyond: int) -> Iterator[tuple[int, Entry | None]]:
-        """Each entry, with a position if a page may end there, since all before it is given."""
-        snapshot, sign = self._source.snapshot, 1 if self._forwards else -1
-        while start := snapshot.one(_NEXT if self._forwards else _PREVIOUS, beyond)[0]:
-            end = max(start + sign * _STEP_SEQS, 1)
-            heads = [Head(*row) for row in snapshot.all(self._turns, *sorted((start, end)))]
-            if len(heads) == _STEP_TURNS:
-                end = heads[-1].seq
-            seqs = [seq for (seq,) in snapshot.all(self._events, *sorted((start, end)))]
-            if len(seqs) == _STEP_EVENTS:
-                end = seqs[-1]
-            yield from self._stretch([h for h in heads if sign * h.seq <= sign * end], seqs, sign)
-            beyond = end
-            yield end, None
-
-    def _stretch(
-        self, heads: list[Head], seqs: list[int], sign: int
-    ) -> Iterator[tuple[int, Entry | None]]:
-        """A run of events outside turns merges only until the next turn begins."""
-        for head in heads:
-            passed = [seq for seq in seqs if sign * seq < sign * head.seq]
-            seqs = seqs[len(passed) :]
-            yield from self._loose(passed)
-            yield head.seq, self._entries.of_turn(head)
-        yield from self._loose(seqs)
-
-    def _loose(self, seqs: list[int]) -> Iterator[tuple[int, Entry]]:
-        return ((0, entry) for entry in self._entries.of_events(self._source.events_at(seqs)))
+def _mere_requests(
+    section: Section, stretch: Selection, beyond: int, forwards: bool
+) -> Iterator[Event]:
+    """A plugin's file gives turns to requests that are no conversation."""
+    source = section.source
+    rows = (row for row in source.turn_rows(stretch) if not row.complete)
+    requests = (row.turn for row in rows if not source.summary(row.turn))
+    events = [event for name in requests for event in source.turn_events(name)]
+    wanted = (e for e in events if not beyond or (e.seq > beyond if forwards else e.seq < beyond))
+    return iter(sorted(wanted, key=_seq, reverse=not forwards))
 
 
-def _event_condition(filter: Filter) -> str:
-    if filter.status or filter.finding:
-        return "0"
-    epoch, _, agent = filter.agent.partition(":")
-    conditions = ["turn IS NULL", *_times("at / 1000 + skew_ms", filter)]
-    if filter.mode == "conversation":
-        conditions.append(f"pool != {Pool.METADATA}")
-    if filter.mode == "conversation" and not filter.text:
-        # A request is never worth a note, and an agent's beginning and end only on its own page.
-        is_heard = f"form NOT IN ({Form.BINARY_OUT}, {Form.TEXT_OUT})"
-        conditions.append(f"iif(pool = {Pool.LIFECYCLE}, {bool(agent):d}, {is_heard})")
-    if epoch:
-        shared = f"pool IN ({Pool.MARKER}, {Pool.GAP})"
-        ours = f"(agent IN ({_agents(filter)}) OR pool = {Pool.CONNECTION})" if agent else "1"
-        conditions.append(f"epoch IN (0, {int(epoch)}) AND ({shared} OR epoch AND {ours})")
-    return " AND ".join(conditions)
-
-
-def _agents(filter: Filter) -> str:
-    epoch, _, agent = filter.agent.partition(":")
-    one = f" AND agent_id = '{int(agent)}'" if agent else ""
-    return f"SELECT id FROM agents WHERE epoch = {int(epoch)}{one}"
-
-
-def _times(time: str, filter: Filter) -> list[str]:
-    bounds = ((">=", filter.since), ("<=", filter.until))
-    return [f"{time} {relation} {bound:d}" for relation, bound in bounds if bound]
+def _seq(item: Summary | Event) -> int:
+    return item.first_seq if isinstance(item, Summary) else item.seq

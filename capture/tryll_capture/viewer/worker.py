@@ -1,6 +1,5 @@
 """The child behind the viewer: a `WorkerSetup` in, and then an answer out for each query in."""
 
-import secrets
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
@@ -9,119 +8,153 @@ import msgspec
 from tryll_capture.export.request import FORMATS
 from tryll_capture.journal.records import Refusal
 from tryll_capture.journal.snapshot import Erased
-from tryll_capture.journal.source import Source
-from tryll_capture.page.entries import Entries
-from tryll_capture.page.overview import overview
-from tryll_capture.page.shapes import AskNews, AskPage, AskPlot, AskTurn, Filter, News, Query
+from tryll_capture.page.overview import empty_overview, overview
+from tryll_capture.page.shapes import (
+    AskNews,
+    AskPage,
+    AskSurvey,
+    AskTurn,
+    News,
+    Overview,
+    Query,
+    Reply,
+    Survey,
+    View,
+)
 from tryll_capture.reading.opening import open_source
-from tryll_capture.reading.turns import RecordReader
+from tryll_capture.reading.reader import TurnReader
+from tryll_capture.reading.recordings import Recordings, open_recordings
 from tryll_capture.system.channel import Parent, serve_parent
-from tryll_capture.viewer import timeline
-from tryll_capture.viewer.plot import Plotter
+from tryll_capture.viewer import entries, timeline
 from tryll_capture.viewer.query_process import Answer, WorkerSetup
+from tryll_capture.viewer.sections import sections_of
+from tryll_capture.viewer.survey import Surveyor
+from tryll_protocol.analysis.filters import Matcher
 from tryll_protocol.errors import TryllError
+
+_MAX_SURVEYS = 16
 
 _decode_query = msgspec.json.Decoder(Query).decode
 
 
 class QueryHandler:
-    """Keeps the source open between queries, but holds no snapshot of it."""
+    """Keeps the recordings open between queries, but holds no snapshot of a journal."""
 
     def __init__(self, setup: WorkerSetup) -> None:
-        self._settings = setup.settings
-        self._file = "".join(setup.paths)
-        self._name = setup.dropped_name or self._file
+        self._setup = setup
         self._stack = ExitStack()
-        self._reading: _Reading | None = None
-        self._identity: int | None = None
+        self._answerer: _Answerer | None = None
 
     def answer(self, body: bytes) -> Answer:
         try:
             query = _decode_query(body)
+            if not isinstance(query, AskTurn):
+                Matcher(query.view.filter)
+        except (msgspec.DecodeError, UnicodeError) as error:
+            return self._failure(f"the query is not understood: {error}")
+        except TryllError as error:
+            return self._failure(str(error).removeprefix("--"))  # the page has no flags
+        try:
             try:
                 return self._answer(query)
             except Erased:
-                return self._answer(query)
-        except (msgspec.DecodeError, UnicodeError) as error:
-            return _failure(f"the query is not understood: {error}")
-        except TryllError as error:
-            if not (isinstance(error, Refusal) or self._file):
                 self.close()
-            return _failure(str(error).replace(self._file, self._name))
+                return self._answer(query)
+        except TryllError as error:
+            if not (isinstance(error, Refusal) or self._setup.paths):
+                self.close()
+            return self._failure(str(error))
 
     def close(self) -> None:
-        self._reading = None
+        self._answerer = None
         self._stack.close()
 
     def _answer(self, query: Query) -> Answer:
-        reading = self._open()
+        if not self._answerer:
+            self._answerer = _Answerer(self._open(), self._setup)
+        return Answer(200, msgspec.json.encode(self._answerer.answer(query)))
+
+    def _open(self) -> Recordings:
+        settings, paths = self._setup.settings, list(map(Path, self._setup.paths))
+        if paths:
+            return self._stack.enter_context(open_recordings(paths, settings))
+        opening = open_source(None, settings, barrier=False, missing_ok=True)
+        return Recordings([TurnReader(self._stack.enter_context(opening))])
+
+    def _failure(self, problem: str) -> Answer:
+        if self._setup.dropped_name:
+            problem = problem.replace(self._setup.paths[0], self._setup.dropped_name)
+        return Answer(400, msgspec.json.encode({"error": problem}))
+
+
+class _Answerer:
+    def __init__(self, recordings: Recordings, setup: WorkerSetup) -> None:
+        self._recordings = recordings
+        self._sections = sections_of(recordings)
+        self._file = setup.dropped_name or (recordings.readers[0].name if setup.paths else "")
+        self._surveyors: dict[View, Surveyor] = {}
+        self._era = ""
+
+    def answer(self, query: Query) -> Reply:
         try:
-            return Answer(200, msgspec.json.encode(reading.answer(query)))
+            self._refresh()
+            match query:
+                case AskNews():
+                    return self._news(query)
+                case AskPage():
+                    return timeline.page(self._sections, query)
+                case AskSurvey():
+                    return self._survey(query.view)
+                case AskTurn():
+                    reader, name = self._recordings.locate(query.id)
+                    section = next(each for each in self._sections if each.reader is reader)
+                    return entries.detail(section, name)
         finally:
-            reading.source.snapshot.release()
+            for section in self._sections:
+                section.source.snapshot.release()
 
-    def _open(self) -> "_Reading":
-        settings, file = self._settings, self._file
-        if not file and (identity := _identity(settings.journal_path)) != self._identity:
-            self._identity = identity
-            self.close()
-        if self._reading is None:
-            opening = open_source(
-                Path(file) if file else None, settings, barrier=False, missing_ok=True
-            )
-            source = self._stack.enter_context(opening)
-            self._reading = _Reading(source, self._name)
-            if self._identity and not source.ledger.id:  # the file is there, but has no tables yet
-                self._identity = None
-        return self._reading
-
-
-class _Reading:
-    def __init__(self, source: Source, file: str) -> None:
-        self.source = source
-        self._file = file
-        self._name = secrets.token_hex(4) if source.ledger.id or file else ""
-        self._forget()
-
-    def answer(self, query: Query) -> object:
-        source = self.source
-        source.refresh()
-        if source.ledger.erasures != self._erasures:
-            self._forget()
-        match query:
-            case AskNews():
-                return self._news(query)
-            case AskPage():
-                return timeline.page(source, query)
-            case AskTurn():
-                return Entries(source, Filter()).detail(self._records, query.id)
-            case AskPlot():
-                return self._plotter.plot(query.filter)
+    def _refresh(self) -> None:
+        changed = [section for section in self._sections if section.refresh()]
+        if changed:  # characters are known across all of them
+            self._recordings = Recordings(self._recordings.readers, self._recordings.unreadable)
+        ledgers = [section.source.ledger for section in self._sections]
+        era = " ".join(f"{ledger.id}.{ledger.erasures}" for ledger in ledgers)
+        if era != self._era:
+            self._era = era
+            self._surveyors.clear()
 
     def _news(self, query: AskNews) -> News:
-        (commits,) = self.source.snapshot.one("PRAGMA data_version")
-        news = News(f"{self._name}.{commits}")
+        news = News(" ".join(section.version for section in self._sections))
         if news.stamp != query.stamp:
-            news.overview = overview(self.source, self._file, query.agents)
-            news.overview.formats = list(FORMATS)
-            timeline.review(self.source, query, news)
+            news.overview = self._overview(query.agents)
+            timeline.review(self._sections, query, news)
         return news
 
-    def _forget(self) -> None:
-        self._erasures = self.source.ledger.erasures
-        self._records, self._plotter = RecordReader(self.source), Plotter(self.source)
+    def _overview(self, agents: int) -> Overview:
+        sections = self._sections
+        if len(sections) == 1:
+            found = overview(sections[0].reader, agents)
+        else:
+            found = empty_overview(None)
+            found.recordings = [section.name for section in sections]
+            found.turns = sum(section.source.ledger.turns for section in sections)
+            found.events = sum(section.source.ledger.events for section in sections)
+            for section in sections:
+                found.warnings += (f"{section.name}: {each}" for each in section.source.warnings())
+        found.file, found.era = self._file, self._era
+        found.warnings += self._recordings.unreadable
+        found.has_pause = any(section.presenter.pauses for section in sections)
+        found.vocabulary.formats = {name: format.about for name, format in FORMATS.items()}
+        return found
 
-
-def _identity(journal: Path) -> int | None:
-    """It changes when the journal is made, deleted or replaced."""
-    try:
-        return journal.stat().st_ino
-    except OSError:
-        return None
-
-
-def _failure(problem: str) -> Answer:
-    return Answer(400, msgspec.json.encode({"error": problem}))
+    def _survey(self, view: View) -> Survey:
+        surveyor = self._surveyors.pop(view, None) or Surveyor(view)
+        survey = surveyor.advance(self._sections)
+        if survey.partial:
+            self._surveyors[view] = surveyor
+            if len(self._surveyors) > _MAX_SURVEYS:  # a tab gave up on it
+                del self._surveyors[next(iter(self._surveyors))]
+        return survey
 
 
 def serve(parent: Parent) -> None:

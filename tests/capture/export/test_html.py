@@ -35,7 +35,9 @@ def data(journal, **options):
 
 
 def turns_in(data):
-    return [item["turn"]["id"] for item in map(json.loads, data.split("\n")) if "turn" in item]
+    return [
+        item["turn"]["turn"]["id"] for item in map(json.loads, data.split("\n")) if "turn" in item
+    ]
 
 
 def test_it_honours_the_filters(journal):

@@ -9,10 +9,9 @@ from tests.support import scenes
 from tests.support.journals import exported, opened, write_journal
 from tests.support.talk import ask, create, done, m, opening, token, turn
 from tryll_capture.journal.records import Clear, Mark
-from tryll_capture.page import entries
-from tryll_capture.reading.turns import iter_with_findings
+from tryll_capture.reading.reader import TurnReader
 from tryll_capture.settings import Settings
-from tryll_capture.viewer import plot, timeline
+from tryll_capture.viewer import entries, survey, timeline
 from tryll_capture.viewer.query_process import WorkerSetup
 from tryll_capture.viewer.worker import QueryHandler
 
@@ -34,10 +33,12 @@ def query(handler, name, expect=200, **fields):
     return json.loads(body)
 
 
-def everything(handler, direction="before", **filter):
+def everything(handler, direction="before", mode="conversation", **filter):
     found, page = [], {"reached": 0, "done": False}
     while not page["done"]:
-        page = query(handler, "page", filter=filter, **{direction: page["reached"]})
+        page = query(
+            handler, "page", view={"filter": filter, "mode": mode}, **{direction: page["reached"]}
+        )
         found += page["entries"]
     return sorted(found, key=lambda entry: entry["seq"])
 
@@ -68,7 +69,9 @@ def test_badges_are_the_findings_that_show_reports(handler, journal):
     ]
     write_journal(journal, [scenes.everything(), dropping])
     with opened(journal) as source:
-        shown = {turn.id: [f.text for f in found] for turn, found in iter_with_findings(source)}
+        shown = {
+            turn.id: [f.text for f in turn.findings] for turn in TurnReader(source).summaries()
+        }
     cards = [entry["card"] for entry in everything(handler) if "card" in entry]
     assert {card["id"]: [f["text"] for f in card["findings"]] for card in cards} == shown
     assert len(shown["1:7:82"]) == 2
@@ -86,12 +89,15 @@ def test_search_sees_through_escapes_and_takes_words_literally(handler, journal)
         "' OR 1 --": [],
         "request_id": [],
     }.items():
-        assert turns_in(everything(handler, text=words)) == found, words
+        assert turns_in(everything(handler, search=words)) == found, words
 
 
 @pytest.mark.parametrize(
     "fields",
-    [{"filter": {"agent": "1:7' OR 1"}}, {"filter": {"status": "' OR 1"}}, {"before": 2**70}],
+    [
+        *({"view": {"filter": {key: "1:7' OR 1"}}} for key in ("agent", "status", "since")),
+        {"before": 2**70},
+    ],
 )
 def test_a_bad_query_is_refused_and_the_next_is_answered(handler, journal, fields):
     write_journal(journal, [opening(), turn(3, 7, "Aye")])
@@ -131,10 +137,10 @@ def test_the_plot_of_a_long_session_keeps_its_spikes(handler, journal):
         return [ask(n, 7, "?"), done(n, 7, report, tokens_generated=8)]
 
     write_journal(journal, [opening(), [timed(n) for n in range(10, 1510)]])
-    while (found := query(handler, "plot"))["partial"]:
+    while (found := query(handler, "survey"))["partial"]:
         pass
-    assert found["turns"] == 1500
-    assert plot.MAX_POINTS / 4 < len(found["points"]) <= plot.MAX_POINTS
+    assert found["turns"] == found["plotted"] == 1500
+    assert survey.MAX_POINTS / 4 < len(found["points"]) <= survey.MAX_POINTS
     assert max(found["points"], key=lambda point: point["ttft_ms"])["id"] == "1:7:777"
 
 

@@ -1,6 +1,6 @@
 // The control API: the token, its renewal after a restart, and the sources that it serves.
 
-export const MAX_FILE_BYTES = 2 ** 30;
+import { keep, recall } from "viewer/storage.js";
 
 /** `status` is 0 when nothing answered. */
 export class Failure extends Error {
@@ -11,10 +11,7 @@ export class Failure extends Error {
   }
 }
 
-/** Kept for this origin too, so that a turn's URL opens in a new tab. */
-const secrets = { token: recall("token"), key: recall("key") };
-
-/** Take the token out of the address, which users copy. */
+/** Move the token from the address, which users copy, to storage, where a new tab finds it. */
 export function takeToken() {
   const given = new URLSearchParams(location.hash.slice(1));
   const token = given.get("token");
@@ -32,7 +29,7 @@ export async function fetchKey() {
 /** @param {string} path under /v1/ @param {RequestInit} [options] */
 export async function request(path, options = {}) {
   const attempt = () => {
-    const headers = { Authorization: `Bearer ${encodeURIComponent(secrets.token)}` };
+    const headers = { Authorization: `Bearer ${encodeURIComponent(recall("token"))}` };
     return reach(`/v1/${path}`, { ...options, headers });
   };
   let response = await attempt();
@@ -60,11 +57,12 @@ export class Served {
   /** @type {Source["news"]} */ news = (query) => this.#ask({ ask: "news", ...query });
   /** @type {Source["page"]} */ page = (query) => this.#ask({ ask: "page", ...query });
   /** @type {Source["turn"]} */ turn = (query) => this.#ask({ ask: "turn", ...query });
-  /** @type {Source["plot"]} */ plot = (query) => this.#ask({ ask: "plot", ...query });
+  /** @type {Source["survey"]} */ survey = (query) => this.#ask({ ask: "survey", ...query });
 
-  /** @param {URLSearchParams} options */
-  export(options) {
-    return this.#using(() => request(`${this.#prefix}export?${options}`));
+  /** @param {URLSearchParams} options @param {number} recording which of several, or -1 */
+  export(options, recording) {
+    const owner = () => (recording < 0 ? this.#prefix : `view/recordings/${recording}/`);
+    return this.#using(() => request(`${owner()}export?${options}`));
   }
 
   async upload() {
@@ -97,7 +95,7 @@ export class Served {
 
 /** The other half of viewer/renewal.py. */
 async function renew() {
-  const key = recall("key") || secrets.key;
+  const key = recall("key");
   const response = key && crypto.subtle && (await reach("/renewal"));
   if (!response || !response.ok) return false;
   const { challenge } = await response.json();
@@ -114,23 +112,4 @@ async function renew() {
 /** @param {string} url @param {RequestInit} [options] */
 function reach(url, options) {
   return fetch(url, options).catch(() => Promise.reject(new Failure(0, "nothing answers")));
-}
-
-/** @param {string} name */
-function recall(name) {
-  try {
-    return localStorage.getItem(name) ?? "";
-  } catch {
-    return ""; // the browser blocks storage
-  }
-}
-
-/** @param {"token" | "key"} name @param {string} value */
-function keep(name, value) {
-  secrets[name] = value;
-  try {
-    localStorage.setItem(name, value);
-  } catch {
-    // This tab still has it.
-  }
 }

@@ -3,11 +3,13 @@
 import { h, marked } from "viewer/dom.js";
 import { amount, clock, duration, facts, moment, plural, statusWord } from "viewer/format.js";
 import { eventJson, jsonBlock } from "viewer/json.js";
-import { linkTo } from "viewer/place.js";
+import { linkToTurn } from "viewer/place.js";
 
 /**
  * @typedef {object} Look how an entry is to be drawn
- * @property {string} label
+ * @property {string} character
+ * @property {boolean} beginsRecording the entry before it is of another recording
+ * @property {boolean} byFirstToken the list is sorted by that time
  * @property {string} words to mark
  * @property {boolean} selected
  * @property {boolean} expanded
@@ -19,6 +21,8 @@ import { linkTo } from "viewer/place.js";
 const PREVIEW = 300;
 const SHORT = 36;
 const HUES = 6;
+/** What page/present.py writes where a gap took part of an answer. */
+const HOLE = "[… not recorded …]";
 const SIGNS = { bookmark: "⚑", gap: "⋯", connection: "⇄", agent: "◇", error: "✕" };
 /** @type {Texts} */
 const STATUS_SIGNS = { success: "✓", error: "✕", cancelled: "⊘", streaming: "●" };
@@ -33,6 +37,7 @@ export function entryElement(entry, look) {
   return h(
     "div.entry",
     {},
+    look.beginsRecording && entry.recording && noteRow("recording", "▤", entry.recording),
     evicted && noteRow("evicted", "✂", `${plural(evicted, "turn")} evicted here`),
     card && turnCard(entry, card, look),
     note && !plain && noteOf(entry, note, look),
@@ -47,10 +52,17 @@ export function noteRow(kind, sign, text, at) {
   return h(`div.note.${kind}`, {}, h("span.sign", {}, sign), h("span.text", {}, text), time);
 }
 
-/** A colour of its own helps the eye, but the name is always there. @param {string} key @param {string} label */
-export function agentName(key, label) {
-  const hue = Number(key.split(":")[1]?.slice(-6)) % HUES;
-  return h("bdi.name", { "data-hue": hue, title: `${label} (${key})` }, label);
+/** A colour of its own helps the eye, but the name is always there. @param {string} name */
+export function characterName(name) {
+  const hue = [...name].reduce((sum, letter) => sum + (letter.codePointAt(0) ?? 0), 0) % HUES;
+  return h("bdi.name", { "data-hue": hue, title: name }, name);
+}
+
+/** What a character said, with the search's words and any hole marked. @param {string} text @param {string} words */
+export function speech(text, words) {
+  return text
+    .split(HOLE)
+    .map((part, i) => [i > 0 && h("span.hole", {}, HOLE), marked(part, words)]);
 }
 
 /** @param {Card} card @param {boolean} live */
@@ -62,8 +74,10 @@ export function statusTag(card, live) {
 
 /** @param {Entry} entry @param {Note} note @param {Look} look */
 function noteOf({ at, agent = "" }, note, look) {
-  const who = agent.includes(":") && [agentName(agent, look.label), " "];
-  return noteRow(note.kind, SIGNS[note.kind], [who, marked(note.text, look.words)], at);
+  const who = agent.includes(":") && [characterName(look.character), " "];
+  const { kind, text, turn } = note;
+  const link = turn && [" ", h("a.id", { href: linkToTurn(turn), act: "visit", arg: turn }, turn)];
+  return noteRow(kind, SIGNS[kind], [who, marked(text, look.words), link], at);
 }
 
 /** @param {Entry} entry @param {Card} card @param {Look} look */
@@ -87,25 +101,30 @@ function turnCard(entry, card, look) {
 }
 
 /** @param {Entry} entry @param {Card} card @param {Look} look */
-function heading({ at = 0, agent = "" }, card, look) {
+function heading({ at = 0 }, card, look) {
   const { id, ttft_ms, tokens_per_s, score } = card;
   const calls = card.lines.filter((line) => line.kind === "call").map((line) => line.name);
   const speed = facts(
     ttft_ms !== null && `first token ${duration(ttft_ms)}`,
     tokens_per_s && `${amount(tokens_per_s)} tokens/s`,
   );
+  const took =
+    look.byFirstToken && ttft_ms !== null
+      ? `first token ${duration(ttft_ms)}`
+      : duration(card.duration_ms);
   const fold = { act: "fold", arg: id, tabindex: -1, "aria-expanded": String(look.expanded) };
   return h(
     "header",
     {},
     h("button.fold", { ...fold, "aria-label": `Turn ${id}` }),
-    agentName(agent, look.label),
-    h("a.id", { href: linkTo({ turn: id }), act: "choose", arg: id, tabindex: -1 }, id),
+    characterName(look.character),
+    h("a.id", { href: linkToTurn(id), act: "choose", arg: id, tabindex: -1 }, id.split("@")[0]),
     h(
       "span.tags",
       {},
       card.status !== "success" && statusTag(card, look.live),
       badges(card.findings),
+      card.bookmarks.length > 0 && h("span.tag", { title: card.bookmarks.join("\n") }, "⚑"),
       score !== null && h("span.tag", { title: card.note }, `score ${score}`),
       !look.expanded && [...new Set(calls)].map((name) => h("span.tag", {}, `${name}()`)),
     ),
@@ -114,7 +133,7 @@ function heading({ at = 0, agent = "" }, card, look) {
       { act: "compare", arg: id, tabindex: -1, hidden: look.selected },
       "compare",
     ),
-    h("span.took", { title: speed }, !(card.open && look.live) && duration(card.duration_ms)),
+    h("span.took", { title: speed }, !(card.open && look.live) && took),
     h("time", {}, moment(at)),
   );
 }
@@ -135,27 +154,29 @@ function folded({ input, lines }, { words }) {
     "p.preview",
     {},
     h("bdi.input", {}, input === null ? "(not recorded)" : marked(input.slice(0, PREVIEW), words)),
-    reply && h(`bdi.${kind}`, {}, marked(reply, words)),
+    reply && h(`bdi.${kind}`, {}, speech(reply, words)),
   );
 }
 
 /** @param {Card} card @param {Look} look */
-function unfolded({ input, lines, open, note }, { words, live }) {
+function unfolded({ input, spoken, lines, open, note, bookmarks }, { words, live }) {
   const said = input === null ? h("em", {}, "not recorded") : marked(input, words);
   const waiting = open && live && lines.at(-1)?.kind !== "answer";
   return h(
     "div.lines",
     {},
-    row("input", "player", said),
+    row("input", spoken ? "heard" : "player", said),
     lines.map((line) => step(line, words)),
     waiting && row("answer", "", ""),
     note && row("remark", "note", marked(note, words)),
+    bookmarks.map((text) => row("remark", "⚑", text)),
   );
 }
 
 /** @param {Line} line @param {string} words */
 function step({ kind, text, name = "", result, problem }, words) {
-  if (kind === "answer") return row(kind, "reply", marked(text, words));
+  if (kind === "answer") return row(kind, "reply", speech(text, words));
+  if (kind === "speech") return row(kind, "voice", text);
   if (kind === "error") return row(kind, "error", marked(text, words));
   if (kind === "pause") return row(kind, "pause", `${name}: ${text}`);
   return row(kind, "tool", [
@@ -171,11 +192,11 @@ function row(kind, who, text) {
 }
 
 /** Where the words were found, unless that is in plain sight. @param {Entry} entry @param {Look} look */
-function matchRow({ match, card }, { words, expanded }) {
-  if (!match) return;
-  const isSpoken = card && /^(SendMessageRequest|AnswerText)\.text$/.test(match.where);
+function matchRow({ match, card, note }, { words, expanded }) {
+  if (!match || note) return;
+  const isSpoken = card && ["input", "answer"].includes(match.where);
   if (isSpoken && (expanded || match.excerpt.length < SHORT)) return;
-  const place = match.where.replace(/^TurnComplete.*\.diagnostics\./, "");
+  const place = match.where.replace(/^diagnostics.*\.diagnostics\./, "");
   const where = h("span.where", { title: match.where }, place);
   return h("p.match", {}, where, h("bdi", {}, marked(match.excerpt, words)));
 }

@@ -9,7 +9,8 @@ const NEAR_PX = 600;
 const END_PX = 24;
 
 export class Conversation {
-  following = true;
+  /** False while a turn or a sort is chosen. */
+  mayFollow = true;
   /** Turns that the user has opened or folded. @type {Map<string, boolean>} */
   folds = new Map();
   /** Events whose JSON is shown. @type {Set<number>} */
@@ -18,6 +19,8 @@ export class Conversation {
   #pane = byId("conversation");
   #list = byId("entries");
   #top = 0;
+  /** The user has not scrolled away from the end. */
+  #atEnd = true;
   /** @type {Feed | undefined} */
   #feed;
   /** The feed in which the user has scrolled down. @type {Feed | undefined} */
@@ -32,18 +35,28 @@ export class Conversation {
     this.#pane.addEventListener("scroll", () => {
       const moved = this.#pane.scrollTop - this.#top;
       this.#top = this.#pane.scrollTop;
-      if (moved && this.#below > END_PX && (moved < 0 || this.#opening)) this.following = false;
-      if (moved > 0 && this.#below <= END_PX && !this.#feed?.behind) this.following = true;
+      if (moved && this.#below > END_PX && (moved < 0 || this.#opening)) this.#atEnd = false;
+      if (moved > 0 && this.#below <= END_PX && !this.#feed?.behind) this.#atEnd = true;
       if (moved > 0) this.#scrolled = this.#feed;
       if (moved) onScroll();
     });
     new ResizeObserver(() => this.following && this.#follow()).observe(this.#pane);
   }
 
-  forget() {
-    this.following = true;
+  get following() {
+    return this.mayFollow && this.#atEnd;
+  }
+
+  set following(wanted) {
+    this.#atEnd = wanted;
+    this.#top = this.#pane.scrollTop; // a scroll that has not been heard of yet no longer counts
+  }
+
+  /** For another list. */
+  restart() {
+    this.#arrange(new Map());
     this.folds.clear();
-    this.unfolded.clear();
+    this.following = true;
   }
 
   get nearTop() {
@@ -56,25 +69,28 @@ export class Conversation {
 
   /**
    * @param {Feed} feed
-   * @param {{selected: string, live: boolean, evictions: boolean, overview?: Overview}} scene
+   * @param {{selected: string, live: boolean, evictions: boolean, sort: string, overview?: Overview}} scene
    * @param {() => void} drawEnds
    */
-  draw(feed, { selected, live, evictions, overview }, drawEnds) {
+  draw(feed, scene, drawEnds) {
+    const { selected, live, evictions, overview } = scene;
     const anchors = this.#anchors(selected);
-    const labels = new Map(overview?.agents.map(({ key, label }) => [key, label]));
-    const newest = feed.behind ? undefined : feed.turns.at(-1);
-    const { text: words, mode } = feed.filter;
+    const names = new Map(overview?.agents.map(({ key, character }) => [key, character]));
+    const newest = feed.behind ? undefined : feed.leading;
+    const { filter, mode } = feed.view;
     const entries = feed.entries.filter((entry) => entry.card || entry.note || entry.events);
     const drawn = new Map();
-    for (const entry of entries) {
+    for (const [index, entry] of entries.entries()) {
       const { id = "", open = false } = entry.card ?? {};
       const usual = mode !== "conversation" || (open && live) || id === selected || id === newest;
       const look = {
-        label: labels.get(entry.agent ?? "") ?? entry.label ?? "",
+        character: names.get(entry.agent ?? "") ?? entry.character ?? "",
+        beginsRecording: entry.recording !== entries[index - 1]?.recording,
         selected: id === selected,
         expanded: this.folds.get(id) ?? usual,
         unfolded: (entry.events ?? []).map(({ seq }) => seq).filter((n) => this.unfolded.has(n)),
-        words,
+        words: filter.search,
+        byFirstToken: scene.sort === "ttft_ms",
         live,
         evictions,
       };

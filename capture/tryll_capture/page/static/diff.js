@@ -1,6 +1,8 @@
 // The difference between two prompts, to the word. It is here and not in Python because an
 // exported page must compare any two of its turns.
 
+import { commonPairs } from "viewer/myers.js";
+
 /** @typedef {"same" | "removed" | "added"} Change */
 /** @typedef {{change: Change, text: string}} Part */
 /** @typedef {{change: Change | "changed", role: string, parts: Part[]}} MessageDiff */
@@ -9,7 +11,6 @@
 
 /** @type {Change[]} */
 const CHANGES = ["same", "removed", "added"];
-const MAX_CELLS = 4_000_000;
 const WORDS = /\s+|[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}]|[\p{L}\p{N}\p{M}_]+|[^]/gu;
 const LINES = /[^\n]*\n|[^\n]+/g;
 /** Two messages that share less than this are different messages, not one that was edited. */
@@ -76,53 +77,23 @@ function phrases(blocks) {
   return joined;
 }
 
-/**
- * By a longest common subsequence. A middle that is too long for that counts as replaced whole.
- * @template T @param {T[]} old @param {T[]} now @param {(item: T) => string} key
- */
+/** @template T @param {T[]} old @param {T[]} now @param {(item: T) => string} key */
 function align(old, now, key) {
-  const [a, b] = [old.map(key), now.map(key)];
-  const shortest = Math.min(a.length, b.length);
-  let [head, tail] = [0, 0];
-  while (head < shortest && a[head] === b[head]) head += 1;
-  while (tail < shortest - head && a.at(-1 - tail) === b.at(-1 - tail)) tail += 1;
-  const [aEnd, bEnd] = [a.length - tail, b.length - tail];
-  const longest = commonLengths(a.slice(head, aEnd), b.slice(head, bEnd));
-  /** @type {Block<T>} */
-  let block = { same: old.slice(0, head), removed: [], added: [] };
-  const blocks = [block];
-  for (let i = head, j = head; i < aEnd || j < bEnd; ) {
-    if (i < aEnd && j < bEnd && a[i] === b[j]) {
-      if (block.removed.length + block.added.length > 0) {
-        block = { same: [], removed: [], added: [] };
-        blocks.push(block);
-      }
-      block.same.push(old[i++]);
-      j += 1;
-    } else if (
-      j === bEnd ||
-      (i < aEnd && longest(i - head + 1, j - head) >= longest(i - head, j - head + 1))
-    ) {
-      block.removed.push(old[i++]);
-    } else {
-      block.added.push(now[j++]);
+  /** @type {Block<T>[]} */
+  const blocks = [{ same: [], removed: [], added: [] }];
+  let [i, j] = [0, 0];
+  for (const [x, y] of [...commonPairs(old.map(key), now.map(key)), [old.length, now.length]]) {
+    if (x > i || y > j) {
+      Object.assign(blocks[blocks.length - 1], {
+        removed: old.slice(i, x),
+        added: now.slice(j, y),
+      });
+      blocks.push({ same: [], removed: [], added: [] });
     }
+    if (x < old.length) blocks[blocks.length - 1].same.push(old[x]);
+    [i, j] = [x + 1, y + 1];
   }
-  return [...blocks, { same: old.slice(aEnd), removed: [], added: [] }];
-}
-
-/** How much `a` from `i` on and `b` from `j` on have in common. @param {string[]} a @param {string[]} b */
-function commonLengths(a, b) {
-  const width = b.length + 1;
-  if (a.length * width > MAX_CELLS) return () => 0;
-  const table = new Uint16Array((a.length + 1) * width);
-  for (let i = a.length - 1; i >= 0; i--) {
-    for (let j = b.length - 1, at = i * width + j; j >= 0; j--, at--) {
-      table[at] =
-        a[i] === b[j] ? table[at + width + 1] + 1 : Math.max(table[at + width], table[at + 1]);
-    }
-  }
-  return (/** @type {number} */ i, /** @type {number} */ j) => table[i * width + j];
+  return blocks;
 }
 
 /** @param {Change} change @param {PromptMessage} message @returns {MessageDiff} */

@@ -1,5 +1,7 @@
 // Elements are made here and nowhere else, and a string can only ever become a text node.
 
+import { spans } from "viewer/search.js";
+
 const SVG = new Set(["svg", "path"]);
 const TOAST_MS = 8000;
 
@@ -67,16 +69,16 @@ export function morph(old, fresh) {
   }
 }
 
-/** `text`, with each `words` in it marked. @param {string} text @param {string} words */
-export function marked(text, words) {
-  if (!words) return text;
-  const parts = text.normalize().split(new RegExp(`(${pattern(words)})`, "iu"));
-  return parts.map((part, index) => (index % 2 ? h("mark", {}, part) : part));
-}
-
-/** A regular expression for just these words. @param {string} words */
-export function pattern(words) {
-  return words.normalize().replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
+/** `text`, with the words of a search marked. @param {string} text @param {string} query @returns {Child} */
+export function marked(text, query) {
+  const parts = [];
+  let done = 0;
+  for (const [start, end] of spans(text, query)) {
+    if (end <= done) continue;
+    parts.push(text.slice(done, start), h("mark", {}, text.slice(Math.max(start, done), end)));
+    done = end;
+  }
+  return [...parts, text.slice(done)];
 }
 
 /** What clicks and keys can do, by name. @type {Record<string, (arg: string) => unknown>} */
@@ -95,6 +97,7 @@ document.addEventListener("click", (event) => {
   const target = /** @type {Element} */ (event.target).closest("[data-act]");
   const elsewhere = event.ctrlKey || event.metaKey || event.shiftKey;
   if (!target || (elsewhere && target.hasAttribute("href"))) return;
+  if (target.ariaDisabled === "true") return;
   if (target.hasAttribute("href")) event.preventDefault();
   actions[target.getAttribute("data-act") ?? ""]?.(target.getAttribute("data-arg") ?? "");
 });

@@ -1,93 +1,101 @@
 // The data inside an exported page, answering the queries that a server would.
 
-import { find } from "viewer/search.js";
+import { matcher } from "viewer/matching.js";
 
 const PAGE = 40;
 const SLICE_MS = 50;
-const MAX_EVENTS = 1000;
-
-/** @typedef {Item & {entry: Entry}} Stored */
+const SLOWEST = 200;
 
 /** @implements {Source} */
 export class Embedded {
   /** @param {Item[]} items */
   constructor(items) {
     this.overview = items.at(-1)?.overview;
-    this.items = /** @type {Stored[]} */ (items.filter((item) => item.entry));
-    this.items.sort((a, b) => a.entry.seq - b.entry.seq);
+    this.items = items.filter(seqOf).sort((a, b) => seqOf(a) - seqOf(b));
   }
 
-  /** @type {Source["news"]} */
-  async news({ stamp }) {
-    if (!this.overview) throw new Error("this page has been cut short; export it again");
-    return stamp ? { stamp } : { stamp: "exported", overview: this.overview };
+  /** Nothing changes here, but a sorted list asks for its entries in this way. @type {Source["news"]} */
+  async news({ stamp, view, held }) {
+    const shown = this.#matcher(view);
+    if (stamp) return { stamp };
+    const lacking = new Set(held.flatMap(([seq, version]) => (version ? [] : [seq])));
+    const wanted = this.items.filter((item) => item.turn && lacking.has(seqOf(item)));
+    const changed = wanted.flatMap((item) => shown(item) ?? []);
+    return { stamp: "exported", overview: this.overview, changed };
   }
 
   /** @type {Source["page"]} */
-  async page({ filter, before, after }) {
-    const last_seq = this.items.at(-1)?.entry.seq ?? 0;
+  async page({ view, before, after }) {
+    const shown = this.#matcher(view);
+    const last_seq = seqOf(this.items.at(-1) ?? {});
     const deadline = performance.now() + SLICE_MS;
     const beyond =
-      after === undefined
-        ? this.items.filter(({ entry }) => !before || entry.seq < before).reverse()
-        : this.items.filter(({ entry }) => entry.seq > after);
+      after === null
+        ? this.items.filter((item) => !before || seqOf(item) < before).reverse()
+        : this.items.filter((item) => seqOf(item) > after);
     const entries = [];
     for (const item of beyond) {
-      const entry = shown(item, filter);
+      const entry = shown(item);
       if (entry) entries.push(entry);
       if (item !== beyond.at(-1) && (entries.length === PAGE || performance.now() > deadline)) {
-        return { entries, reached: item.entry.seq, done: false, last_seq };
+        const reached = seqOf(item);
+        return { entries, reached, done: false, last_seq, behind: reached / last_seq };
       }
     }
-    return { entries, reached: after === undefined ? 0 : last_seq, done: true, last_seq };
+    return { entries, reached: after === null ? 0 : last_seq, done: true, last_seq, behind: 0 };
   }
 
   /** @type {Source["turn"]} */
   async turn({ id }) {
-    const { entry, turn, previous = "" } = this.items.find((item) => item.turn?.id === id) ?? {};
-    if (!entry || !turn) throw new Error(`turn ${id} is not in this page`);
-    return { entry, turn, previous };
+    const found = this.items.find(({ turn }) => turn?.turn.id === id)?.turn;
+    if (!found) throw new Error(`turn ${id} is not in this page`);
+    return found;
   }
 
-  /** @type {Source["plot"]} */
-  async plot({ filter }) {
-    const points = this.items.flatMap(({ entry, turn }) =>
-      turn?.complete && entry.card && isWithin(entry, filter)
-        ? [{ ...entry.card, at: turn.started_at }]
-        : [],
-    );
-    return { points, turns: points.length, partial: false };
+  /** @type {Source["survey"]} */
+  async survey({ view }) {
+    const shown = this.#matcher({ ...view, mode: "conversation" });
+    const turns = this.items.flatMap((item) => {
+      const { seq = 0, at = 0, character = "", card } = (item.turn && shown(item)) ?? {};
+      return card ? [{ ...card, seq, at, character, complete: item.turn?.turn.complete }] : [];
+    });
+    /** @param {"duration_ms" | "ttft_ms"} key */
+    const slowest = (key) =>
+      turns
+        .filter((turn) => turn[key] !== null)
+        .sort((a, b) => (b[key] ?? 0) - (a[key] ?? 0) || b.seq - a.seq)
+        .slice(0, SLOWEST)
+        .map(({ seq }) => seq);
+    const points = turns.filter(({ complete }) => complete);
+    const tags = turns.flatMap((turn) => Object.entries(turn.tags).map((t) => JSON.stringify(t)));
+    return {
+      partial: false,
+      turns: turns.length,
+      failed: turns.filter(({ failed }) => failed).length,
+      points,
+      plotted: points.length,
+      slowest: { duration_ms: slowest("duration_ms"), ttft_ms: slowest("ttft_ms") },
+      characters: counted(turns.map(({ character }) => character)),
+      tags: counted(tags).map(([tag, count]) => [JSON.parse(tag)[0], JSON.parse(tag)[1], count]),
+      recordings: [],
+    };
+  }
+
+  /** @param {View} view */
+  #matcher(view) {
+    if (!this.overview) throw new Error("this page has been cut short; export it again");
+    return matcher(view, this.overview.vocabulary);
   }
 }
 
-/** @param {Stored} item @param {WholeFilter} filter @returns {Entry | undefined} */
-function shown({ entry, chunks = [] }, filter) {
-  const { card, note } = entry;
-  if (!isWithin(entry, filter) || (filter.status && card?.status !== filter.status)) return;
-  if (
-    filter.finding &&
-    !card?.findings.some(({ kind }) => ["any", kind].includes(filter.finding))
-  ) {
-    return;
-  }
-  const match = filter.text ? find(entry, filter) : undefined;
-  if (filter.text && !match) return;
-  if (filter.mode === "conversation" && note?.kind === "agent" && !filter.agent.includes(":"))
-    return;
-  if (filter.mode === "conversation" && (card || note)) return { ...entry, match, events: [] };
-  if (filter.mode === "conversation" && !match) return;
-  let events = entry.events ?? [];
-  if (filter.mode === "unmerged" && chunks.length) {
-    events = [...events.filter((event) => !event.chunks), ...chunks].sort((a, b) => a.seq - b.seq);
-  }
-  const more_events = Math.max(events.length - MAX_EVENTS, 0);
-  return { ...entry, match, more_events, events: events.toSpliced(MAX_EVENTS - 1, more_events) };
+/** @param {Item} item */
+function seqOf({ turn, event }) {
+  return (turn?.entry ?? event)?.seq ?? 0;
 }
 
-/** @param {Entry} entry @param {WholeFilter} filter */
-function isWithin({ at = 0, agent = "", note }, filter) {
-  if (at < filter.since || (filter.until && at > filter.until)) return false;
-  if (!filter.agent || `${agent}:`.startsWith(`${filter.agent}:`)) return true;
-  const shared = note !== undefined && ["bookmark", "gap", "connection"].includes(note.kind);
-  return shared && (!agent || filter.agent.startsWith(`${agent}:`));
+/** The commonest first. @param {string[]} keys @returns {[string, number][]} */
+function counted(keys) {
+  const counts = new Map();
+  for (const key of keys) counts.set(key, (counts.get(key) ?? 0) + 1);
+  return [...counts].sort((a, b) => b[1] - a[1]);
 }

@@ -2,27 +2,47 @@
 
 import { noteRow } from "viewer/cards.js";
 import { byId, fill, h } from "viewer/dom.js";
-import { plural } from "viewer/format.js";
+import { amount, plural } from "viewer/format.js";
 import { isFiltered } from "viewer/place.js";
 
 /** @import { Viewer } from "viewer/viewer.js" */
 
 /** @param {Viewer} viewer */
-export function drawEnds({ feed, overview, place, failure, frame }) {
+export function drawEnds(viewer) {
+  const { feed, overview, place, failure, frame } = viewer;
   const filtered = isFiltered(place);
-  const searched = Math.floor(100 - (100 * feed.before) / (feed.lastSeq || 1));
-  const waiting = filtered && feed.started ? `Searching… ${searched}%` : "Loading…";
   const whole = !feed.hasOlder && !feed.behind;
   const none = !feed.turns.length && !feed.entries.some(({ match }) => match);
-  const found = `${plural(feed.turns.length, "turn")}${whole ? "" : " so far"}`;
-  fill(byId("older"), feed.hasOlder && !failure && waiting);
+  const wider = place.q && !place.prompts && h("button", { act: "prompts" }, "Search prompts too");
+  fill(byId("older"), feed.hasOlder && !failure && progress(viewer));
   fill(byId("evictions"), !feed.hasOlder && overview && evictions(overview));
-  fill(byId("found"), filtered && [found, h("button.quiet", { act: "unfilter" }, "Show all")]);
+  fill(
+    byId("found"),
+    count(viewer),
+    filtered && h("button.quiet", { act: "unfilter" }, "Show all"),
+  );
   fill(
     byId("vacancy"),
-    whole && none && filtered && h("p", {}, "Nothing matches."),
-    whole && !filtered && overview?.turns === 0 && frame.welcome(),
+    whole && none && feed.stamp && filtered && [h("p", {}, "Nothing matches."), wider],
+    whole && overview?.turns === 0 && (!filtered || place.file) && frame.welcome(),
   );
+}
+
+/** @param {Viewer} viewer */
+function progress({ feed, place }) {
+  if (place.sort) return "Sorting…";
+  const searched = Math.floor(100 - 100 * feed.unsearched);
+  return isFiltered(place) && feed.started ? `Searching… ${searched}%` : "Loading…";
+}
+
+/** @param {Viewer} viewer */
+function count({ feed, place, listed: { survey } }) {
+  const sorted = survey?.slowest[place.sort]?.length;
+  if (survey && sorted !== undefined && sorted < survey.turns) {
+    return `The slowest ${amount(sorted)} of ${plural(survey.turns, "turn")}`;
+  }
+  if (!isFiltered(place)) return;
+  return survey ? plural(survey.turns, "turn") : `${plural(feed.turns.length, "turn")} so far`;
 }
 
 /** @param {Overview} overview */

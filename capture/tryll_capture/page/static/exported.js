@@ -7,7 +7,10 @@ import { Viewer } from "viewer/viewer.js";
 
 const data = document.querySelectorAll('script[type="application/json"]');
 
-new Viewer(new Embedded([...data].map((element) => JSON.parse(element.textContent ?? ""))), {
+const source = new Embedded([...data].map((element) => JSON.parse(element.textContent ?? "")));
+
+new Viewer({
+  sourceAt: () => source,
   live: false,
   editable: false,
   welcome: () => h("p", {}, "This export has no turns."),

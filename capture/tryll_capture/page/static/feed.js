@@ -2,21 +2,22 @@
 
 const CAPACITY = 500;
 const EVENTS_PER_ENTRY = 20;
-/** In events. It is quicker to start again from the end than to catch up on more. */
-const FAR_BEHIND = 20_000;
+const PAGE = 40;
 
 export class Feed {
   /** In order. @type {Entry[]} */
   entries = [];
   stamp = "";
   hasOlder = true;
+  /** The share of the source that lies before what has been looked through. */
+  unsearched = 1;
   /** The source has changed, so it may have more at the end. */
   #stale = false;
 
-  /** @param {Source} source @param {WholeFilter} filter @param {number} around a `seq`, or 0 for the end */
-  constructor(source, filter, around = 0) {
+  /** @param {Source} source @param {View} view @param {number} around a `seq`, or 0 for the end */
+  constructor(source, view, around = 0) {
     this.source = source;
-    this.filter = filter;
+    this.view = view;
     this.around = around;
     this.before = around && around + 1;
     this.after = around;
@@ -25,15 +26,10 @@ export class Feed {
     this.started = false;
     /** Entries have been added at the end since it started. */
     this.grown = false;
-    this.lastSeq = 0;
   }
 
   get hasNewer() {
     return this.started && (this.behind || this.#stale);
-  }
-
-  get isFarBehind() {
-    return this.behind && this.lastSeq - this.after > FAR_BEHIND;
   }
 
   /** Another page would push nothing out. */
@@ -50,8 +46,13 @@ export class Feed {
     return this.entries.flatMap(({ card }) => (card ? [card.id] : []));
   }
 
+  /** The turn that is shown until the user chooses one. */
+  get leading() {
+    return this.turns.at(-1);
+  }
+
   restarted(around = 0) {
-    return new Feed(this.source, this.filter, around);
+    return new Feed(this.source, this.view, around);
   }
 
   /** @param {number} seq */
@@ -61,14 +62,14 @@ export class Feed {
 
   /** Bring the entries up to date. `also` is one more to ask about. @param {number} agents @param {Entry} [also] */
   async review(agents, also) {
-    const { filter, stamp } = this;
+    const { view, stamp } = this;
     const versions = new Map(this.entries.map(({ seq, version = "" }) => [seq, version]));
     if (also) {
       const agree = [undefined, also.version].includes(versions.get(also.seq));
       versions.set(also.seq, (agree && also.version) || "");
     }
     const held = [...versions];
-    const news = await this.source.news({ filter, stamp, held, agents });
+    const news = await this.source.news({ view, stamp, held, agents });
     const changed = new Map(news.changed?.map((entry) => [entry.seq, entry]));
     const kept = this.entries.filter(({ seq }) => !news.gone?.includes(seq));
     this.entries = kept.map((entry) => changed.get(entry.seq) ?? entry);
@@ -78,11 +79,12 @@ export class Feed {
   }
 
   async loadOlder() {
-    const page = await this.source.page({ filter: this.filter, before: this.before });
+    const page = await this.source.page({ view: this.view, before: this.before, after: null });
     if (!this.started) this.after ||= page.last_seq;
     this.started = true;
     this.before = page.reached;
     this.hasOlder = !page.done;
+    this.unsearched = page.behind;
     this.#add(page);
     while (this.#isFull) {
       this.after = (this.entries.pop()?.seq ?? 0) - 1;
@@ -91,7 +93,7 @@ export class Feed {
   }
 
   async loadNewer() {
-    const page = await this.source.page({ filter: this.filter, after: this.after });
+    const page = await this.source.page({ view: this.view, before: 0, after: this.after });
     this.after = page.reached;
     this.behind = !page.done;
     this.#stale = false;
@@ -105,7 +107,44 @@ export class Feed {
 
   /** @param {Page} page */
   #add(page) {
-    this.lastSeq = page.last_seq;
     this.entries = [...this.entries, ...page.entries].sort((a, b) => a.seq - b.seq);
+  }
+}
+
+/** The slowest turns, slowest first. A survey names them, and `review` then fetches them. */
+export class SortedFeed extends Feed {
+  started = true;
+  /** @type {number[]} */
+  #order = [];
+  #length = PAGE;
+
+  get hasNewer() {
+    return this.behind;
+  }
+
+  get leading() {
+    return this.turns[0];
+  }
+
+  /** @param {number[]} order */
+  arrange(order) {
+    if (order === this.#order) return;
+    this.#order = order;
+    this.hasOlder = false;
+    this.#list();
+  }
+
+  async loadOlder() {}
+
+  async loadNewer() {
+    this.#length += PAGE;
+    this.#list();
+  }
+
+  #list() {
+    const seqs = this.#order.slice(0, this.#length);
+    if (!seqs.every((seq) => this.get(seq))) this.stamp = "";
+    this.entries = seqs.map((seq) => this.get(seq) ?? { seq });
+    this.behind = seqs.length < this.#order.length;
   }
 }

@@ -43,6 +43,11 @@ export function facts(...parts) {
   return parts.filter(Boolean).join(" · ");
 }
 
+/** @param {string} path */
+export function baseName(path) {
+  return path.split(/[\\/]/).at(-1) ?? "";
+}
+
 /** @param {string} status */
 export function statusWord(status) {
   return status === "pausetimedout" ? "pause timed out" : status;

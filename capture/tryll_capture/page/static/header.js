@@ -1,7 +1,7 @@
 // The top bar and the warnings under it.
 
 import { byId, fill, h } from "viewer/dom.js";
-import { facts, moment, plural } from "viewer/format.js";
+import { baseName, facts, moment, plural } from "viewer/format.js";
 
 /** @type {Texts} */
 const SIGNS = { capturing: "●", idle: "○", paused: "❚❚", discarded: "⊘", lost: "✕", file: "▤" };
@@ -18,16 +18,19 @@ const SIGNS = { capturing: "●", idle: "○", paused: "❚❚", discarded: "⊘
 export function drawHeader({ state, words, overview, details = [], alarms = [], warnings = [] }) {
   const {
     file = "",
+    recordings = [],
     project = "",
     turns = 0,
     exported_at = "",
     redacted,
     evicted,
   } = overview ?? {};
-  const name = file.split(/[\\/]/).at(-1) || project;
+  const name = recordings.length
+    ? plural(recordings.length, "recording")
+    : baseName(file) || project;
   const exported = Date.parse(exported_at);
   const about = facts(
-    overview && plural(turns, "turn"),
+    overview && !recordings.length && plural(turns, "turn"),
     evicted?.turns && `${plural(evicted.turns, "turn")} evicted`,
     exported && `exported ${moment(exported)}`,
     redacted && "redacted",

@@ -1,20 +1,12 @@
 // The right pane: everything that is known of the selected turn.
 
-import { agentName, statusTag } from "viewer/cards.js";
+import { characterName, statusTag } from "viewer/cards.js";
 import { actions, byId, fill, h, tell } from "viewer/dom.js";
 import { facts, moment } from "viewer/format.js";
 import { eventJson, indented, jsonBlock } from "viewer/json.js";
-import { linkTo } from "viewer/place.js";
+import { linkTo, readPlace } from "viewer/place.js";
 import { promptsAndOutput } from "viewer/prompts.js";
-import {
-  errors,
-  intent,
-  parameters,
-  retrieval,
-  route,
-  timing,
-  toolCalls,
-} from "viewer/sections.js";
+import * as sections from "viewer/sections.js";
 
 /**
  * @typedef {object} Scene
@@ -30,16 +22,18 @@ import {
 const RAW = "Raw JSON";
 /** @type {[string, (scene: Scene) => Child][]} */
 const SECTIONS = [
-  ["Route", route],
-  ["Timing", timing],
-  ["Parameters", parameters],
+  ["Route", sections.route],
+  ["Timing", sections.timing],
+  ["Speech", sections.voice],
+  ["Parameters", sections.parameters],
   ["Prompt & output", promptsAndOutput],
-  ["Retrieval", retrieval],
-  ["Intent", intent],
-  ["Tool calls", toolCalls],
-  ["Errors", errors],
+  ["Retrieval", sections.retrieval],
+  ["Intent", sections.intent],
+  ["Tool calls", sections.toolCalls],
+  ["Errors", sections.errors],
   [RAW, rawJson],
 ];
+const LOADING = "Loading the other turn…";
 const NO_EARLIER =
   "This agent has no earlier prompt here. Name a turn, or choose “compare” on one.";
 
@@ -50,8 +44,8 @@ export class Inspector {
   /** What `detail` answers. Empty when the turn has changed since. */
   #asked = { id: "", diff: "" };
   #problem = "";
-  /** @type {Turn | string} */
-  #other = "";
+  /** The turn that `diff` names, or why there is none. @type {{diff: string, turn: Turn | string}} */
+  #other = { diff: "", turn: "" };
   #step = -1;
   #closed = new Set([RAW]);
   /** @type {unknown[]} */
@@ -68,8 +62,10 @@ export class Inspector {
       redraw();
     };
     actions.copyJson = () => this.detail && copy(indented(turnJson(this.detail)));
-    actions.copyLink = () =>
-      copy(new URL(linkTo({ turn: this.detail?.turn.id }), location.href).href);
+    actions.copyLink = () => {
+      const link = linkTo({ ...readPlace(), turn: this.detail?.turn.id });
+      copy(new URL(link, location.href).href);
+    };
   }
 
   /** Fetch what is not yet here. @param {Source} source @param {string} id @param {string} diff */
@@ -83,7 +79,7 @@ export class Inspector {
     if (last !== this.#asked) return; // it was forgotten meanwhile
     if (id !== this.detail?.turn.id) this.#step = -1;
     [this.detail, this.#problem] = typeof detail === "string" ? [undefined, detail] : [detail, ""];
-    this.#other = typeof other === "string" ? other : other.turn;
+    this.#other = { diff, turn: typeof other === "string" ? other : other.turn };
     this.#asked = { id, diff };
   }
 
@@ -96,14 +92,16 @@ export class Inspector {
 
   forget() {
     this.detail = undefined;
-    this.#other = this.#problem = "";
+    this.#other = { diff: "", turn: "" };
+    this.#problem = "";
     this.#asked = { id: "", diff: "" };
   }
 
-  /** @param {{words: string, diff: string, choices: string[], label?: string, live: boolean}} given */
-  draw({ words, diff, choices, label, live }) {
+  /** @param {{words: string, diff: string, choices: string[], character?: string, live: boolean, editable: boolean}} given */
+  draw({ words, diff, choices, character, live, editable }) {
     const { detail } = this;
-    const [step, other] = [this.#step, this.#other];
+    const step = this.#step;
+    const other = this.#other.diff === diff ? this.#other.turn : LOADING;
     const state = [
       detail,
       other,
@@ -112,8 +110,9 @@ export class Inspector {
       [...this.#closed].join(),
       words,
       diff,
-      label,
+      character,
       live,
+      editable,
     ];
     if (state.every((part, index) => part === this.#drawn[index])) return;
     this.#drawn = state;
@@ -127,16 +126,17 @@ export class Inspector {
       h(
         "header",
         {},
-        h(
-          "h2",
-          {},
-          agentName(entry.agent ?? "", label ?? entry.label ?? ""),
-          h("span.id", {}, turn.id),
-        ),
+        h("h2", {}, characterName(character ?? entry.character ?? ""), h("span.id", {}, turn.id)),
         statusTag(detail.entry.card, live),
-        h("button.quiet", { act: "copyLink" }, "Copy link"),
-        h("small", {}, facts(moment(turn.started_at), turn.model)),
+        h(
+          "span.actions",
+          {},
+          editable && h("button.quiet", { act: "score" }, "Score"),
+          h("button.quiet", { act: "copyLink" }, "Copy link"),
+        ),
+        h("small", {}, facts(moment(turn.started_at), turn.model, turn.translated_from)),
       ),
+      remarks(turn),
       h(
         "ul.findings",
         {},
@@ -145,6 +145,11 @@ export class Inspector {
         ),
       ),
       advice(detail, live),
+      h(
+        "div",
+        {},
+        detail.advice.map((text) => h("p.advice", {}, text)),
+      ),
       SECTIONS.map(([name, body]) => this.#section(name, body, scene)),
     );
   }
@@ -162,6 +167,15 @@ export class Inspector {
       open && content,
     );
   }
+}
+
+/** What people have said of it. @param {Turn} turn */
+function remarks({ tags, score, note }) {
+  const chips = Object.entries(tags).map(([key, value]) =>
+    h("button.tag", { act: "tag", arg: `${key}=${value}` }, `${key}=${value}`),
+  );
+  const scored = score !== null && h("p.text", {}, h("b", {}, `Score ${score} `), note);
+  return h("div.remarks", {}, chips, scored);
 }
 
 /** @param {Detail} detail @param {boolean} live */

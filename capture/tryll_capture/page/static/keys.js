@@ -1,6 +1,7 @@
 // The keyboard, the help that lists it, and the theme.
 
 import { actions, byId, fill, h } from "viewer/dom.js";
+import { keep, recall } from "viewer/storage.js";
 
 /** @type {[keys: string[], action: string, arg: string, help: string][]} */
 const KEYS = [
@@ -8,13 +9,17 @@ const KEYS = [
   [["k", "ArrowUp"], "move", "-1", "Previous turn"],
   [["Enter"], "fold", "", "Fold or expand the turn"],
   [["f", "End"], "follow", "", "Follow new turns"],
-  [["a"], "focus", "agents", "Go to the agents"],
+  [["a"], "focus", "agents", "Go to the characters and agents"],
   [["i"], "focus", "inspector", "Go to the turn's details"],
   [["/"], "search", "", "Search"],
   [["Escape"], "unfilter", "", "Clear the search and the filters"],
   [["d"], "toggleDiff", "", "Show how the prompt changed"],
   [["r"], "toggleRaw", "", "Show raw events"],
-  [["b"], "bookmark", "", "Add a bookmark"],
+  [["x"], "failed", "", "Show only the turns that failed"],
+  [["s"], "score", "", "Score the turn, with a note"],
+  [["+", "="], "rate", "1", "Score the turn 1, and go to the next"],
+  [["-"], "rate", "0", "Score the turn 0, and go to the next"],
+  [["b"], "bookmark", "", "Bookmark the turn"],
   [["e"], "export", "", "Export"],
   [["o"], "open", "", "Open a file"],
   [["t"], "theme", "", "Light or dark"],
@@ -25,13 +30,17 @@ const CAPS = { ArrowDown: "↓", ArrowUp: "↑", Escape: "Esc" };
 
 export function watchKeys() {
   actions.search = () => /** @type {HTMLInputElement} */ (byId("q")).select();
-  actions.focus = (pane) => (byId(pane).querySelector("button") ?? byId(pane)).focus();
+  actions.focus = (pane) => {
+    actions.pane(pane);
+    (byId(pane).querySelector("button") ?? byId(pane)).focus();
+  };
   actions.help = showHelp;
   actions.theme = () => {
     const dark = getComputedStyle(document.body).getPropertyValue("--dark") === "1";
-    setTheme(dark ? "light" : "dark");
+    keep("theme", dark ? "light" : "dark");
+    applyTheme();
   };
-  setTheme();
+  applyTheme();
   document.addEventListener("keydown", (event) => {
     const { key, ctrlKey, metaKey, altKey } = event;
     const target = /** @type {HTMLElement} */ (event.target);
@@ -65,13 +74,7 @@ function showHelp() {
   /** @type {HTMLDialogElement} */ (byId("help")).showModal();
 }
 
-/** With no `theme`, the one that was chosen before, or else the system's. @param {string} [theme] */
-function setTheme(theme) {
-  try {
-    if (theme) localStorage.setItem("theme", theme);
-    theme ??= localStorage.getItem("theme") ?? "";
-  } catch {
-    // The browser blocks storage.
-  }
-  document.documentElement.dataset.theme = theme ?? "";
+/** The one that was chosen, or else the system's. */
+function applyTheme() {
+  document.documentElement.dataset.theme = recall("theme");
 }

@@ -1,38 +1,57 @@
-// Where a served page starts: the daemon's state, its controls, and dropped files.
+// Where a served page starts: the daemon's state, and the controls in the top bar.
 
-import { Failure, MAX_FILE_BYTES, Served, fetchKey, post, request, takeToken } from "viewer/api.js";
-import { askForExport, askForText, confirmErasure } from "viewer/dialogs.js";
+import { Failure, Served, fetchKey, post, request, takeToken } from "viewer/api.js";
+import { journalControls } from "viewer/controls.js";
 import { actions, byId, field, fill, h, tell } from "viewer/dom.js";
+import { askForExport } from "viewer/download.js";
+import { ABSENT, closeFile, fileAt, openFile, requestForFile, watchFiles } from "viewer/files.js";
 import { plural, size } from "viewer/format.js";
 import { drawHeader } from "viewer/header.js";
+import { NOWHERE } from "viewer/place.js";
 import { Viewer } from "viewer/viewer.js";
 import { welcome } from "viewer/welcome.js";
 
+/** @import { Frame } from "viewer/viewer.js" */
+
 const STATUS_MS = 1000;
 const PATIENCE_MS = 5000;
+/** Resume takes the place of Pause, where the second half of a double click would land on it. */
+const SETTLE_MS = 700;
+const ERASED = 409;
+const PAUSED =
+  "What is said during the pause is not recorded. But the model's history holds it, so it can come back in the prompts of later turns.";
 const STATES = { idle: "Idle", capturing: "Capturing", paused: "Paused", discarded: "Discarded" };
 
 takeToken();
 addEventListener("hashchange", takeToken);
 
 const home = new Served();
-let source = home;
 /** @type {Status | undefined} */
 let status;
 /** Why there is no news of the status. @type {Failure | undefined} */
 let trouble;
+let switching = false;
 
+/** @type {Frame} */
 const frame = {
   live: false,
   editable: false,
+  sourceAt: (place) => (place.file ? fileAt(place) : home),
   draw,
-  welcome: () =>
-    frame.editable && status ? welcome(status) : h("p", {}, "There are no turns here."),
+  welcome() {
+    if (viewer.feed.source === ABSENT) return requestForFile(viewer.place);
+    return frame.editable && status ? welcome(status) : h("p", {}, "There are no turns here.");
+  },
 };
-const viewer = new Viewer(source, frame);
+const viewer = new Viewer(frame);
 
 /** @param {Viewer} viewer */
-function draw({ overview, failure }) {
+function draw({ overview: given, failure, feed: { source }, place }) {
+  if (failure?.status === ERASED) {
+    closeFile();
+    queueMicrotask(() => viewer.arrive());
+  }
+  const overview = source === ABSENT ? undefined : given;
   const isJournal = overview?.file === "";
   const journal = isJournal ? status : undefined;
   const suspended = status?.state === "paused" || status?.state === "discarded";
@@ -48,6 +67,7 @@ function draw({ overview, failure }) {
         : failure?.status !== 0 && failure?.status !== 401 && failure?.message,
     ],
     warnings: [
+      ...(journal?.state === "paused" ? [PAUSED] : []),
       ...(journal?.warnings ?? []),
       ...(journal?.missed
         ? [`${plural(journal.missed, "message")} reached the game but not the journal`]
@@ -55,16 +75,17 @@ function draw({ overview, failure }) {
     ],
   });
   /** @param {string} act @param {string} text */
-  const button = (act, text) => h("button", { act, disabled: Boolean(trouble) }, text);
+  const button = (act, text, waits = false) =>
+    h("button", { act, disabled: Boolean(trouble), "aria-disabled": waits && "true" }, text);
   fill(
     byId("controls"),
     journal && [
-      suspended ? button("resume", "Resume") : button("pause", "Pause"),
+      suspended ? button("resume", "Resume", switching) : button("pause", "Pause", switching),
       button("bookmark", "Bookmark"),
       button("clear", "Clear"),
       button("discard", "Discard"),
     ],
-    source !== home && h("button", { act: "close" }, "Close file"),
+    place.file && h("button", { act: "close" }, "Close file"),
     button("open", "Open"),
     overview && button("export", "Export"),
   );
@@ -121,96 +142,56 @@ async function watchStatus() {
 
 /** @param {string} name @param {object} [body] */
 async function command(name, body = {}) {
-  if (frame.editable) status = await post(name, body);
+  status = await post(name, body);
   viewer.draw();
   viewer.wake();
 }
 
-/** @param {Served} next */
-function show(next) {
-  source.close();
-  viewer.open((source = next));
-}
-
-/** @param {File | undefined} file */
-async function openFile(file) {
-  if (!file) return;
-  if (file.size > MAX_FILE_BYTES)
-    throw new Error(`${file.name} is over 1 GiB; open it with \`view FILE\``);
-  const dropped = new Served(file);
-  tell(`Reading ${file.name}…`);
-  await dropped.upload().catch((/** @type {Failure} */ error) => {
-    throw error.status
-      ? error
-      : new Error(`${file.name} could not be sent; it must be a file, and the server running`);
-  });
-  tell("");
-  show(dropped);
-}
-
-async function download() {
-  const options = viewer.overview && (await askForExport(viewer));
-  if (!options) return;
-  tell("Exporting…");
-  const response = await source.export(options);
-  const name = decodeURIComponent(
-    response.headers.get("Content-Disposition")?.split("''")[1] ?? "",
+/** @param {string} name */
+async function switchTo(name) {
+  switching = true;
+  viewer.draw();
+  await command(name).finally(() =>
+    setTimeout(() => {
+      switching = false;
+      viewer.draw();
+    }, SETTLE_MS),
   );
-  const content = await response
-    .blob()
-    .catch(() => Promise.reject(new Error("the export was cut short; try again")));
-  const href = URL.createObjectURL(content);
-  h("a", { href, download: name }).click();
-  setTimeout(() => URL.revokeObjectURL(href), 60_000);
-  tell(`Exported ${name}`);
 }
 
-/** @type {Record<string, (arg: string) => Promise<unknown>>} */
-const CONTROLS = {
-  pause: () => command("pause"),
-  resume: () => command("resume"),
-  async bookmark() {
-    const text = frame.editable && (await askForText("Bookmark this moment", "Add", ""));
-    if (text) await command("mark", { text });
-  },
-  async rename(agent) {
-    const old = viewer.overview?.agents.find(({ key }) => key === agent)?.label ?? "";
-    const text = await askForText(`Label for agent ${agent}`, "Save", old, false);
-    if (text !== null) await command("label", { agent, text });
-  },
-  async clear() {
-    const consequence =
-      "Every recorded turn and event is erased from the disk. The capture state stays as it is.";
-    if (await confirmErasure("Clear the journal?", "Clear", consequence)) await command("clear");
-  },
-  async discard() {
-    const consequence =
-      "Every recorded turn and event is erased from the disk, and nothing more is recorded until you resume.";
-    if (await confirmErasure("Discard and stop recording?", "Discard", consequence))
-      await command("discard");
-  },
-  export: download,
-  open: async () => field("file").click(),
-  close: async () => show(home),
+/** The file that the URL asks for opens at the same place. @param {File} file */
+async function show(file) {
+  await openFile(file);
+  const named = { file: file.name, bytes: String(file.size) };
+  const isAskedFor = viewer.place.file === named.file && viewer.place.bytes === named.bytes;
+  viewer.go(isAskedFor ? {} : { ...NOWHERE, ...named }, true);
+}
+
+/** @param {() => unknown} work */
+async function reporting(work) {
+  try {
+    await work();
+  } catch (error) {
+    tell(`Failed: ${/** @type {Error} */ (error).message}`);
+  }
+}
+
+/** @type {typeof actions} */
+const controls = {
+  ...journalControls(viewer, command),
+  pause: () => switchTo("pause"),
+  resume: () => switchTo("resume"),
 };
-
-/** @param {Promise<unknown>} work */
-const reporting = (work) => work.catch((error) => tell(`Failed: ${error.message}`));
-
-for (const [name, control] of Object.entries(CONTROLS))
-  actions[name] = (arg) => reporting(control(arg));
-
-field("file").addEventListener("change", () => {
-  reporting(openFile(field("file").files?.[0]));
-  field("file").value = "";
-});
-for (const name of /** @type {const} */ (["dragover", "dragleave", "drop"])) {
-  addEventListener(name, (event) => {
-    if (!event.dataTransfer?.types.includes("Files")) return;
-    event.preventDefault();
-    byId("target").hidden = name !== "dragover";
-    if (name === "drop") reporting(openFile(event.dataTransfer.files[0]));
-  });
+for (const [name, control] of Object.entries(controls)) {
+  actions[name] = (arg) =>
+    frame.editable ? reporting(() => control(arg)) : tell("Only the journal can be changed.");
 }
-addEventListener("pagehide", () => source.close());
+actions.export = () =>
+  viewer.feed.source instanceof Served && askForExport(viewer, viewer.feed.source);
+actions.open = () => field("file").click();
+actions.close = () => {
+  closeFile();
+  viewer.go(NOWHERE, true);
+};
+watchFiles((file) => reporting(() => show(file)));
 watchStatus();

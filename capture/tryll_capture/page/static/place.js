@@ -1,26 +1,39 @@
-// The URL's fragment holds the turn, the comparison and the filters.
+// The URL's fragment holds all that says what is shown, so that a link or a reload shows the same.
 
-/** @type {Place} */
-const NOWHERE = {
-  turn: "",
-  diff: "",
+/** The changes that clear every filter. */
+export const UNFILTERED = {
   q: "",
-  prompts: "",
+  where: "",
+  character: "",
+  /** A line for each tag. */
+  tag: "",
+  recording: "",
   agent: "",
   show: "",
   time: "",
   from: "",
   to: "",
+};
+
+export const NOWHERE = {
+  /** The name of a file that was opened in the page, and its size. */
+  file: "",
+  bytes: "",
+  turn: "",
+  diff: "",
+  ...UNFILTERED,
+  prompts: "",
+  sort: "",
   mode: "",
 };
 
-/** The changes that clear every filter. */
-export const UNFILTERED = { q: "", agent: "", show: "", time: "", from: "", to: "" };
+/** @typedef {typeof NOWHERE} Place */
 
 export function readPlace() {
   const given = new URLSearchParams(location.hash.slice(1));
   const place = { ...NOWHERE };
   for (const key of keysOf(place)) place[key] = given.get(key) ?? "";
+  if (!["duration_ms", "ttft_ms"].includes(place.sort)) place.sort = "";
   return place;
 }
 
@@ -30,33 +43,58 @@ export function linkTo(place) {
   return `#${new URLSearchParams(given)}`.replaceAll("%3A", ":");
 }
 
+/** For another tab, in which the same filters and file are to hold. @param {string} turn */
+export function linkToTurn(turn) {
+  return linkTo({ ...readPlace(), turn });
+}
+
 /** @param {Place} place */
 export function isFiltered(place) {
   return keysOf(UNFILTERED).some((key) => place[key]);
 }
 
-/** It is the same for two places with the same conversation. @param {Place} place */
-export function filterKey(place) {
+/** It is the same for two places with the same list of turns. @param {Place} place */
+export function listKey(place) {
   return linkTo({ ...place, turn: "", diff: "" });
 }
 
-/** @param {Place} place @returns {WholeFilter} */
-export function filterOf(place) {
+/** @param {Place} place */
+export function tagsOf(place) {
+  return place.tag.split("\n").filter(Boolean);
+}
+
+/** @param {Place} place @returns {View} */
+export function viewOf(place) {
   const [kind, word = ""] = place.show.split(":");
-  const minutes = Number(place.time);
-  const between = place.time === "between";
-  /** @param {string} time */
-  const unix = (time) => (between && Date.parse(time)) || 0;
+  const [since, until] = timesOf(place).map((at) => (at > 0 ? new Date(at).toISOString() : ""));
+  const conditions = place.where.split(";").map((condition) => condition.trim());
   return {
-    text: place.q.trim(),
-    prompts: place.prompts !== "no",
-    agent: /^\d{1,18}(:\d{1,20})?$/.test(place.agent) ? place.agent : "",
-    status: kind === "status" ? word : "",
-    finding: kind === "finding" ? word : "",
-    since: Math.max(minutes > 0 ? Math.round(Date.now() - minutes * 60_000) : unix(place.from), 0),
-    until: unix(place.to) && Math.max(unix(place.to) + 999, 1),
+    filter: {
+      agent: place.agent.includes(":") ? place.agent : "",
+      epoch: /^\d{1,15}$/.test(place.agent) ? Number(place.agent) : 0,
+      turn: "",
+      last: 0,
+      since,
+      until,
+      character: place.character,
+      tag: tagsOf(place),
+      where: conditions.filter(Boolean),
+      search: place.q.trim(),
+      prompts: place.prompts === "yes",
+      status: kind === "status" ? word : "",
+      finding: kind === "finding" ? word : "",
+      tool: "",
+      node: "",
+    },
+    recording: place.recording,
     mode: place.mode === "merged" || place.mode === "unmerged" ? place.mode : "conversation",
   };
+}
+
+/** In Unix milliseconds. A bound that is not given is not above 0. @param {Place} place */
+function timesOf({ time, from, to }) {
+  if (time === "between") return [Date.parse(from), Date.parse(to) + 999];
+  return [Number(time) > 0 ? Date.now() - Number(time) * 60_000 : 0, 0];
 }
 
 /** @template {object} T @param {T} object */

@@ -3,8 +3,6 @@
 import { actions, byId, fill, h } from "viewer/dom.js";
 import { amount, duration, moment, plural } from "viewer/format.js";
 
-/** @import { Feed } from "viewer/feed.js" */
-
 const WIDTH = 1000;
 const HEIGHT = 100;
 const MAX_DOTS = 150;
@@ -14,12 +12,10 @@ const SERIES = [
   ["tokens_per_s", "Tokens/s", amount],
 ];
 
-/** @type {Plot} */
-const NOTHING = { points: [], turns: 0, partial: false };
+const NOTHING = { points: /** @type {Point[]} */ ([]), plotted: 0 };
 
 export class Plots {
   #data = NOTHING;
-  #loaded = { scope: "", progress: "", notBefore: 0 };
   #pane = byId("plots");
   #selected = "";
   #hovered = -1;
@@ -34,7 +30,7 @@ export class Plots {
       const count = this.#data.points.length;
       const index = Math.min(Math.floor(((event.clientX - left) / width) * count), count - 1);
       this.#hovered = area ? Math.max(index, 0) : -1;
-      this.draw(this.#selected);
+      this.draw(this.#data, this.#selected);
     };
     this.#pane.addEventListener("mousemove", hover);
     this.#pane.addEventListener("mouseleave", hover);
@@ -49,36 +45,14 @@ export class Plots {
     });
   }
 
-  get isPartial() {
-    return this.#data.partial;
-  }
-
-  /** The longer a plot takes, the less often it is asked for. @param {Feed} feed @param {Overview} [overview] */
-  async load({ source, filter }, overview) {
-    const scope = [filter.agent, filter.since, filter.until].join();
-    const progress = [overview?.closings, overview?.turns].join();
-    const [last, began] = [this.#loaded, performance.now()];
-    const current = scope === last.scope && (progress === last.progress || began < last.notBefore);
-    if (current && !this.isPartial) return;
-    const data = await source.plot({ filter });
-    if (last !== this.#loaded) return; // it was forgotten meanwhile
-    const now = performance.now();
-    this.#data = data;
-    this.#loaded = { scope, progress, notBefore: now + 10 * (now - began) };
-  }
-
-  forget() {
-    this.#data = NOTHING;
-    this.#loaded = { scope: "", progress: "", notBefore: 0 };
-  }
-
-  /** @param {string} selected */
-  draw(selected) {
+  /** @param {typeof NOTHING | undefined} survey @param {string} selected */
+  draw(survey, selected) {
+    this.#data = survey ?? NOTHING;
     this.#selected = selected;
     const scene = [this.#data, selected, this.#hovered];
     if (scene.every((part, index) => part === this.#drawn[index])) return;
     this.#drawn = scene;
-    const { points, turns } = this.#data;
+    const { points, plotted: turns } = this.#data;
     const sampled = `The slowest ${amount(points.length)} of ${plural(turns, "turn")}, stretch by stretch`;
     this.#pane.hidden = !points.length;
     this.#pane.title = points.length < turns ? sampled : "";

@@ -1,5 +1,6 @@
 // The inspector's "Prompt & output": what each node was told and wrote, or how that changed.
 
+import { speech } from "viewer/cards.js";
 import { diffPrompts } from "viewer/diff.js";
 import { h, marked } from "viewer/dom.js";
 import { amount, facts, plural } from "viewer/format.js";
@@ -11,18 +12,25 @@ const SIGNS = { same: "", removed: "− ", added: "+ ", changed: "± " };
 const TAGS = { removed: "del", added: "ins" };
 const LONG_HISTORY = 8;
 const RECENT = 4;
+const AFTER_PAUSE =
+  "Recording was paused earlier. The model's history still holds what was said then, so it can be in these prompts.";
 
 /** @param {Scene} scene @returns {Child} */
 export function promptsAndOutput(scene) {
   const { detail, nodes, words, diff } = scene;
-  const prompted = nodes.some(({ prompt }) => prompt.length);
+  const prompted = detail.turn.nodes.some(({ prompt }) => prompt.length);
   const bodies = nodes.map((node) => [
     prompt(node.prompt, words, `${detail.turn.id} ${words}`),
     [...output(node, words), ...calls(detail.turn, node)],
   ]);
   const shown = nodes.map((node, i) => bodies[i].flat().some(Boolean) && [title(node), bodies[i]]);
-  if (!shown.some(Boolean)) return;
-  return [prompted && switcher(scene), prompted && diff ? changes(scene) : shown];
+  const comparable = prompted || diff !== "" || (detail.turn.has_diagnostics && detail.previous);
+  if (!comparable && !shown.some(Boolean)) return;
+  return [
+    comparable && switcher(scene),
+    prompted && detail.after_pause && h("p.advice.caution", {}, AFTER_PAUSE),
+    diff ? changes(scene) : shown,
+  ];
 }
 
 /** @param {Scene} scene */
@@ -82,7 +90,7 @@ function prompt(messages, words, key) {
 function output(node, words) {
   const wrote = node.fold?.summary ?? node.text;
   /** @param {string} role @param {string} text */
-  const said = (role, text) => text && message(role, marked(text, words), "output");
+  const said = (role, text) => text && message(role, speech(text, words), "output");
   return [
     said("reasoning", node.reasoning),
     said(node.fold ? "summary" : "output", wrote),
@@ -91,7 +99,7 @@ function output(node, words) {
     ...node.replacements.map((swap) => said("replaced", `${swap.matched} → ${swap.replacement}`)),
     ...node.removals.map((cut) => said("filtered", `${cut.matched} (${cut.rule})`)),
     said(
-      "result",
+      "details",
       Object.entries(node.output)
         .map((pair) => pair.join(": "))
         .join("\n"),
@@ -106,24 +114,42 @@ function calls({ nodes, tool_calls }, node) {
 }
 
 /** @param {Scene} scene */
-function changes({ nodes, other }) {
+function changes({ detail: { turn }, nodes, other }) {
   if (typeof other === "string") return h("p.advice", {}, other);
-  const earlier = other.nodes.filter(({ prompt }) => prompt.length);
-  if (!earlier.length) return h("p.advice", {}, `No prompt is recorded for ${other.id}.`);
-  const prompted = nodes.filter(({ prompt }) => prompt.length);
-  const alone = prompted.length === 1 && earlier.length === 1;
-  return prompted.map(({ name, prompt }) => {
-    const index = alone ? 0 : earlier.findIndex((node) => node.name === name);
-    const old = index < 0 ? undefined : earlier.splice(index, 1)[0];
-    const diffs = diffPrompts(old?.prompt ?? [], prompt);
+  const unknown = [turn, other].find(({ has_diagnostics }) => !has_diagnostics);
+  if (unknown) return h("p.advice", {}, `No prompt is recorded for ${unknown.id}.`);
+  // Every node is paired first, so that looking at one of them changes no pair.
+  const pairs = pairPrompts(other.nodes, turn.nodes).filter(([, now]) =>
+    now ? nodes.includes(now) : nodes.length === turn.nodes.length,
+  );
+  if (!pairs.length) return h("p.advice", {}, "There is no prompt here to compare.");
+  return pairs.map(([old, now]) => {
+    const diffs = diffPrompts(old?.prompt ?? [], now?.prompt ?? []);
     const tally = /** @type {const} */ (["added", "removed", "changed"]).map((change) => {
       const count = diffs.filter((diff) => diff.change === change).length;
       return count && `${count} ${change}`;
     });
-    const about = old ? facts(...tally) || "the same prompt" : `did not run in ${other.id}`;
-    const names = old && old.name !== name ? `${old.name} → ${name}` : name;
+    const lacking = `no prompt in ${old ? turn.id : other.id}`;
+    const about = old && now ? facts(...tally) || "the same prompt" : lacking;
+    const names = [...new Set([old?.name, now?.name])].filter(Boolean).join(" → ");
     return [h("h4", {}, names, h("small", {}, about)), diffRows(diffs, other.id)];
   });
+}
+
+/**
+ * By name, as in analysis/diff.py. A lone prompt on each side is a pair if its nodes are of one type.
+ * @param {Step[]} old @param {Step[]} now @returns {(Step | undefined)[][]}
+ */
+function pairPrompts(old, now) {
+  const [before, after] = [old, now].map((nodes) => nodes.filter(({ prompt }) => prompt.length));
+  if (before.length === 1 && after.length === 1 && before[0].type === after[0].type) {
+    return [[before[0], after[0]]];
+  }
+  const pairs = after.map((node) => {
+    const index = before.findIndex(({ name }) => name === node.name);
+    return [index < 0 ? undefined : before.splice(index, 1)[0], node];
+  });
+  return [...pairs, ...before.map((node) => [node, undefined])];
 }
 
 /** @param {MessageDiff[]} diffs @param {string} key */

@@ -1,44 +1,76 @@
-// Finding words in an exported page, which has no Python. It answers as page/search.py does.
+// The search of analysis/search.py, for marking its words and for an exported page, which has no
+// Python. One table of cases tests both.
 
-import { pattern } from "viewer/dom.js";
-
-const PROMPTS = ["debug_info.nodes", "debug_info.interaction"];
+const APOSTROPHES = /[`\u00b4\u02bc\u2018\u2019\u201a\u201b\u2032\uff40]/g;
+const QUOTES = /[\u201c\u201d\u201e\u201f]/g;
+const SPACE = /[\p{White_Space}\x1c-\x1f]+/gu;
+/** What folds as one: a run of spaces, or a letter with its marks. */
+const UNIT = /[\p{White_Space}\x1c-\x1f]+|[^][\p{M}\u1160-\u11ff\uff9e\uff9f]*/gu;
 const BEFORE = 40;
 const AFTER = 120;
 
-/** @param {Entry} entry with its merged events @param {WholeFilter} filter @returns {Match | undefined} */
-export function find({ card, events = [] }, { text: words, prompts }) {
-  if (card?.id === words) return { where: "turn", excerpt: words };
-  const wanted = new RegExp(pattern(words), "iu");
-  const score = { type: "LogScore", payload: JSON.stringify({ note: card?.note }) };
-  for (const { type, payload } of [...events, score]) {
-    for (const [path, written] of texts(JSON.parse(payload), "", prompts ? [] : PROMPTS)) {
-      const text = written.normalize();
-      const hit = wanted.exec(text);
-      if (!hit) continue;
-      const [start, end] = [Math.max(hit.index - BEFORE, 0), hit.index + hit[0].length + AFTER];
-      const excerpt = `${start ? "…" : ""}${text.slice(start, end)}${end < text.length ? "…" : ""}`;
-      return { where: `${type}.${path}`, excerpt };
-    }
+/** One spelling for any case, width, accent, quotation mark and white space. @param {string} text */
+export function fold(text) {
+  const plain = text.replace(APOSTROPHES, "'").replace(QUOTES, '"').normalize("NFKC");
+  // JavaScript has no case folding. This trip does the same but to the dotless i and final sigma.
+  const lower = plain.replace(/[^ı]+/g, (run) => run.toLowerCase().toUpperCase().toLowerCase());
+  return lower.replaceAll("ς", "σ").normalize("NFKC").replace(SPACE, " ");
+}
+
+/** Folded. What stands in double quotes is one word. @param {string} query */
+export function wordsOf(query) {
+  return [...fold(query).matchAll(/"([^"]+)"|([^ ]+)/g)].map(([, phrase, word]) => phrase ?? word);
+}
+
+/**
+ * If the texts have every word between them, the first text that has one.
+ * @param {[where: string, text: string][]} texts @param {string} query @returns {Match | undefined}
+ */
+export function find(texts, query) {
+  const folded = fold(texts.map(([, text]) => text).join("\0"));
+  if (!wordsOf(query).every((word) => folded.includes(word))) return;
+  for (const [where, text] of texts) {
+    const [span] = spans(text, query);
+    if (!span) continue;
+    const [start, end] = [Math.max(span[0] - BEFORE, 0), span[1] + AFTER];
+    const excerpt = `${start ? "…" : ""}${text.slice(start, end)}${end < text.length ? "…" : ""}`;
+    return { where, excerpt: excerpt.replace(/\p{Surrogate}/gu, "") };
   }
 }
 
-/** @param {unknown} value @param {string} path @param {string[]} skipped @returns {Generator<[string, string]>} */
-function* texts(value, path, skipped) {
-  if (Array.isArray(value)) {
-    for (const [index, item] of value.entries()) yield* texts(item, `${path}[${index}]`, skipped);
-  } else if (value && typeof value === "object") {
-    for (const [key, item] of Object.entries(value)) {
-      const inner = path ? `${path}.${key}` : key;
-      if (!skipped.includes(inner)) yield* texts(item, inner, skipped);
-    }
-  } else if (typeof value === "string") {
-    yield [path, value];
-    if (value.startsWith("{") && value.includes("\\")) yield* texts(parsed(value), path, skipped);
+/** Each stretch of `text` that is a word of `query`, in order. @param {string} text @param {string} query */
+export function spans(text, query) {
+  const whole = query && fold(text);
+  const words = wordsOf(query).filter((word) => whole.includes(word));
+  if (!words.length) return [];
+  // Folding changes lengths, so keep the unit of the text that each folded character came from.
+  let folded = "";
+  const origins = [];
+  for (const { 0: unit, index } of text.matchAll(UNIT)) {
+    folded += /^[a-z ]$/.test(unit) ? unit : fold(unit);
+    while (origins.length < folded.length) origins.push([index, index + unit.length]);
   }
+  const found = [];
+  for (const word of words) {
+    for (let at = folded.indexOf(word); at >= 0; at = folded.indexOf(word, at + word.length)) {
+      found.push([origins[at][0], origins[at + word.length - 1][1]]);
+    }
+  }
+  return found.sort((a, b) => a[0] - b[0]);
 }
 
-/** A tool's arguments, with escapes. @param {string} text */
+/** Every string of a JSON value. @param {unknown} value @param {string} path @returns {[string, string][]} */
+export function textsIn(value, path) {
+  if (Array.isArray(value)) return value.flatMap((item, i) => textsIn(item, `${path}[${i}]`));
+  if (value && typeof value === "object") {
+    return Object.entries(value).flatMap(([key, item]) => textsIn(item, `${path}.${key}`));
+  }
+  if (typeof value !== "string") return [];
+  const hidesLetters = value.startsWith("{") && value.includes("\\");
+  return [[path, value], ...(hidesLetters ? textsIn(parsed(value), path) : [])];
+}
+
+/** @param {string} text */
 function parsed(text) {
   try {
     return JSON.parse(text);

@@ -59,8 +59,40 @@ export function timing({ detail: { turn, entry }, nodes }) {
 }
 
 /** @param {Scene} scene */
+export function voice({ detail: { turn }, words }) {
+  if (!turn.speech) return;
+  const { heard, heard_ms, first_audio_ms, audio_ms, interrupted_ms } = turn.speech;
+  /** @param {number | null} ms */
+  const time = (ms) => (ms === null ? "" : duration(ms));
+  const rows = Object.entries({
+    heard: heard ?? "",
+    "player spoke": time(heard_ms),
+    "first audio": time(first_audio_ms),
+    "audio sent": time(audio_ms),
+    "interrupted at": time(interrupted_ms),
+  });
+  const played = Math.min((100 * (interrupted_ms ?? 0)) / (audio_ms || 1), 100);
+  const bar = h(
+    "div.track",
+    { title: "The part of the audio that played before the player cut in" },
+    h("div.bar.aside", { style: "width: 100%" }),
+    h("div.bar", { style: `width: ${played}%` }),
+    h("div.first", { style: `left: ${played}%` }),
+  );
+  const known = rows.filter(([, value]) => value);
+  return [table(known, words), interrupted_ms !== null && audio_ms !== null && bar];
+}
+
+/** @param {Scene} scene */
 export function parameters({ detail: { turn }, nodes, words }) {
-  const groups = [{ name: "variables", parameters: turn.variables }, ...nodes];
+  const offered = Object.fromEntries(
+    turn.tools.map((tool) => [`${tool.name}()`, tool.description]),
+  );
+  const groups = [
+    { name: "variables", parameters: turn.variables },
+    ...nodes,
+    { name: "tools offered", parameters: offered },
+  ];
   const given = groups.filter(({ parameters }) => Object.keys(parameters).length);
   return (
     given.length > 0 &&

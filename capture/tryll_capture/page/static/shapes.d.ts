@@ -3,26 +3,27 @@
 interface Agent {
   key: string;
   label: string;
+  character: string;
   turns: number;
   diagnostics: boolean;
   destroyed: boolean;
 }
 
 interface AskNews {
-  filter?: Filter;
-  stamp?: string;
-  held?: [number, string][];
-  agents?: number;
+  view: View;
+  stamp: string;
+  held: [number, string][];
+  agents: number;
 }
 
 interface AskPage {
-  filter?: Filter;
-  before?: number;
-  after?: number;
+  view: View;
+  before: number;
+  after: number | null;
 }
 
-interface AskPlot {
-  filter?: Filter;
+interface AskSurvey {
+  view: View;
 }
 
 interface AskTurn {
@@ -39,7 +40,9 @@ interface Card {
   id: string;
   status: string;
   open: boolean;
+  failed: boolean;
   input: string | null;
+  spoken: boolean;
   lines: Line[];
   findings: Badge[];
   duration_ms: number;
@@ -47,6 +50,8 @@ interface Card {
   tokens_per_s: number | null;
   score: number | null;
   note: string;
+  tags: Record<string, string>;
+  bookmarks: string[];
 }
 
 interface Connection {
@@ -60,6 +65,8 @@ interface Detail {
   turn: Turn;
   entry: Entry;
   previous: string;
+  after_pause: boolean;
+  advice: string[];
 }
 
 interface Entry {
@@ -67,7 +74,8 @@ interface Entry {
   version?: string;
   at?: number;
   agent?: string;
-  label?: string;
+  character?: string;
+  recording?: string;
   card?: Card;
   note?: Note;
   events?: Raw[];
@@ -91,14 +99,21 @@ interface Exchange {
 }
 
 interface Filter {
-  text?: string;
-  prompts?: boolean;
-  agent?: string;
-  status?: string;
-  finding?: string;
-  since?: number;
-  until?: number;
-  mode?: "conversation" | "merged" | "unmerged";
+  agent: string;
+  turn: string;
+  epoch: number;
+  last: number;
+  since: string;
+  until: string;
+  character: string;
+  tag: string[];
+  where: string[];
+  search: string;
+  prompts: boolean;
+  status: string;
+  tool: string;
+  node: string;
+  finding: string;
 }
 
 interface Fold {
@@ -128,15 +143,15 @@ interface Intent {
 }
 
 interface Item {
-  entry?: Entry;
-  turn?: Turn;
-  previous?: string;
+  turn?: Detail;
+  searchable?: Searchable;
+  event?: Entry;
   chunks?: Raw[];
   overview?: Overview;
 }
 
 interface Line {
-  kind: "answer" | "call" | "error" | "pause";
+  kind: "answer" | "call" | "error" | "pause" | "speech";
   text: string;
   name?: string;
   result?: string;
@@ -158,10 +173,12 @@ interface News {
 interface Note {
   kind: "agent" | "bookmark" | "connection" | "error" | "gap";
   text: string;
+  turn: string;
 }
 
 interface Overview {
   file: string;
+  recordings: string[];
   project: string;
   exported_at: string;
   era: string;
@@ -170,14 +187,12 @@ interface Overview {
   more: boolean;
   turns: number;
   events: number;
-  closings: number;
   evicted: Evicted;
   coalesced: boolean;
   redacted: boolean;
   warnings: string[];
-  statuses: string[];
-  findings: Record<string, string>;
-  formats: string[];
+  has_pause: boolean;
+  vocabulary: Vocabulary;
 }
 
 interface Page {
@@ -185,6 +200,7 @@ interface Page {
   reached: number;
   done: boolean;
   last_seq: number;
+  behind: number;
 }
 
 interface Pause {
@@ -195,12 +211,6 @@ interface Pause {
   duration_ms: number;
   ending: "cancelled" | "disconnected" | "resumed" | "timed_out" | "unknown" | "waiting";
   resume_node: string;
-}
-
-interface Plot {
-  points: Point[];
-  turns: number;
-  partial: boolean;
 }
 
 interface Point {
@@ -244,6 +254,12 @@ interface Retrieval {
   removed: number | null;
 }
 
+interface Searchable {
+  texts: [string, string][];
+  prompt_texts: [string, string][];
+  fields: Record<string, (string | number)[]>;
+}
+
 interface Speech {
   heard: string | null;
   heard_ms: number | null;
@@ -255,6 +271,7 @@ interface Speech {
 interface Status {
   running: boolean;
   state: "capturing" | "discarded" | "idle" | "paused";
+  stopping: boolean;
   pid: number | null;
   listen: string | null;
   upstream: string | null;
@@ -273,6 +290,10 @@ interface Status {
   turns: number;
   evicted: Evicted;
   missed: number;
+  undecoded: number;
+  other_requests: Record<string, number>;
+  tags: Record<string, string>;
+  upgrading: boolean;
   recorder: RecorderStatus | null;
   otlp: Record<string, string> | null;
   warnings: string[];
@@ -295,6 +316,8 @@ interface Step {
   prompt_tokens: number | null;
   cached_tokens: number | null;
   output_tokens: number | null;
+  reasoning_tokens: number | null;
+  prompt_truncated: boolean;
   finish_reason: string;
   queue_ms: number | null;
   load_ms: number | null;
@@ -308,8 +331,21 @@ interface Step {
   replacements: Record<string, string>[];
   removals: Record<string, string>[];
   engine: Record<string, string>;
+  voice: Record<string, string>;
   skipped: string;
   exchange: Exchange | null;
+}
+
+interface Survey {
+  partial: boolean;
+  turns: number;
+  failed: number;
+  points: Point[];
+  plotted: number;
+  slowest: Record<string, number[]>;
+  characters: [string, number][];
+  tags: [string, string, number][];
+  recordings: [string, number][];
 }
 
 interface Tool {
@@ -397,4 +433,18 @@ interface TurnError {
   message: string;
   node: string;
   at_ms: number | null;
+}
+
+interface View {
+  filter: Filter;
+  recording: string;
+  mode: "conversation" | "merged" | "unmerged";
+}
+
+interface Vocabulary {
+  statuses: string[];
+  findings: Record<string, string>;
+  number_fields: string[];
+  text_fields: string[];
+  formats: Record<string, string>;
 }

@@ -1,48 +1,107 @@
-// The left pane: connections, newest first, and their agents.
+// The left pane: characters, tags and recordings, and then connections with their agents.
 
-import { agentName } from "viewer/cards.js";
+import { characterName } from "viewer/cards.js";
 import { byId, fill, h } from "viewer/dom.js";
-import { amount, facts, moment } from "viewer/format.js";
+import { amount, baseName, facts, moment } from "viewer/format.js";
+import { tagsOf } from "viewer/place.js";
+import { fold } from "viewer/search.js";
 
-/** @param {Overview | undefined} overview @param {string} chosen @param {{live: boolean, editable: boolean}} can */
-export function drawSidebar(overview, chosen, { live, editable }) {
-  const { connections = [], agents = [], turns = 0, more = false } = overview ?? {};
-  /** @param {string} key @param {Child[]} children */
-  const choice = (key, ...children) =>
+/** @import { Viewer } from "viewer/viewer.js" */
+
+const SHARED = "Several agents have this definition, so they cannot be told apart. Label each one.";
+
+/** @param {Viewer} viewer */
+export function drawSidebar(viewer) {
+  const { overview, place, whole } = viewer;
+  const { characters = [], tags = [], recordings = [] } = whole.survey ?? {};
+  /** @param {string} name @param {number} turns */
+  const character = (name, turns) =>
     h(
-      "button.choice",
-      { act: "agent", arg: key, "aria-pressed": String(key === chosen) },
-      children,
+      "li",
+      { title: name.endsWith(" (shared)") && SHARED },
+      choice("character", name, fold(name) === fold(place.character), characterName(name), turns),
     );
+  /** @param {string} text @param {number} turns */
+  const tag = (text, turns) =>
+    h("li", {}, choice("tag", text, tagsOf(place).includes(text), label(text), turns));
+  /** @param {string} name @param {number} turns */
+  const recording = (name, turns) =>
+    h(
+      "li",
+      {},
+      choice("recording", name, name === place.recording, label(baseName(name), name), turns),
+    );
+  const everyone = !place.agent && !place.character;
+  const total = overview?.recordings.length ? whole.survey?.turns : overview?.turns;
+  fill(
+    byId("agents"),
+    choice("agent", "", everyone, h("b", {}, "All characters"), total),
+    group(
+      "Characters",
+      byName(characters).map(([name, turns]) => character(name, turns)),
+    ),
+    group(
+      "Tags",
+      byName(tags.map(([key, value, turns]) => [`${key}=${value}`, turns])).map(([text, turns]) =>
+        tag(text, turns),
+      ),
+    ),
+    group(
+      "Recordings",
+      recordings.map(([name, turns]) => recording(name, turns)),
+    ),
+    overview?.connections.map((each) => connection(each, viewer)),
+    overview?.more && h("button.older", { act: "moreAgents" }, "Show older"),
+  );
+}
+
+/** @param {Connection} connection @param {Viewer} viewer */
+function connection({ epoch, game, at, ended }, { overview, place, frame }) {
+  const agents = overview?.agents.filter(({ key }) => key.startsWith(`${epoch}:`)) ?? [];
+  const heading = [
+    h("b", {}, `Connection ${epoch}`),
+    ended && h("span.count", {}, "ended"),
+    !ended && frame.live && h("span.status", { "data-status": "streaming" }, "● live"),
+    h("small", {}, facts(at && moment(at), game)),
+  ];
   /** @param {Agent} agent */
-  const agentRow = ({ key, label, turns, diagnostics, destroyed }) =>
+  const row = ({ key, character, turns, diagnostics, destroyed }) =>
     h(
       "li.agent",
       {
         "data-key": key,
         title: facts(key, destroyed && "destroyed", !diagnostics && "no diagnostics"),
       },
-      choice(key, agentName(key, label), h("span.count", {}, amount(turns))),
-      editable &&
-        h("button.rename", { act: "rename", arg: key, "aria-label": `Rename ${label}` }, "✎"),
+      choice("agent", key, key === place.agent, characterName(character), turns),
+      frame.editable &&
+        h("button.rename", { act: "rename", arg: key, "aria-label": `Rename agent ${key}` }, "✎"),
     );
-  /** @param {Connection} connection */
-  const group = ({ epoch, game, at, ended }) =>
-    h(
-      "section.connection",
-      { "data-key": epoch },
-      choice(
-        String(epoch),
-        h("b", {}, `Connection ${epoch}`),
-        live && !ended && h("span.status", { "data-status": "streaming" }, "● live"),
-        h("small", {}, facts(at && moment(at), game)),
-      ),
-      h("ul", {}, agents.filter(({ key }) => key.startsWith(`${epoch}:`)).map(agentRow)),
-    );
-  fill(
-    byId("agents"),
-    choice("", h("b", {}, "All agents"), h("span.count", {}, amount(turns))),
-    connections.map(group),
-    more && h("button.older", { act: "moreAgents" }, "Show older"),
+  return h(
+    "section.connection",
+    { "data-key": epoch },
+    choice("agent", String(epoch), String(epoch) === place.agent, heading),
+    h("ul", {}, agents.map(row)),
   );
+}
+
+/** @param {string} title @param {Child[]} rows */
+function group(title, rows) {
+  const attributes = { "aria-label": title, hidden: !rows.length };
+  return h("section.facet", attributes, h("h2", {}, title), h("ul", {}, rows));
+}
+
+/** @param {string} act @param {string} arg @param {boolean} chosen @param {Child} name @param {number} [turns] */
+function choice(act, arg, chosen, name, turns) {
+  const count = turns !== undefined && h("span.count", {}, amount(turns));
+  return h("button.choice", { act, arg, "aria-pressed": String(chosen) }, name, count);
+}
+
+/** @param {string} text */
+function label(text, title = text) {
+  return h("bdi.label", { title }, text);
+}
+
+/** So that rows hold still as their counts change. @param {[string, number][]} rows */
+function byName(rows) {
+  return rows.toSorted(([a], [b]) => a.localeCompare(b, "en", { numeric: true }));
 }

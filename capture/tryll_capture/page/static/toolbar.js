@@ -3,8 +3,12 @@
 import { byId, field, fill, h } from "viewer/dom.js";
 import { statusWord } from "viewer/format.js";
 
+/** @import { Place } from "viewer/place.js" */
+
+export const FAILED = "status:failed";
+
 const TYPING_MS = 200;
-const FIELDS = /** @type {const} */ (["q", "show", "time", "from", "to"]);
+const FIELDS = /** @type {const} */ (["q", "show", "time", "from", "to", "sort"]);
 
 /** A search that is still being typed. */
 let typing = 0;
@@ -15,13 +19,17 @@ export function watchToolbar(go) {
     stopTyping();
     const values = Object.fromEntries(FIELDS.map((name) => [name, field(name).value]));
     const span = values.time === "between" ? {} : { from: "", to: "" };
-    go({ ...values, ...span, prompts: field("prompts").checked ? "" : "no" });
+    go({ ...values, ...span, prompts: field("prompts").checked ? "yes" : "" });
   };
   byId("toolbar").addEventListener("input", ({ target }) => {
     stopTyping();
     if (target === byId("q")) typing = setTimeout(send, TYPING_MS);
-    else send();
+    else if (target !== byId("where")) send();
   });
+  // Half a condition is an error, so this one waits for Enter.
+  for (const name of ["change", "search"]) {
+    byId("where").addEventListener(name, () => go({ where: field("where").value }));
+  }
   byId("toolbar").addEventListener("submit", (event) => event.preventDefault());
 }
 
@@ -32,13 +40,15 @@ export function stopTyping() {
 
 /** @param {Place} place @param {Overview} [overview] */
 export function drawToolbar(place, overview) {
-  const { statuses = [], findings = {}, coalesced = false } = overview ?? {};
+  const { coalesced = false, vocabulary } = overview ?? {};
+  const { statuses = [], findings = {}, number_fields = [], text_fields = [] } = vocabulary ?? {};
   /** @param {string} value @param {string} text */
   const option = (value, text) => h("option", { value }, text);
   const kinds = Object.entries({ any: "Any finding", ...findings });
   fill(
     byId("show"),
     option("", "Any status"),
+    option(FAILED, "Failed in any way"),
     h(
       "optgroup",
       { label: "Status" },
@@ -53,7 +63,13 @@ export function drawToolbar(place, overview) {
   for (const name of typing ? [] : FIELDS) {
     if (field(name).value !== place[name]) field(name).value = place[name];
   }
-  field("prompts").checked = place.prompts !== "no";
+  if (field("where").defaultValue !== place.where) {
+    field("where").value = field("where").defaultValue = place.where;
+  }
+  const fields = [...number_fields, ...text_fields, "var.NAME", "tag.NAME"].join(", ");
+  byId("where").title = `Conditions, with ; between them. The fields are ${fields}`;
+  byId("failed").ariaPressed = String(place.show === FAILED);
+  field("prompts").checked = place.prompts === "yes";
   byId("between").hidden = place.time !== "between";
   byId("as-conversation").ariaPressed = String(!place.mode);
   byId("as-events").ariaPressed = String(place.mode !== "");

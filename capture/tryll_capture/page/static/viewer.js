@@ -1,16 +1,22 @@
 // The three panes. One loop asks the source for everything, a query at a time, so that answers
 // never cross and a slow source is simply asked less often.
+//
+// The URL says what is shown. The page follows new turns only while the URL names no turn and no
+// sort, so following is either wholly on or wholly off.
 
 import { Conversation } from "viewer/conversation.js";
 import { byId } from "viewer/dom.js";
 import { drawEnds } from "viewer/ends.js";
-import { Feed } from "viewer/feed.js";
+import { Feed, SortedFeed } from "viewer/feed.js";
 import { Inspector } from "viewer/inspector.js";
 import { watchUser } from "viewer/navigation.js";
-import { UNFILTERED, filterKey, filterOf, isFiltered, linkTo, readPlace } from "viewer/place.js";
+import { NOWHERE, isFiltered, linkTo, listKey, readPlace, viewOf } from "viewer/place.js";
 import { Plots } from "viewer/plot.js";
 import { drawSidebar } from "viewer/sidebar.js";
+import { Surveyor } from "viewer/survey.js";
 import { drawToolbar } from "viewer/toolbar.js";
+
+/** @import { Place } from "viewer/place.js" */
 
 const BUSY_MS = 100;
 const QUIET_MS = 400;
@@ -19,6 +25,7 @@ const AGENTS = 200;
 
 /**
  * @typedef {object} Frame what surrounds the panes, in a served page or an exported one
+ * @property {(place: Place) => Source} sourceAt
  * @property {(viewer: Viewer) => void} draw
  * @property {() => Child} welcome what an empty source shows
  * @property {boolean} live a daemon is recording to the source
@@ -36,17 +43,22 @@ export class Viewer {
   /** The selected turn is yet to be brought into sight. */
   seeking = this.place.turn !== "";
   conversation = new Conversation(() => this.#scrolled());
+  inspector = new Inspector(() => this.draw());
 
-  #inspector = new Inspector(() => this.draw());
   #plots = new Plots();
-  #alarm = () => {};
+  #endRest = () => {};
   #woken = false;
 
-  /** @param {Source} source @param {Frame} frame */
-  constructor(source, frame) {
+  /** @param {Frame} frame */
+  constructor(frame) {
     this.frame = frame;
-    this.feed = new Feed(source, filterOf(this.place));
-    this.conversation.following = !this.seeking;
+    const source = frame.sourceAt(this.place);
+    /** Of every turn. */
+    this.whole = new Surveyor(source, viewOf(NOWHERE));
+    /** Of the turns that pass the filters. */
+    this.listed = this.whole;
+    this.feed = this.#newList(source);
+    this.conversation.mayFollow = !this.place.turn && !this.place.sort;
     watchUser(this);
     drawToolbar(this.place);
     this.#run();
@@ -54,17 +66,8 @@ export class Viewer {
 
   /** The turn in the URL, or else the newest one that was followed. */
   get selected() {
-    const shown = !this.conversation.following && this.#inspector.detail?.turn.id;
-    return this.place.turn || shown || (this.feed.turns.at(-1) ?? "");
-  }
-
-  /** Drop all that is shown and start again. @param {Source} source */
-  open(source) {
-    this.overview = undefined;
-    this.seeking = false;
-    for (const pane of [this.conversation, this.#inspector, this.#plots]) pane.forget();
-    this.feed = new Feed(source, this.feed.filter);
-    this.go({ ...UNFILTERED, turn: "", diff: "" });
+    const stays = !this.conversation.following && !this.place.sort;
+    return this.place.turn || (stays && this.inspector.detail?.turn.id) || this.feed.leading || "";
   }
 
   /** @param {Partial<Place>} changes @param {boolean} remember for the Back button */
@@ -75,15 +78,14 @@ export class Viewer {
     this.arrive();
   }
 
-  /** The URL has changed. */
+  /** The URL has changed, or the source that it names. */
   arrive() {
     const before = this.place;
     this.place = readPlace();
-    if (filterKey(before) !== filterKey(this.place)) {
-      this.conversation.following = !this.seeking;
-      this.conversation.folds.clear();
-      this.feed = new Feed(this.feed.source, filterOf(this.place));
-    }
+    const source = this.frame.sourceAt(this.place);
+    this.conversation.mayFollow = !this.place.turn && !this.place.sort;
+    if (source !== this.feed.source) this.#forget(source);
+    else if (listKey(before) !== listKey(this.place)) this.feed = this.#newList(source);
     drawToolbar(this.place, this.overview);
     this.draw();
     this.wake();
@@ -92,22 +94,48 @@ export class Viewer {
   /** Look for news at once. */
   wake() {
     this.#woken = true;
-    this.#alarm();
+    this.#endRest();
   }
 
   draw() {
     const { feed, overview, place, selected } = this;
-    const { live } = this.frame;
-    const agent = this.#inspector.detail?.entry.agent;
-    const label = overview?.agents.find(({ key }) => key === agent)?.label;
-    const words = feed.filter.text;
     this.frame.draw(this);
-    drawSidebar(overview, place.agent, this.frame);
-    this.#plots.draw(selected);
-    this.#inspector.draw({ words, diff: place.diff, choices: feed.turns, label, live });
-    const scene = { selected, live, overview, evictions: !isFiltered(place) };
+    const { live, editable } = this.frame;
+    const agent = this.inspector.detail?.entry.agent;
+    const character = overview?.agents.find(({ key }) => key === agent)?.character;
+    const words = feed.view.filter.search;
+    drawSidebar(this);
+    this.#plots.draw(this.listed.survey, selected);
+    this.inspector.draw({
+      words,
+      diff: place.diff,
+      choices: feed.turns,
+      character,
+      live,
+      editable,
+    });
+    const evictions = !isFiltered(place) && !place.sort;
+    const scene = { selected, live, overview, evictions, sort: place.sort };
     this.conversation.draw(feed, scene, () => drawEnds(this));
-    byId("follow").hidden = this.conversation.following && !place.turn;
+    byId("follow").hidden = this.conversation.following;
+  }
+
+  /** Drop all that is shown. @param {Source} source */
+  #forget(source) {
+    this.overview = this.failure = undefined;
+    this.seeking = this.place.turn !== "";
+    this.inspector.forget();
+    this.conversation.unfolded.clear();
+    this.whole = new Surveyor(source, viewOf(NOWHERE));
+    this.feed = this.#newList(source);
+  }
+
+  /** @param {Source} source */
+  #newList(source) {
+    const view = viewOf(this.place);
+    this.listed = isFiltered(this.place) ? new Surveyor(source, view) : this.whole;
+    this.conversation.restart();
+    return this.place.sort ? new SortedFeed(source, view) : new Feed(source, view);
   }
 
   async #run() {
@@ -120,11 +148,11 @@ export class Viewer {
         rest &&= Math.max(rest, performance.now() - began);
         this.failure = undefined;
       } catch (error) {
-        this.failure = /** @type {Error} */ (error);
+        if (!this.#woken) this.failure = /** @type {Error} */ (error);
       }
       this.draw();
       await new Promise((resolve) => {
-        this.#alarm = () => resolve(undefined);
+        this.#endRest = () => resolve(undefined);
         // A hidden tab asks nothing, so that the daemon's reading process can end.
         if (this.#woken || !document.hidden) setTimeout(resolve, this.#woken ? 0 : rest);
       });
@@ -133,27 +161,49 @@ export class Viewer {
 
   /** Gives how long to rest afterwards. The user may replace the feed meanwhile. @param {Feed} feed */
   async #step(feed) {
-    const news = await feed.review(this.agents, this.#inspector.detail?.entry);
+    const news = await feed.review(this.agents, this.inspector.detail?.entry);
     if (feed === this.feed && news.overview) this.#hear(news, news.overview);
     if (feed === this.feed && this.#wantsOlder) await feed.loadOlder();
     if (feed === this.feed && this.#wantsNewer) await feed.loadNewer();
+    if (feed === this.feed && this.conversation.following && feed.behind) await this.#skipToEnd();
     if (feed !== this.feed) return 0;
-    if (this.conversation.following && feed.isFarBehind) this.feed = feed.restarted();
     this.draw();
-    await this.#inspector.load(feed.source, this.selected, this.place.diff);
+    await this.inspector.load(feed.source, this.selected, this.place.diff);
     if (feed === this.feed && this.seeking) this.#seek();
     if (feed !== this.feed) return 0;
     this.draw();
-    await this.#plots.load(feed, this.overview);
-    if (this.#wantsOlder || this.#wantsNewer || this.#plots.isPartial) return 0;
+    await this.#survey(feed);
+    const isBusy = this.whole.busy || this.listed.busy || !feed.stamp;
+    if (isBusy || this.#wantsOlder || this.#wantsNewer) return 0;
     return news.overview ? BUSY_MS : QUIET_MS;
+  }
+
+  /** The old feed stays in sight until the new one has something to show. */
+  async #skipToEnd() {
+    const [old, fresh] = [this.feed, this.feed.restarted()];
+    await fresh.loadOlder();
+    fresh.grown = true;
+    if (old === this.feed && this.conversation.following) this.feed = fresh;
+  }
+
+  /** @param {Feed} feed */
+  async #survey(feed) {
+    const { whole, listed } = this;
+    for (const surveyor of new Set([listed, whole])) await surveyor.load(this.overview);
+    if (feed === this.feed && feed instanceof SortedFeed && listed.survey) {
+      feed.arrange(listed.survey.slowest[this.place.sort]);
+    }
   }
 
   /** @param {News} news @param {Overview} overview */
   #hear(news, overview) {
-    if (this.overview && this.overview.era !== overview.era) return this.open(this.feed.source);
+    if (this.overview && this.overview.era !== overview.era) {
+      const { file, bytes, mode } = this.place;
+      this.go({ ...NOWHERE, file, bytes, mode });
+      return this.#forget(this.feed.source);
+    }
     this.overview = overview;
-    this.#inspector.hear(news);
+    this.inspector.hear(news);
     drawToolbar(this.place, overview);
   }
 
@@ -170,16 +220,19 @@ export class Viewer {
 
   /** Bring the selected turn into the feed, and then into sight. */
   #seek() {
-    const { entry, turn } = this.#inspector.detail ?? {};
+    const { feed } = this;
+    const { entry, turn } = this.inspector.detail ?? {};
     if (turn && turn.id !== this.selected) return;
-    if (entry && !this.feed.get(entry.seq) && this.feed.around !== entry.seq) {
-      this.feed = this.feed.restarted(entry.seq);
+    const isHeld = entry && feed.get(entry.seq)?.card;
+    if (feed instanceof SortedFeed) {
+      if (!isHeld && (feed.hasOlder || feed.behind || !feed.stamp)) return;
+    } else if (entry && !isHeld && feed.around !== entry.seq) {
+      this.feed = feed.restarted(entry.seq);
       return;
     }
     this.seeking = false;
     this.draw();
-    if (entry && this.feed.get(entry.seq)) this.conversation.reveal(this.selected, "center");
-    else this.conversation.following = true;
+    this.conversation.reveal(isHeld ? this.selected : (feed.leading ?? ""), "center");
   }
 
   #scrolled() {

@@ -1,0 +1,90 @@
+// What the user can do to a journal: pause it, write in it, and erase it.
+
+import { ask, choice, input } from "viewer/dialogs.js";
+import { actions, h, tell } from "viewer/dom.js";
+
+/** @import { Viewer } from "viewer/viewer.js" */
+/** @typedef {(name: string, body?: object) => Promise<void>} Command */
+
+const ERASED =
+  "Every recorded turn is erased from the disk, with all labels, bookmarks and scores.";
+
+/** @param {Viewer} viewer @param {Command} command @returns {Record<string, (arg: string) => unknown>} */
+export function journalControls(viewer, command) {
+  /** The selected turn, which a newer one then no longer replaces. */
+  const pinned = () => {
+    const turn = viewer.selected;
+    if (turn) viewer.go({ turn });
+    const cards = [...viewer.feed.entries, viewer.inspector.detail?.entry].map((e) => e?.card);
+    return cards.find((card) => card?.id === turn);
+  };
+  /** @param {string} name @param {string} title @param {string} verb @param {string} afterwards */
+  const erase = (name, title, verb, afterwards) => {
+    const body = h("p", {}, `${ERASED} ${afterwards}`);
+    ask({ title, verb, body, dangerous: true, submit: () => command(name) });
+  };
+  return {
+    bookmark() {
+      const { selected } = viewer;
+      ask({
+        title: "Bookmark",
+        verb: "Add",
+        body: [
+          input("text", "Text", { required: true }),
+          choice("turn", "On", [
+            [selected, selected && `Turn ${selected}`],
+            ["", "This moment of the session"],
+          ]),
+        ],
+        async submit({ text, turn }) {
+          await command("mark", { text, turn });
+          tell(turn ? `Bookmark stored on turn ${turn}.` : "Bookmark stored.");
+        },
+      });
+    },
+    score() {
+      const card = pinned();
+      if (!card) return;
+      const number = { type: "number", step: "any", required: true, placeholder: "0 to 1" };
+      ask({
+        title: `Score turn ${card.id}`,
+        verb: "Save",
+        body: [
+          input("score", "Score", { ...number, value: String(card.score ?? "") }),
+          input("note", "Note", { value: card.note }),
+        ],
+        async submit({ score, note }) {
+          await command("score", { turn: card.id, score: Number(score), note });
+          tell(`Turn ${card.id} is scored ${score}.`);
+        },
+      });
+    },
+    async rate(score) {
+      const card = pinned();
+      if (!card) return;
+      actions.move("1"); // first, so that a quick second key scores the next turn
+      await command("score", { turn: card.id, score: Number(score), note: card.note });
+      tell(`Turn ${card.id} is scored ${score}.`);
+    },
+    rename(agent) {
+      const value = viewer.overview?.agents.find(({ key }) => key === agent)?.label ?? "";
+      ask({
+        title: `Label for agent ${agent}`,
+        verb: "Save",
+        body: input("text", "Label", { value }),
+        async submit({ text }) {
+          await command("label", { agent, text });
+          viewer.go({ character: "" }); // the character that was chosen may be no more
+        },
+      });
+    },
+    clear: () => erase("clear", "Clear the journal?", "Clear", "The capture state stays as it is."),
+    discard: () =>
+      erase(
+        "discard",
+        "Discard and stop recording?",
+        "Discard",
+        "Nothing more is recorded until you resume.",
+      ),
+  };
+}
