@@ -97,9 +97,9 @@ def stored_text(path):
     """All the bytes of a journal's files, and all that its blocks and its index decompress to."""
     with closing(store.connect_to_read(path)) as db:
         rows = db.execute("SELECT data FROM blocks UNION ALL SELECT data FROM summaries").fetchall()
-    entries = [entry for (data,) in rows for entry in blocks.decompress(data).values()]
+    plain = blocks.zstd.decompress(b"".join(data for (data,) in rows)) if rows else b""
     files = [file for file in path.parent.glob(f"{path.name}*") if file.is_file()]
-    return b"".join([*entries, *(file.read_bytes() for file in files)])
+    return b"".join([plain, *(file.read_bytes() for file in files)])
 
 
 def opened(path):

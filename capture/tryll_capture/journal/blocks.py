@@ -2,6 +2,8 @@
 
 Each prompt repeats most of the last one, so turns shrink many times more together than alone.
 An entry has its own length and checksum, so that the start of a cut block can still be read.
+For the same reason a block is stored in parts of one page each: SQLite would put the start of
+several long blobs on one page, and losing that would lose them all.
 """
 
 import struct
@@ -14,7 +16,7 @@ from typing import Self
 import msgspec
 from msgspec import Struct
 
-from tryll_capture.journal.tables import Stored
+from tryll_capture.journal.tables import PAGE_BYTES, Stored
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -33,6 +35,8 @@ Entries = dict[int, bytes]
 _HEAD = struct.Struct("<qII")
 """An entry's key, length and CRC-32."""
 _SALVAGE_STEP = 1024
+_PART_BYTES = PAGE_BYTES - 48
+_MAX_PARTS = 2**24
 
 
 class TextRun(Struct, array_like=True, gc=False):
@@ -111,6 +115,21 @@ def salvage(data: bytes) -> Entries:
             break
     found = _split(bytes(plain))
     return {key: entry for key, crc, entry in found if entry and zlib.crc32(entry) == crc}
+
+
+def rows_of(block: int, data: bytes) -> Iterator[tuple[int, int, bytes]]:
+    """For the table `blocks`."""
+    for id, start in enumerate(range(0, len(data), _PART_BYTES), first_id(block)):
+        yield id, block, data[start : start + _PART_BYTES]
+
+
+def first_id(block: int) -> int:
+    return block * _MAX_PARTS
+
+
+def parts_of(block: int) -> str:
+    """The condition on `blocks`."""
+    return f"id >= {first_id(block)} AND id < {first_id(block + 1)}"
 
 
 def _split(plain: bytes) -> Iterator[tuple[int, int, bytes]]:

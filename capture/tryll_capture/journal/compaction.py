@@ -66,7 +66,7 @@ class Compactor:
         return True
 
     def turns_in(self, block: int) -> list[int]:
-        return sorted(self._read(block).keys() - self._evicted.get(block, set()))
+        return sorted(self._contents.read_block(block).keys() - self._evicted.get(block, set()))
 
     def remove(self, turn: StoredTurn) -> None:
         """Its text stays in its block until `save`."""
@@ -76,7 +76,7 @@ class Compactor:
 
     def save(self) -> None:
         for block, evicted in self._evicted.items():
-            entries = self._read(block)
+            entries = self._contents.read_block(block)
             self._write(block, {key: entries[key] for key in entries if key not in evicted})
         self._evicted.clear()
 
@@ -92,22 +92,16 @@ class Compactor:
 
     def _block_with_room(self) -> tuple[int, blocks.Entries]:
         """A short run leaves a small block, which the next one fills up."""
-        newest = "SELECT id, turns, size FROM blocks ORDER BY id DESC LIMIT 1"
-        block, turns, size = self._db.execute(newest).fetchone() or (0, MAX_TURNS, 0)
-        if turns < MAX_TURNS // 2 and size < self._block_bytes // 2:
-            return block, self._read(block)
-        return block + 1, {}
-
-    def _read(self, block: int) -> blocks.Entries:
-        row = self._db.execute("SELECT data FROM blocks WHERE id = ?", (block,)).fetchone()
-        try:
-            return blocks.decompress(row[0]) if row else {}
-        except blocks.DAMAGE:
-            raise Corrupt(self._contents.snapshot.path) from None
+        newest = self._db.execute("SELECT block FROM blocks ORDER BY id DESC LIMIT 1").fetchone()
+        if newest is None:
+            return 1, {}
+        entries = self._contents.read_block(newest[0])
+        size = sum(map(len, entries.values()))
+        has_room = len(entries) < MAX_TURNS // 2 and size < self._block_bytes // 2
+        return (newest[0], entries) if has_room else (newest[0] + 1, {})
 
     def _write(self, block: int, entries: blocks.Entries) -> None:
-        self._db.execute("DELETE FROM blocks WHERE id = ?", (block,))
+        self._db.execute(f"DELETE FROM blocks WHERE {blocks.parts_of(block)}")
         if entries:
-            size = sum(map(len, entries.values()))
-            row = (block, len(entries), size, blocks.compress(entries, self._level))
-            self._db.execute("INSERT INTO blocks VALUES (?, ?, ?, ?)", row)
+            rows = blocks.rows_of(block, blocks.compress(entries, self._level))
+            self._db.executemany("INSERT INTO blocks VALUES (?, ?, ?)", rows)

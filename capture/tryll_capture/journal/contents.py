@@ -62,7 +62,7 @@ class Contents:
         self.origin = 0
         """The time at which `t_ms` is 0."""
         self._options = options
-        self._block = lru_cache(_CACHED_BLOCKS)(self._load_block)
+        self._block = lru_cache(_CACHED_BLOCKS)(self.read_block)
 
     def forget(self) -> None:
         """For when the database has changed."""
@@ -189,6 +189,15 @@ class Contents:
             events.pop()
         return events
 
+    def read_block(self, block: int) -> blocks.Entries:
+        parts = self.snapshot.all(
+            f"SELECT data FROM blocks WHERE {blocks.parts_of(block)} ORDER BY id"
+        )
+        try:
+            return blocks.decompress(b"".join(part for (part,) in parts)) if parts else {}
+        except blocks.DAMAGE:
+            raise Corrupt(self.snapshot.path) from None
+
     def events_at(self, seqs: Iterable[int], origin: int | None = None) -> Iterator[Event]:
         """Of events outside any turn."""
         ordered = sorted(seqs)
@@ -259,17 +268,10 @@ class Contents:
             yield from self.renderer.events([Stored(seq, *rest)], origin, epoch, int(owner or 0))
 
     def _packed(self, block: int, first_seq: int) -> blocks.PackedTurn | None:
-        try:
-            if first_seq not in self._block(block):  # the block may have grown since it was cached
-                self._block.cache_clear()
-            entry = self._block(block).get(first_seq)
-            return blocks.decode_turn(entry) if entry else None
-        except blocks.DAMAGE:
-            raise Corrupt(self.snapshot.path) from None
-
-    def _load_block(self, block: int) -> blocks.Entries:
-        row = self.snapshot.one("SELECT data FROM blocks WHERE id = ?", block)
-        return blocks.decompress(row[0]) if row else {}
+        if first_seq not in self._block(block):  # the block may have grown since it was cached
+            self._block.cache_clear()
+        entry = self._block(block).get(first_seq)
+        return blocks.decode_turn(entry) if entry else None
 
 
 def _turn_row(found: Located | None) -> TurnRow | None:

@@ -79,6 +79,7 @@ def _salvage(path: Path, scratch: sqlite3.Connection) -> Remains:
                     remains.add(row)
     except OSError as error:
         raise TryllError(f"cannot read {path}: {error.strerror}; check the path") from None
+    remains.count_blocks()
     if not (remains.ledger or remains.count):
         raise FormatError(f"nothing of a tryll-capture journal can be read in {path}")
     return remains

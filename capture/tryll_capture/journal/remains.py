@@ -78,16 +78,17 @@ class Remains:
         """Of the events found."""
         self._db = scratch
         scratch.execute("CREATE TABLE events (seq INTEGER PRIMARY KEY, row BLOB)")
-        scratch.execute("CREATE TABLE blocks (first_seq INTEGER PRIMARY KEY, data BLOB)")
+        scratch.execute("CREATE TABLE blocks (id INTEGER PRIMARY KEY, block INTEGER, data BLOB)")
+        self._blocks: list[tuple[int, int]] = []
+        """Each one's oldest `seq`, and its number."""
 
     def add(self, row: Row) -> None:
         """A row that fits no shape is derived data, or is damaged."""
-        with suppress(*blocks.DAMAGE):
+        with suppress(msgspec.DecodeError):
             match row.values:
-                case [None, int(), int(), bytes(data)]:
-                    self._add_block(data)
-                case _ if not row.is_whole:
-                    pass
+                case [None, int(block), bytes(data)] if 0 < block < 2**32:
+                    part = (row.id, block, data)
+                    self._db.execute("INSERT OR IGNORE INTO blocks VALUES (?, ?, ?)", part)
                 case [bytes(data)]:
                     self.ledger = msgspec.json.decode(data, type=Ledger)
                 case [str(definition), str(name), int(shared)]:
@@ -107,33 +108,40 @@ class Remains:
                     added = self._db.execute("INSERT OR IGNORE INTO events VALUES (?, ?)", event)
                     self.count += added.rowcount
 
+    def count_blocks(self) -> None:
+        """Once every row has been added."""
+        for (block,) in self._db.execute("SELECT DISTINCT block FROM blocks").fetchall():
+            if turns := self._turns_in(block):
+                self._blocks.append((min(turns), block))
+                self.count += sum(len(turn.bodies) for turn in turns.values())
+
     def events(self) -> Iterator[Found]:
         """In `seq` order, each once."""
-        packed = self._db.execute("SELECT data FROM blocks ORDER BY first_seq")
+        packed = (self._unpack(block) for _, block in sorted(self._blocks))
         last = 0
-        for found in interleaved(self._unpacked(), (_unpack(data) for (data,) in packed)):
+        for found in interleaved(self._unpacked(), packed):
             if found.seq > last:
                 last = found.seq
                 yield found
 
-    def _add_block(self, data: bytes) -> None:
-        if entries := blocks.salvage(data):
-            self._db.execute("INSERT OR IGNORE INTO blocks VALUES (?, ?)", (min(entries), data))
-            self.count += sum(len(blocks.decode_turn(entry).bodies) for entry in entries.values())
+    def _turns_in(self, block: int) -> dict[int, blocks.PackedTurn]:
+        """Nothing after a missing part can be decompressed."""
+        parts = self._db.execute(f"SELECT id, data FROM blocks WHERE {blocks.parts_of(block)}")
+        numbered = enumerate(sorted(parts), blocks.first_id(block))
+        data = b"".join(part for expected, (id, part) in numbered if id == expected)
+        return {key: blocks.decode_turn(entry) for key, entry in blocks.salvage(data).items()}
+
+    def _unpack(self, block: int) -> Iterator[Found]:
+        found = []
+        for first_seq, turn in self._turns_in(block).items():
+            found += [Found(e.seq, e, turn.epoch, 0, first_seq, turn.name) for e in turn.events()]
+        return iter(sorted(found))
 
     def _unpacked(self) -> Iterator[Found]:
         for (data,) in self._db.execute("SELECT row FROM events ORDER BY seq"):
             row = msgspec.msgpack.decode(data, type=_EventRow)
             event = Stored(row.seq, row.at, row.skew_ms, row.form, row.body)
             yield Found(row.seq, event, row.epoch, row.agent or 0, row.turn or 0)
-
-
-def _unpack(block: bytes) -> Iterator[Found]:
-    found = []
-    for first_seq, entry in blocks.salvage(block).items():
-        turn = blocks.decode_turn(entry)
-        found += [Found(e.seq, e, turn.epoch, 0, first_seq, turn.name) for e in turn.events()]
-    return iter(sorted(found))
 
 
 def _as(shape: type[_Shape], row: Row) -> _Shape:

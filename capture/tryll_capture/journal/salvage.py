@@ -26,8 +26,6 @@ _MALFORMED = (struct.error, IndexError, ValueError)
 class Row(NamedTuple):
     id: int
     values: list[Value]
-    is_whole: bool
-    """If not, the end of its last value is missing."""
 
 
 class Pages:
@@ -48,7 +46,7 @@ class Pages:
         return page if page.strip(b"\0") else b""
 
     def rows(self, number: int) -> Iterator[Row]:
-        """Those on a page, if it is a leaf of any table."""
+        """The whole ones on a page, if it is a leaf of any table."""
         page = self.read(number)
         if len(page) < 8 or page[0] != _TABLE_LEAF or self._is_free(number):
             return
@@ -88,7 +86,9 @@ class Pages:
             overflow = self.read(following)
             record += overflow[4:]
             following = int.from_bytes(overflow[:4]) if len(overflow) == PAGE_BYTES else 0
-        return Row(id, _values(bytes(record[:size])), len(record) >= size)
+        if len(record) < size:
+            raise ValueError("its end is missing")
+        return Row(id, _values(bytes(record[:size])))
 
 
 def _local_size(size: int) -> int:

@@ -171,7 +171,7 @@ ADDED_COLUMNS = {
 }
 """Each with its default."""
 ADDED_TABLES = {
-    "blocks": "id INTEGER PRIMARY KEY, turns INTEGER, size INTEGER, data BLOB",
+    "blocks": "id INTEGER PRIMARY KEY, block INTEGER, data BLOB",
     "summaries": "page INTEGER PRIMARY KEY, data BLOB",
     "secrets": "owner INTEGER, value TEXT, kind TEXT, seq INTEGER, UNIQUE (owner, value)",
     "namings": "definition TEXT, name TEXT, shared INTEGER, UNIQUE (definition, name, shared)",

@@ -113,5 +113,5 @@ def test_a_short_run_fills_up_the_block_that_the_last_one_began(journal):
         steps = [opening(), ask(3, 7, "?"), m("Ack", request_id=3), done(3, 7), "hangup"]
         write_journal(journal, steps, packed=True)
     with opened(journal) as source:
-        assert source.snapshot.all("SELECT turns FROM blocks") == [(3,)]
+        assert source.snapshot.all("SELECT DISTINCT block FROM turns") == [(1,)]
         assert [len(list(source.turn_events(row.turn))) for row in source.turn_rows()] == [2] * 3
