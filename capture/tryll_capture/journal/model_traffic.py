@@ -14,7 +14,7 @@ from tryll_capture.system.tags import parse_tags
 from tryll_protocol.dialects import output
 from tryll_protocol.dialects.http import HttpTranslator
 from tryll_protocol.dialects.output import Ids, Output, Unread
-from tryll_protocol.dialects.realtime import Realtime, is_realtime
+from tryll_protocol.dialects.realtime import Realtime, is_realtime, is_realtime_route
 from tryll_protocol.errors import TryllError
 from tryll_protocol.wire.message import Message
 
@@ -59,6 +59,8 @@ class ModelTraffic:
         """By epoch."""
         self._undecided: dict[int, records.Opened] = {}
         """Epochs that have opened, and have yet to show what they speak."""
+        self._tryll: set[int] = set()
+        """Epochs whose text is Tryll's, and need not be parsed here as well."""
         self._is_storing = False
 
     def takes(self, record: Record) -> bool:
@@ -91,20 +93,29 @@ class ModelTraffic:
 
     def _takes_traffic(self, traffic: Traffic) -> bool:
         epoch, session = traffic.epoch, self._translators.get(traffic.epoch)
-        if not (traffic.text and traffic.dir and traffic.bodies):
+        if epoch in self._tryll or not (traffic.text and traffic.dir and traffic.bodies):
             return False
-        opened = self._undecided.pop(epoch, None)
-        if session is None and not is_realtime(traffic.bodies[0]):
+        if session is None and not self._speaks_realtime(epoch, traffic.bodies[0]):
             return False
         self._catch_up(traffic.at)
         if not isinstance(session, Realtime):
-            session = self._translators[epoch] = self._realtime(epoch, opened)
+            session = self._translators[epoch] = self._realtime(epoch)
         for body in traffic.bodies:
             session.feed(traffic.dir, body)
         self._store(epoch)
         return True
 
-    def _realtime(self, epoch: int, opened: records.Opened | None) -> Realtime:
+    def _speaks_realtime(self, epoch: int, message: bytes) -> bool:
+        if is_realtime(message):
+            return True
+        if b'"payload"' in message:
+            self._tryll.add(epoch)
+            return False
+        opened = self._undecided.get(epoch)
+        return opened is not None and is_realtime_route(opened.path)
+
+    def _realtime(self, epoch: int) -> Realtime:
+        opened = self._undecided.pop(epoch, None)
         if opened:
             return Realtime(self._output, opened.character, self._tags(opened.tags), opened.path)
         self._take_over(epoch)
@@ -133,6 +144,7 @@ class ModelTraffic:
 
     def _close(self, closed: records.Closed) -> None:
         self._undecided.pop(closed.epoch, None)
+        self._tryll.discard(closed.epoch)
         translator = self._translators.pop(closed.epoch, None)
         if isinstance(translator, Realtime) and closed.reason.startswith("the game"):
             translator.close(by_game=True, reason=closed.reason)

@@ -16,7 +16,7 @@ from collections.abc import Callable
 import h11
 
 from tryll_protocol.dialects.bodies import MAX_BODY
-from tryll_protocol.dialects.exchange import Exchange
+from tryll_protocol.dialects.exchange import Exchange, Head
 from tryll_protocol.dialects.output import Lost, Output, Unread
 from tryll_protocol.dialects.realtime import Realtime
 from tryll_protocol.schema.model import Direction
@@ -34,8 +34,9 @@ class Connection:
         self,
         output: Output,
         begin: Callable[[h11.Request], Exchange],
-        upgrade: Callable[[Exchange], Realtime | None],
+        upgrade: Callable[[Head, bytes], Realtime | None],
     ) -> None:
+        """`upgrade` is shown a WebSocket's messages until it knows what they are."""
         self.is_doubtful = False
         """Records have been dropped, and none since has shown that they were not its own."""
         self._output = output
@@ -50,6 +51,7 @@ class Connection:
         """The reader of the response to `_asked[0]`."""
         self._early = bytearray()
         self._splitters: dict[Direction, WebSocketSplitter] = {}
+        self._upgraded: Head | None = None
         self._session: Realtime | None = None
 
     def feed(self, dir: Direction, offset: int, data: bytes, *, starts_request: bool) -> None:
@@ -188,14 +190,16 @@ class Connection:
         self._splitters = {
             dir: WebSocketSplitter(limit=MAX_BODY, deflate=deflate) for dir in _SENDERS
         }
-        self._session = self._upgrade(exchange)
+        self._upgraded = exchange.head
 
     def _read_frames(self, dir: Direction, data: bytes) -> None:
-        session = self._session
-        if session is None:
-            return
         splitter = self._splitters[dir]
         for piece in splitter.feed(data):
+            if piece.op == Op.TEXT and self._upgraded and not self._session:
+                self._session = self._upgrade(self._upgraded, piece.body)
+            session = self._session
+            if session is None:
+                continue
             if piece.op == Op.TEXT:
                 session.feed(dir, piece.body)
             elif piece.op == Op.OVERSIZE:

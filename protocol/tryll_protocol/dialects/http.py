@@ -4,11 +4,12 @@ from collections.abc import Callable
 
 import h11
 
+from tryll_protocol.dialects.catalog import dialect_for
 from tryll_protocol.dialects.connection import Connection, read_headers
 from tryll_protocol.dialects.conversations import Conversations
 from tryll_protocol.dialects.exchange import Exchange, Head, Templates, begin_exchange
 from tryll_protocol.dialects.output import Output
-from tryll_protocol.dialects.realtime import Realtime
+from tryll_protocol.dialects.realtime import Realtime, is_realtime, is_realtime_route
 from tryll_protocol.dialects.sanitise import Sanitiser
 from tryll_protocol.schema.model import Direction
 from tryll_protocol.wire.http import CHARACTER_HEADER, TAGS_HEADER, character_name, split_character
@@ -71,9 +72,10 @@ class HttpTranslator:
         )
         return begin_exchange(head, self._output, self._conversations, self._templates)
 
-    def _upgrade(self, exchange: Exchange) -> Realtime | None:
-        head = exchange.head
-        if "/realtime" not in head.target.partition("?")[0]:
+    def _upgrade(self, head: Head, message: bytes) -> Realtime | None:
+        # The Responses API has events of the same names on its own WebSocket.
+        sounds_like_it = is_realtime(message) and not dialect_for(head.target)
+        if not (is_realtime_route(head.target) or sounds_like_it):
             return None
         sanitiser = Sanitiser(head.target, head.headers)
         return Realtime(self._output, head.character, head.tags, head.target, sanitiser)

@@ -32,11 +32,16 @@ INTERRUPTED = "interrupted"
 """The two node events that Tryll does not have."""
 
 _MAX_RESPONSES = 16
+_PATIENCE_US = 30_000_000
 _FAMILIES = re.compile(r"(session|conversation|response|input_audio_buffer|rate_limits)\.[a-z_.]+")
 # The beta's names lack `output_`.
 _WORDS = re.compile(r"response\.(output_)?(text|audio_transcript)\.delta")
 _AUDIO = ("response.output_audio.delta", "response.audio.delta")
 _STATUSES: dict[str, Status] = {"cancelled": "Cancelled", "failed": "Error"}
+
+
+def is_realtime_route(target: str) -> bool:
+    return "realtime" in target.partition("?")[0].split("/")
 
 
 def is_realtime(message: bytes) -> bool:
@@ -168,14 +173,21 @@ class Realtime:
             case "conversation.item.input_audio_transcription.completed":
                 self._transcribed(history.spoken(item_id), text(event, "transcript").strip())
             case "response.created":
-                asked = self._asked.popleft() if self._asked else None
-                self._begin(text(event, "response", "id"), asked)
+                self._begin(text(event, "response", "id"), self._take_asked())
             case "response.output_item.added":
                 self._own(table(event, "item"), self._running.get(text(event, "response_id")))
             case "response.done":
                 self._done(table(event, "response"))
             case "error":
                 self._error(self._sanitiser.errors_in(event))
+
+    def _take_asked(self) -> _Asked | None:
+        """One that the server passed over in silence must not be paired with a later response."""
+        while self._asked:
+            asked = self._asked.popleft()
+            if self._output.now - asked.at <= _PATIENCE_US:
+                return asked
+        return None
 
     def _begin(self, id: str, asked: _Asked | None, *, was_seen: bool = True) -> _Running:
         output, history = self._output, self._history

@@ -9,6 +9,8 @@ from collections.abc import Iterable
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlencode
 
+import msgspec
+
 from tryll_protocol.dialects.model import Json
 from tryll_protocol.wire.media import MediaFilter
 from tryll_protocol.wire.message import omitted
@@ -23,12 +25,17 @@ _SHORTEST_UNMISTAKABLE_SECRET = 12
 """A shorter one, such as the dummy key `ollama`, may well be a word that somebody says."""
 
 _SECRET_NAME = re.compile(
-    r"(^|[_-])(keys?|token|auth|authorization|bearer|cookies?|credentials?|headers|jwt|sig)$"
-    r"|api_?key|(access|auth|refresh|session|id)token|secret|passw(or)?d|signature",
+    r"(^|[_-])(keys?|token|auth|authorization|bearer|cookies?|credentials?|headers|jwt)$"
+    r"|api_?key|(access|auth|refresh|session|id)token|secret|passw(or)?d",
     re.IGNORECASE,
 )
-_HARMLESS_NAMES = frozenset({"prompt_cache_key", "idempotency-key", "sec-websocket-key"})
-_GAMES_OWN = frozenset({"arguments", "parameters", "schema", "json_schema", "format"})
+_HARMLESS_NAMES = frozenset(
+    {"prompt_cache_key", "bos_token", "eos_token", "stop_token", "sec-websocket-key"}
+)
+_KEY_IN_AN_ERROR = re.compile(r"\b(sk|ek)[-_][\w*-]{8,}")
+_BY_TOKEN = frozenset({"logprobs", "completion_probabilities"})
+"""These repeat an answer in pieces, where no redaction would find its secrets."""
+_GAMES_OWN = frozenset({"arguments", "properties", "$defs", "schema", "json_schema", "format"})
 """Under these the names are the game's own: a door may have a `password`."""
 _MEDIA_KEYS = frozenset({"audio", "images", "file_data", "multimodal_data", "b64_json", "image"})
 _MEDIA_PARENTS = frozenset({"audio", "input_audio", "image_data", "source", "inline_data"})
@@ -61,7 +68,7 @@ class Sanitiser:
     def error(self, message: str) -> str:
         for secret in sorted(self._secrets, key=len, reverse=True):
             message = message.replace(secret, CREDENTIAL)
-        return message
+        return _KEY_IN_AN_ERROR.sub(CREDENTIAL, message)
 
     def errors_in(self, value: Any) -> Any:
         """A body that has been through `body`, and that reports an error."""
@@ -106,19 +113,23 @@ class Sanitiser:
             return [self._value(item, key, parent, depth + 1, is_games_own) for item in value]
         clean: Json = {}
         for name, item in value.items():
-            if not is_games_own and item and isinstance(item, str | dict | list):
-                if _is_secret(name):
-                    # Of an MCP tool's `headers`, only some are worth looking for elsewhere.
-                    self._learn(_secret_headers(item) if name.endswith("headers") else item)
-                    clean[name] = CREDENTIAL
-                    continue
-                if name == "result" and value.get("type") == "image_generation_call":
-                    clean[name] = _media(str(item))
-                    continue
-            clean[name] = self._value(
-                item, name, key, depth + 1, is_games_own or name in _GAMES_OWN
-            )
+            stand_in = None if is_games_own else self._stand_in(name, item, value)
+            is_own = is_games_own or name in _GAMES_OWN
+            clean[name] = stand_in or self._value(item, name, key, depth + 1, is_own)
         return clean
+
+    def _stand_in(self, name: str, item: Any, parent: Json) -> Any:
+        """What is kept in place of a whole member, or None."""
+        if not (item and isinstance(item, str | dict | list)):
+            return None
+        if _is_secret(name):
+            # Of an MCP tool's `headers`, only some are worth looking for elsewhere.
+            self._learn(_secret_headers(item) if name.endswith("headers") else item)
+            return CREDENTIAL
+        if name in _BY_TOKEN:
+            return omitted(len(item), len(msgspec.json.encode(item)))
+        is_picture = name == "result" and parent.get("type") == "image_generation_call"
+        return _media(str(item)) if is_picture else None
 
     def _string(self, value: str, key: str, parent: str) -> Any:
         if key in _MEDIA_KEYS or (key == "data" and parent in _MEDIA_PARENTS):

@@ -56,7 +56,7 @@ def accepted(events: Iterable[Event], types: Iterable[str]) -> Iterator[Event]:
     yield from recent
 
 
-class Past:
+class AgentState:
     """Condenses all that an agent was sent into a few events, which can be redacted as any are."""
 
     def __init__(self, context: list[Event]) -> None:
@@ -108,6 +108,9 @@ class Past:
             members = had | given if op == "AddToSet" else [m for m in had if m not in given]
             whole = {"op": "Assign", "value_type": "VarStringSet", "value": {"v": list(members)}}
             self._assigned[name] = update | whole
+
+
+Past = AgentState  # until the journal has the new name
 
 
 class Setup:

@@ -59,14 +59,14 @@ class Record(NamedTuple):
     events: list[Event]
     """The turn's own, merged or not. There is at least one."""
     around: list[Event]
-    """Its agent's `Past`, its score, the gaps that touched it and the disconnect that cut it."""
+    """Its `AgentState`, its score, the gaps that touched it and the disconnect that cut it."""
 
     def redacted(self, redactor: Redactor | None) -> "Record":
         """Redacting the events leaves nothing for any view of the Turn to miss."""
         if redactor is None:
             return self
         around, own = (list(redactor.events(part)) for part in (self.around, self.events))
-        return Record(self.row, redactor.agent(self.agent), own, around)
+        return Record(redactor.turn_row(self.row), redactor.agent(self.agent), own, around)
 
 
 def is_conversation(events: Iterable[Event]) -> bool:

@@ -56,7 +56,12 @@ def test_no_credential_is_kept_wherever_it_travels(tmp_path):
     headers = {name: f"Bearer SECRET{n}" for n, name in enumerate(names)} | {"Cookie": "a=SECRETc"}
     server = {"type": "mcp", "authorization": "SECRETm", "headers": {"X-Any": "SECRETh"}}
     server["server_url"] = "https://me:SECRETu@tools.example/mcp?key=SECRETq"
-    body = {"input": "Ahoy", "tools": [server], "apiKey": "SECRETb", "x": {"token": "SECRETt"}}
+    body = {
+        "input": "Ahoy",
+        "tools": [server],
+        "apiKey": "SECRETb",
+        "parameters": {"token": "SECRETt"},
+    }
     path = "/v1/responses?key=SECRETk&odd=SECRETo&api-version=3"
     refusal = {"error": {"message": "Bad keys: SECRET0, SECRETk, SECRETb, SECRETc"}}
     play = Play().send(body, path, headers)

@@ -148,3 +148,11 @@ def test_an_upgrade_on_the_http_port_may_be_compressed(tmp_path):
     ((turn, _),) = read_turns(journal)
     assert (turn.label, turn.input, turn.answer) == ("Tam", "Ahoy", "Aye.")
     assert b"SECRET" not in exported(journal)
+
+
+def test_a_login_before_the_first_known_event_is_not_kept(tmp_path):
+    play = Play(path="/v1/realtime").realtime("out", "login", api_key="SECRET")
+    play.realtime("in", "error", error={"message": "Bad key sk-SECRET0123"})
+    journal = play.journal(tmp_path)
+    assert b"SECRET" not in exported(journal) + journal.read_bytes()
+    assert b"Bad key [credential]" in exported(journal)
