@@ -18,14 +18,14 @@ from tryll_capture.journal.source import Source
 from tryll_capture.journal.summaries import Summarizer
 from tryll_protocol.agent_log.model import AgentRow, TurnRow
 from tryll_protocol.analysis.characters import Characters, no_such_character
-from tryll_protocol.analysis.filters import ALL, Filter, Matcher
+from tryll_protocol.analysis.filters import ALL, FAILED, Filter, Matcher
 from tryll_protocol.analysis.findings import Finding
 from tryll_protocol.analysis.summary import Summary, summary_of
 from tryll_protocol.formats.actions import Action, Exchange, exchanges, request_action, turn_actions
 from tryll_protocol.redaction.policy import MAX_REMEMBERED
 from tryll_protocol.redaction.redactor import Redactor
 from tryll_protocol.turns.build import Record, build_turn
-from tryll_protocol.turns.turn import Turn
+from tryll_protocol.turns.turn import Turn, plain_status
 
 _PROGRESS_EVERY = 64
 
@@ -182,6 +182,7 @@ def stretch_of(matcher: Matcher) -> Selection:
         epoch=filter.epoch,
         since_ms=matcher.since_ms,
         until_ms=matcher.until_ms,
+        unsuccessful=plain_status(filter.status) not in ("", "success", FAILED),
     )
 
 
