@@ -8,16 +8,13 @@ import unicodedata
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
 from msgspec import Struct
 
-from tryll_protocol.analysis.findings import TITLES, Finding
 from tryll_protocol.analysis.summary import Summary, call_texts
-from tryll_protocol.errors import TryllError
 from tryll_protocol.text import parse_json
-from tryll_protocol.turns.turn import STATUSES, Turn, plain_status
+from tryll_protocol.turns.turn import Turn
 
 Texts = Iterable[tuple[str, str]]
 """Each with the name of the place where it stands."""
@@ -134,30 +131,3 @@ def _fold_letters(text: str) -> str:
     # Case is folded between two normalisations, since each can undo the other.
     plain = unicodedata.normalize("NFKC", text.translate(_QUOTES))
     return unicodedata.normalize("NFKC", plain.casefold())
-
-
-@dataclass(frozen=True)
-class Query:
-    """Each part that is given narrows it."""
-
-    text: str = ""
-    in_prompts: bool = False
-    status: str = ""
-    tool: str = ""
-    node: str = ""
-    finding: str = ""
-
-    def __post_init__(self) -> None:
-        if plain_status(self.status) not in ("", *STATUSES):
-            raise TryllError(f"{self.status!r} is not a status; use {', '.join(STATUSES)}")
-        if self.finding not in ("", "any", *TITLES):
-            raise TryllError(f"{self.finding!r} is not a finding; use {', '.join(TITLES)} or any")
-
-    def matches(self, turn: Turn, found: list[Finding]) -> bool:
-        return (
-            plain_status(self.status) in ("", turn.status)
-            and self.tool in ("", *(call.name for call in turn.tool_calls))
-            and self.node in ("", *turn.route)
-            and (not self.finding or any(self.finding in ("any", each.kind) for each in found))
-            and (not self.text or Search(self.text).is_in(turn_texts(turn, self.in_prompts)))
-        )
