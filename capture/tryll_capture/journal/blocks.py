@@ -23,7 +23,7 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
-TURNS_PER_PAGE = 128
+TURNS_PER_PAGE = 64
 """Of summaries. A turn's page is its closing number divided by this."""
 
 DAMAGE = (zstd.ZstdError, struct.error, msgspec.DecodeError)

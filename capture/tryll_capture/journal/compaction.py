@@ -9,18 +9,12 @@ import msgspec
 from tryll_capture.journal import blocks
 from tryll_capture.journal.contents import TURNS, Contents
 from tryll_capture.journal.rows import Rows, StoredTurn
-from tryll_capture.journal.store import Corrupt
-from tryll_capture.journal.tables import UNOWNED, UNPACKED, Pool, seqs_of_turns
+from tryll_capture.journal.tables import UNPACKED, seqs_of_turns
 
 MAX_TURNS, MAX_BYTES = 128, 2 * 1024 * 1024
 """In one block, before compression. Reading one turn costs decompressing its block."""
 
 DELETE_EVENTS = f"DELETE FROM events WHERE seq IN ({seqs_of_turns('first_seq = ?')})"
-
-_INTERRUPTIONS = f"""
-    SELECT 1 FROM events INDEXED BY events_of_nobody
-    WHERE {UNOWNED} AND pool IN ({Pool.GAP}, {Pool.CONNECTION}) AND seq BETWEEN ? AND ?"""
-"""Text is never joined across a gap or a hang-up."""
 
 
 class Compactor:
@@ -53,7 +47,7 @@ class Compactor:
         for turn, epoch, agent_id in map(self._contents.located, waiting):
             if len(entries) >= MAX_TURNS or size >= self._block_bytes:
                 break
-            packed = self._packed(turn, epoch, agent_id)
+            packed = self._contents.pack((turn, epoch, agent_id))
             entry = msgspec.msgpack.encode(packed)
             entries[turn.first_seq] = entry
             size += len(entry)
@@ -79,16 +73,6 @@ class Compactor:
             entries = self._contents.read_block(block)
             self._write(block, {key: entries[key] for key in entries if key not in evicted})
         self._evicted.clear()
-
-    def _packed(self, turn: StoredTurn, epoch: int, agent_id: int) -> blocks.PackedTurn:
-        events, renderer = self._contents.stored_events(turn.first_seq), self._contents.renderer
-        if not events:
-            raise Corrupt(self._contents.snapshot.path)
-        packed = blocks.PackedTurn.of(turn.name, epoch, agent_id, events)
-        if not self._db.execute(_INTERRUPTIONS, (turn.first_seq, turn.last_seq)).fetchone():
-            packed.runs = renderer.text_runs(events, epoch)
-            packed.runs_schema = renderer.digest(epoch)
-        return packed
 
     def _block_with_room(self) -> tuple[int, blocks.Entries]:
         """A short run leaves a small block, which the next one fills up."""

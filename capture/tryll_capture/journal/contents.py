@@ -16,6 +16,7 @@ from tryll_capture.journal.rows import StoredAgent, StoredTurn
 from tryll_capture.journal.snapshot import Snapshot
 from tryll_capture.journal.store import Corrupt
 from tryll_capture.journal.tables import END, UNOWNED, Ledger, Pool, Stored, seqs_of_turns
+from tryll_capture.journal.text_runs import RunFinder
 from tryll_protocol.agent_log.model import AgentRow, Event, Header, State, TurnRow, default_label
 from tryll_protocol.analysis.characters import definition_of
 from tryll_protocol.schema import names
@@ -32,6 +33,10 @@ _UNPACKED = (
     "SELECT seq, at, skew_ms, form, body FROM events"
     f" WHERE seq IN ({seqs_of_turns('first_seq = ?')}) ORDER BY seq"
 )
+_INTERRUPTIONS = f"""
+    SELECT 1 FROM events INDEXED BY events_of_nobody
+    WHERE {UNOWNED} AND pool IN ({Pool.GAP}, {Pool.CONNECTION}) AND seq BETWEEN ? AND ?"""
+"""Text is never joined across a gap or a hang-up."""
 _SEQS_PER_QUERY = 1000
 _CACHED_BLOCKS = 3
 
@@ -59,6 +64,7 @@ class Contents:
         self.file_header = file_header
         """None for a journal."""
         self.renderer = Renderer(snapshot, options)
+        self.run_finder = RunFinder(self.renderer)
         self.origin = 0
         """The time at which `t_ms` is 0."""
         self._options = options
@@ -67,6 +73,7 @@ class Contents:
     def forget(self) -> None:
         """For when the database has changed."""
         self.renderer.forget()
+        self.run_finder.forget()
         self._block.cache_clear()
 
     @property
@@ -163,7 +170,11 @@ class Contents:
 
     def events_of(self, turn: Located, origin: int, *, joined: bool) -> Iterator[Event]:
         row, epoch, agent_id = turn
-        packed = self._packed(row.block, row.first_seq) if joined and row.block else None
+        packed = None
+        if joined and row.block:
+            packed = self._packed(row.block, row.first_seq)
+        elif joined and self.run_finder.knows(row.first_seq):
+            packed = self.pack(turn)
         is_whole = packed and len(packed.bodies) == row.events
         if packed and is_whole and self.renderer.joins_text(epoch, packed.runs_schema):
             stored, runs = packed.shortened()
@@ -188,6 +199,18 @@ class Contents:
         while events and events[-1].seq > self.ledger.last_seq:
             events.pop()
         return events
+
+    def pack(self, turn: Located) -> blocks.PackedTurn:
+        """The turn as a block would hold it."""
+        row, epoch, agent_id = turn
+        events = self.stored_events(row.first_seq)
+        if not events:
+            raise Corrupt(self.snapshot.path)
+        packed = blocks.PackedTurn.of(row.name, epoch, agent_id, events)
+        if not self.snapshot.one(_INTERRUPTIONS, row.first_seq, row.last_seq):
+            packed.runs = self.run_finder.runs(events, epoch)
+            packed.runs_schema = self.renderer.digest(epoch)
+        return packed
 
     def read_block(self, block: int) -> blocks.Entries:
         parts = self.snapshot.all(

@@ -124,7 +124,7 @@ class _Importer:
         self._contents.file_header = header
         summaries, done = SummaryWriter(self._rows, self._contents), 0
         self._db.execute("BEGIN")
-        while summaries.is_due:
+        while summaries.is_due(final=True):
             done += summaries.fill(float("inf"))
             if progress:
                 progress(done, self._ledger.turns)
@@ -183,11 +183,12 @@ class _Importer:
         rows = self._rows
         known = rows.turn(event.turn)
         agent = rows.agent_by_row(known.agent) if known else rows.agent(event.epoch, event.agent_id)
-        turn = self._indexer.add_to_turn(stored, event.type, agent, event.turn)
+        message = Message(event.type, "in", event.payload)
+        turn = self._indexer.add_to_turn(stored, message, agent, event.turn)
         if event.t_end_ms is not None:
             turn.last_at = _microseconds(event.t_end_ms)
         if event.type == names.TURN_COMPLETE:
-            self._indexer.complete(turn, agent, Message(event.type, "in", event.payload))
+            self._indexer.complete(turn, agent, message)
             self._indexer.close(turn)
 
     def _add_loose(self, event: Event, stored: Stored) -> None:

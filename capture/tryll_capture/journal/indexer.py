@@ -2,7 +2,7 @@
 
 from tryll_capture.journal.contents import Contents
 from tryll_capture.journal.rows import Rows, StoredAgent, StoredTurn
-from tryll_capture.journal.tables import Pool, Stored, pool_of
+from tryll_capture.journal.tables import Form, Pool, Stored, pool_of
 from tryll_protocol.agent_log.outcome import outcome_of
 from tryll_protocol.analysis.characters import definition_of
 from tryll_protocol.schema import names
@@ -14,14 +14,18 @@ class Indexer:
         self._rows = rows
         self._contents = contents
 
-    def add_to_turn(self, event: Stored, type: str, agent: StoredAgent, name: str) -> StoredTurn:
+    def add_to_turn(
+        self, event: Stored, message: Message, agent: StoredAgent, name: str
+    ) -> StoredTurn:
         turn = self._rows.turn(name) or self._rows.begin_turn(name, agent, event)
-        if type == names.ANSWER_TEXT:
+        if message.type == names.ANSWER_TEXT:
             if turn.answered_at is None:
                 turn.answered_at = event.at
-        elif type == names.SEND_MESSAGE_REQUEST:
+        elif message.type == names.SEND_MESSAGE_REQUEST:
             turn.asked = True
         self._rows.add_to_turn(event, agent, turn)
+        if event.form != Form.EXPORTED:
+            self._contents.run_finder.note(event.seq, message)
         return turn
 
     def add(

@@ -196,7 +196,7 @@ class Ingester:
         agent = self._rows.agent(epoch, place.agent_id)
         if known and known.complete and not known.closed and known.events > 1:
             self._indexer.take_back_end(known, agent)
-        turn = self._indexer.add_to_turn(event, message.type, agent, place.turn)
+        turn = self._indexer.add_to_turn(event, message, agent, place.turn)
         if not known:
             given = self._ledger.tags | self._epochs.tags(epoch) | dict(tags)
             turn.tags = encode_tags({key: value for key, value in given.items() if value})

@@ -142,7 +142,7 @@ class _Rebuilder:
         if name:
             self._names[found.turn] = name
             agent = self._rows.agent(found.epoch, int(name.split(":")[1]))
-            turn = self._indexer.add_to_turn(found.event, event.type, agent, name)
+            turn = self._indexer.add_to_turn(found.event, message, agent, name)
             turn.tags = tags
             if event.type == names.TURN_COMPLETE or (place.completes and place.turn == name):
                 self._indexer.complete(turn, agent, message)

@@ -4,7 +4,6 @@ import codecs
 import hashlib
 from collections.abc import Iterable, Iterator
 from functools import cached_property, lru_cache
-from itertools import groupby
 
 import msgspec
 from msgspec import Struct
@@ -19,9 +18,9 @@ from tryll_protocol.errors import DecodeError
 from tryll_protocol.schema import names
 from tryll_protocol.schema.core import CORE
 from tryll_protocol.schema.marks import Marks, with_marks
-from tryll_protocol.schema.model import Merge, Schema
+from tryll_protocol.schema.model import Direction, Merge, Schema
 from tryll_protocol.wire.codec import forgiving_decoder
-from tryll_protocol.wire.message import Message, Payload
+from tryll_protocol.wire.message import Message
 
 _decode_local = msgspec.json.Decoder(Local).decode
 _decode_exported = msgspec.json.Decoder(Event).decode
@@ -92,7 +91,7 @@ class Renderer:
                     local = _decode_local(body)
                 else:
                     reading = self._reading(epoch)
-                    message = reading.decode(body, form > 1, "in" if form & 1 else "out")
+                    message = reading.decode(body, *_wire_form(form))
                     if form == Form.BINARY_IN and message.type == names.ANSWER_TEXT:
                         _rejoin(message, body, reading, turn, split)
                     yield envelope.message_event(message, seq, t_ms, utc, epoch, turn, agent_id)
@@ -115,34 +114,19 @@ class Renderer:
                 payload=local.payload,
             )
 
-    def text_runs(self, stored: list[Stored], epoch: int) -> list[TextRun]:
-        """Of a turn that nothing interrupts. Each leaves out its last chunk, which has the end."""
-        chunks = [self._plain_chunk(event, self._reading(epoch)) for event in stored]
-        runs, start = [], 0
-        for node, group in groupby(chunks, lambda chunk: chunk and (chunk.get("node_name"),)):
-            texts = [chunk["text"] if chunk else "" for chunk in group]
-            if node and len(texts) > 2:
-                runs.append(TextRun(start, len(texts) - 1, "".join(texts[:-1])))
-            start += len(texts)
-        return runs
+    def message(self, event: Stored, epoch: int) -> Message | None:
+        """None for an event that is no message, or that cannot be read."""
+        if event.form >= Form.LOCAL:
+            return None
+        try:
+            return self._reading(epoch).decode(event.body, *_wire_form(event.form))
+        except DecodeError:
+            return None
 
     def joins_text(self, epoch: int, digest: bytes) -> bool:
         """Whether runs that were read with that schema are what this reader would make."""
         reading = self._reading(epoch)
         return reading.digest == digest and reading.merges.get(names.ANSWER_TEXT) == "concat"
-
-    def _plain_chunk(self, event: Stored, reading: _Reading) -> Payload | None:
-        """The payload of an AnswerText that does nothing but add whole characters."""
-        if event.form not in (Form.BINARY_IN, Form.TEXT_IN):
-            return None
-        try:
-            message = reading.decode(event.body, event.form == Form.TEXT_IN, "in")
-        except DecodeError:
-            return None
-        payload, text = message.payload, message.payload.get("text")
-        is_plain = isinstance(text, str) and "\ufffd" not in text and not payload.get("is_final")
-        is_chunk = message.type == names.ANSWER_TEXT and payload.get("is_delta") is True
-        return payload if is_chunk and is_plain else None
 
     def _choose(self, epoch: int) -> _Reading:
         """One that fits the server; then a full one; then one of that very version."""
@@ -176,6 +160,11 @@ def with_runs(events: Iterable[Event], runs: dict[int, TextRun]) -> Iterator[Eve
         if run := runs.get(event.seq):
             event.chunks, event.payload["text"] = run.chunks, run.text
         yield event
+
+
+def _wire_form(form: int) -> tuple[bool, Direction]:
+    """Whether it is text, and its direction."""
+    return form > 1, "in" if form & 1 else "out"
 
 
 def _shifted(event: Event, by_ms: float) -> Event:

@@ -18,6 +18,7 @@ from tryll_protocol.redaction import policy
 
 _LEVEL = 3
 _EVENTS_PER_STEP = 200
+_SCAN_AFTER = 2000
 
 
 class SummaryWriter:
@@ -34,10 +35,10 @@ class SummaryWriter:
         """Drop what is remembered of earlier turns."""
         self._reader, self._summarizer = RecordReader(self._contents), Summarizer(self._contents)
 
-    @property
-    def is_due(self) -> bool:
-        ledger = self._ledger
-        if (ledger.scanned_seq, ledger.scanned_with) != (ledger.last_seq, policy.VERSION):
+    def is_due(self, *, final: bool) -> bool:
+        """Until it is `final`, the newest events outside turns are left for a reader to search."""
+        unscanned = self._ledger.last_seq - self._ledger.scanned_seq
+        if self._ledger.scanned_with != policy.VERSION or unscanned > (0 if final else _SCAN_AFTER):
             return True
         return bool(self._db.execute(f"SELECT 1 FROM turns WHERE {UNSUMMARISED}").fetchone())
 

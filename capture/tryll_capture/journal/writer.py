@@ -143,7 +143,7 @@ class Writer:
         elif self._compactor.is_due():
             with self._transaction():
                 self._compactor.pack()
-        elif self._summaries.is_due:
+        elif self._summaries.is_due(final=final):
             with self._transaction():
                 self._summaries.fill(time.monotonic() + _SLICE_S)
         elif final or self.ledger.upgrading:
