@@ -8,8 +8,10 @@ from tryll_protocol.redaction.scripts import PUNCTUATION, UNSPACED
 from tryll_protocol.redaction.secret_names import PASSWORD_WORDS, Doubt, SecretName, secret_name
 from tryll_protocol.redaction.spans import Span
 
+_NAME_HINT = "|".join(sorted(hint.strip("_=") for hint in secret_names.HINTS))
 _ASSIGNMENT = re.compile(
-    r"""(?aix) (?<![\w.-])
+    rf"""(?aix) (?<![\w.-]) (?= (?:api|access|client)\  | [\w.-]{{0,80}}? (?:{_NAME_HINT}) )"""
+    r"""
     (?P<name> (?:(?:api|access|auth|client|secret(?=\ key))\ (?=key|token|secret))?
               (?<!\\)[\w.-]{1,80}+ )
     (?: (?P<quoted> \\{0,8}+["'] | \*\* )? [ \t]{0,8}+ (?P<sign> =>|:=|=(?!=)|: ) (?:\*\*)?

@@ -10,13 +10,14 @@ from tryll_protocol.redaction.scrubber import Scrubber
 from tryll_protocol.redaction.streams import gather, passages
 
 _plain_texts: Memo[bool] = Memo()
+_plain_keys: Memo[bool] = Memo()
 """Those that name no secret. That holds in any recording, so all scouts share them."""
 
 
 class _Scout(Scrubber):
     def __init__(self) -> None:
         super().__init__((), Counter())
-        self._clean = _plain_texts
+        self._clean, self._plain_keys = _plain_texts, _plain_keys
         self.found: dict[Secret, None] = {}
 
     def remember(self, secret: Secret) -> None:

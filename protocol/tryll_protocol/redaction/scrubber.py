@@ -21,7 +21,9 @@ _REMEMBERED_KINDS = ("api_key", "token", "password")
 # Variables, kv_pairs and the like keep a name and its value side by side.
 _NAME_KEYS = ("name", "key", "variable", "param_name", "param_key", "Name", "Key")
 _VALUE_KEYS = frozenset({"value", "replacement", "param_value", "Value"})
-_PLAIN_KEYS = VOCABULARY - _VALUE_KEYS
+_PROMPT_KEYS = ("prompt", "messages")
+_ROLES = ("user", "assistant", "system")
+_NUMBERS = (int, float, bool)
 _OPTION = re.compile(r"(?i)(--|x-)[\w-]{1,64}|authorization")
 _TURN_ID = re.compile(r"\d+:\d+:s?\d+")
 
@@ -33,16 +35,19 @@ class Scrubber:
         self._removed = removed
         self._clean: Memo[bool] = Memo()
         """Texts with nothing to remove, as long as no secret is added."""
+        self._plain_keys: Memo[bool] = Memo()
+        """Likewise, keys that neither hold nor name a secret."""
 
     def remember(self, secret: Secret) -> None:
         for value in dict.fromkeys((secret.value, undisguised(secret.value))):
             if self._known.add(Secret(secret.kind, value)):
                 self._clean.clear()
+                self._plain_keys.clear()
 
     def value(
         self, value: Any, key: str = "", secret: SecretName | None = None, depth: int = 0
     ) -> Any:
-        """A copy. `secret` is what the name above this value says that it holds."""
+        """`value` is not changed. `secret` is what the name above this value says that it holds."""
         if isinstance(value, dict):
             return self._table(value, secret, depth + 1)
         if isinstance(value, list):
@@ -80,30 +85,60 @@ class Scrubber:
                 self.remember(Secret(kind, text[start:end]))
         if self._known:
             spans += find_disguised(text, self._known.find)
-        spans += self._matches(text)
+        if self._patterns:
+            spans += self._matches(text)
         return merged(_outside_placeholders(text, spans)) if spans else spans
 
     def _table(self, table: Payload, inherited: SecretName | None, depth: int) -> Payload:
         result: Payload = {}
+        clean, plain_keys = self._clean, self._plain_keys
         for key, value in table.items():
-            if key in _PLAIN_KEYS:  # nearly every member of a prompt ends here
-                is_clean = not inherited and type(value) is str and value in self._clean
-                result[key] = value if is_clean else self.value(value, key, inherited, depth)
-                continue
-            shown = key if key in VOCABULARY or key in self._clean else self.text(key)
-            if shown != key and shown in result:
-                shown = f"{shown}{len(result)}"
-            own = _named_beside(table) if key in _VALUE_KEYS else secret_name(key)
-            result[shown] = self.value(value, key, _surer(own, inherited), depth)
+            shown, secret = key, inherited
+            if key not in plain_keys:
+                shown, own = self._key(key, table)
+                secret = _surer(own, inherited)
+                if shown != key and shown in result:
+                    shown = f"{shown}{len(result)}"
+            kind = type(value)
+            if secret or not (kind in _NUMBERS or (kind is str and value in clean)):
+                value = self.value(value, key, secret, depth)
+            result[shown] = value
         return result
+
+    def _key(self, key: str, table: Payload) -> tuple[str, SecretName | None]:
+        """As it is shown, and what it says of its value."""
+        if key in _VALUE_KEYS:
+            return key, _named_beside(table)
+        if key in VOCABULARY:
+            shown, secret = key, None
+        else:
+            shown, secret = key if key in self._clean else self.text(key), secret_name(key)
+        if shown == key and not secret:
+            self._plain_keys.keep(key, True)
+        return shown, secret
 
     def _list(self, items: list[Any], key: str, secret: SecretName | None, depth: int) -> list[Any]:
         """In `["--password", "x"]` or `["X-Api-Key", "x"]`, an item names the next."""
+        if key in _PROMPT_KEYS and not secret:
+            return [
+                item if self._is_old(item) else self.value(item, key, None, depth) for item in items
+            ]
         result, named = [], None
         for item in items:
             result.append(self.value(item, key, secret or named, depth))
             named = secret_name(item) if type(item) is str and _OPTION.fullmatch(item) else None
         return result
+
+    def _is_old(self, message: Any) -> bool:
+        """Most of a log is messages that an earlier prompt had too, so they take this short way."""
+        try:
+            return (
+                len(message) == 2
+                and message["content"] in self._clean
+                and message["role"] in _ROLES
+            )
+        except (TypeError, KeyError):
+            return False
 
     def _json(self, text: str, inner: Any, depth: int) -> str:
         """Text that is JSON stays JSON, and keeps its spelling if it has no secret."""
