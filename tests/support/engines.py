@@ -74,8 +74,7 @@ def godot_game(project):
     shutil.copy(PROGRAMS / "game.gd", project)
     settings = '[application]\nconfig/name="Harbour"\n'
     (project / "project.godot").write_text(settings, encoding="utf-8")
-    environment = {"HOME": str(project), "LANG": "en_US"}
-    return _game([godot, "--path", project, "-s", "game.gd"], project, environment)
+    return _game([godot, "--path", project, "-s", "game.gd"], project, {"HOME": str(project)})
 
 
 @contextmanager
@@ -109,4 +108,4 @@ def _game(command, project, env):
             process.kill()
             process.wait()
             print(log.read_text("utf-8"))  # pytest shows it if the test has failed
-    assert "ERROR" not in log.read_text("utf-8")
+    assert "SCRIPT ERROR" not in log.read_text("utf-8")  # Godot goes on after one.

@@ -14,11 +14,14 @@ UNREAL_SERVER = "Plugins/TryllClient/Binaries/ThirdParty/TryllServer/Default/try
 # It notes how it was started, and then listens, or exits with the code in a file beside it.
 _SERVER = """
 import json, os, pathlib, socket, sys, time
-started = {"arguments": sys.argv[1:], "folder": os.getcwd()}
-pathlib.Path("started.json").write_text(json.dumps(started))
+started = {"arguments": sys.argv[1:], "folder": os.getcwd(), "pid": os.getpid()}
+pathlib.Path("draft").write_text(json.dumps(started))
+os.replace("draft", "started.json")
 if os.path.exists("exit-code"):
     sys.exit(int(pathlib.Path("exit-code").read_text()))
-listener = socket.create_server(("127.0.0.1", int(sys.argv[sys.argv.index("--port") + 1])))
+if "--port" in sys.argv:
+    port = int(sys.argv[sys.argv.index("--port") + 1])
+    listener = socket.create_server(("127.0.0.1", port))
 time.sleep(60)
 """
 
