@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.command import cli, cli_json, eventually
+from tests.support.command import PATIENCE_S, cli, cli_json, eventually
 from tests.support.journals import write_journal
 from tests.support.talk import ask, opening, token, turn
 
@@ -28,7 +28,9 @@ def texts(log):
 
 def on_disk(folder):
     return b"".join(
-        f.read_bytes() for f in folder.iterdir() if not f.name.endswith((".lock", "-shm"))
+        f.read_bytes()
+        for f in folder.rglob("*")
+        if f.is_file() and not f.name.endswith((".lock", "-shm"))
     )
 
 
@@ -39,6 +41,7 @@ def test_each_command_applies_to_exactly_what_was_forwarded_before_it(rig):
     log = daemon.export()
     assert texts(log) == ["?", "a", "paused", "b", "odd 🐉"]
     assert log["agents"][0]["label"] == "Mara"
+    assert "--no-prompts" in daemon.cli("pause").stderr
     assert "no agent '8'" in daemon.cli("label", 8, "Nobody", expect=2).stderr
     daemon.cli("stop")
     assert daemon.process.wait(10) == 0
@@ -82,6 +85,55 @@ def test_a_command_for_the_wrong_journal_says_that_no_daemon_heard_it(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_tags_come_from_the_flag_the_command_and_the_api_and_outlive_the_daemon(rig):
+    daemon = rig("tcp", "--tag", "build=1.2", "--tag", "tester=Zoë").play(opening(), turn(3, 7))
+    daemon.play("tag tester= 'quest=a=b, c'")
+    now = {"build": "1.2", "quest": "a=b, c", "scene": "Harbour"}
+    assert daemon.command("tag", tags={"scene": "Harbour"})["tags"] == now
+    assert "KEY=VALUE" in daemon.cli("tag", "build", expect=2).stderr
+    for tags in ({"": "x"}, {"a": 1}, {"a": "x" * 2000}, {str(n): "x" for n in range(65)}):
+        assert daemon.request("POST", "/v1/tag", json.dumps({"tags": tags}))[0] == 400
+    daemon.play(turn(4, 7)).stop()
+    rows = json.loads(daemon.cli("turns", "--json").stdout)
+    assert [row["tags"] for row in rows] == [{"build": "1.2", "tester": "Zoë"}, now]
+    assert "scene=Harbour" in daemon.cli("status").stdout
+
+
+def test_stop_when_idle_records_no_more_and_forwards_until_the_game_hangs_up(rig):
+    daemon = rig().play(opening(), ask(3, 7, "before"))
+    assert "when the game hangs up" in daemon.cli("stop", "--when-idle").stderr
+    daemon.play(token(3, 7, "after"))
+    assert (daemon.status()["stopping"], daemon.status()["connections"]) == (True, 1)
+    assert daemon.request("POST", "/v1/resume")[0] == 400
+    daemon.game.close()
+    daemon.server.close()
+    assert daemon.process.wait(PATIENCE_S) == 0
+    assert texts(daemon.export()) == ["before", "the capture was stopped"]
+
+
+def test_a_new_upstream_takes_new_connections_and_leaves_open_ones(rig):
+    daemon = rig().play(opening())
+    with socket.create_server(("127.0.0.1", 0)) as other:
+        other.settimeout(PATIENCE_S)
+        url = f"tcp://127.0.0.1:{other.getsockname()[1]}"
+        assert daemon.command("upstream", url=url)["upstream"] == url
+        daemon.dial()
+        other.accept()[0].close()
+    daemon.play(turn(3, 7, "still on the first"))
+    for url in (daemon.listen, "http://127.0.0.1:1", "nonsense"):
+        assert daemon.request("POST", "/v1/upstream", json.dumps({"url": url}))[0] == 400
+
+
+def test_status_counts_what_is_no_turn_and_what_is_not_understood(rig):
+    daemon = rig("http")
+    daemon.exchange("/api/show", "{}", "{}")
+    daemon.exchange("/api/chat", "not JSON", "{}")
+    status = daemon.command("flush")
+    assert (status["other_requests"], status["undecoded"]) == ({"POST /api/show": 1}, 1)
+    shown = daemon.cli("status").stdout
+    assert ("1 request: POST /api/show" in shown, "not understood" in shown) == (True, True)
+
+
 def test_the_api_exports_what_the_command_does(rig):
     daemon = rig().play(opening(), turn(3, 7, "a", "b"), turn(4, 7, "c", "d"))
     code, body = daemon.request("GET", "/v1/export?last=1&coalesce=false")
@@ -106,7 +158,10 @@ def test_the_api_needs_the_token_and_refuses_other_sites(rig):
     assert daemon.request("GET", "/v1/pause")[0] == 405
     for body in ("{", '{"text": 5}', "[]", json.dumps({"text": "x" * 20_000})):
         assert daemon.request("POST", "/v1/mark", body)[0] == 400
+    many_values = '{"text": "a", "more": [' + "[]," * 80_000 + "[]]}"
+    assert daemon.request("POST", "/v1/mark", many_values)[0] == 400
     assert (daemon.status()["state"], daemon.status()["events"]) == ("idle", 0)
+    assert daemon.request("POST", "/v1/mark", b'\xef\xbb\xbf{"text": "half \\ud83d"}')[0] == 200
     assert daemon.request("GET", "/v1/status", headers={"Host": f"localhost:{port}"})[0] == 200
     assert daemon.presence.token not in daemon.log()
     old_token = daemon.presence.token

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import psutil
 import pytest
 
-from tests.support.command import COMMAND, PATIENCE_S, cli, eventually
+from tests.support.command import COMMAND, PATIENCE_S, cli, eventually, have_ended
 from tests.support.plugins import unity_project
 from tryll_capture.journal.locks import daemon_runs
 
@@ -37,16 +37,14 @@ def running(folder, *arguments, **environment):
 
 
 def journal_in(scratch):
-    ready = eventually(lambda: [path for path in scratch.glob("*/*.daemon") if path.read_bytes()])
+    ready = eventually(
+        lambda: [path for path in scratch.glob("*/*.daemon") if b"token" in path.read_bytes()]
+    )
     return ready[0].with_name("journal.db")
 
 
 def descendants(process):
     return psutil.Process(process.pid).children(recursive=True)
-
-
-def have_ended(processes):
-    return not any(p.is_running() and p.status() != psutil.STATUS_ZOMBIE for p in processes)
 
 
 @pytest.fixture(scope="module")
@@ -87,6 +85,12 @@ def test_it_is_the_same_whatever_the_users_settings_and_project(first, tmp_path)
     assert process.returncode == 0, remarks
     cli("check", "--compare", first[0], tmp_path / "again.json")
     assert not (tmp_path / "mine.db").exists()
+
+
+def test_the_week_goes_into_a_folder_of_its_own(tmp_path):
+    assert "stats playtests --by tag:build" in cli("demo", "--week", cwd=tmp_path).stderr
+    assert len(list((tmp_path / "playtests").iterdir())) > 1
+    assert "choose one" in cli("demo", "--week", "--live", expect=2).stderr
 
 
 def test_a_missing_folder_is_reported_before_the_play(tmp_path):

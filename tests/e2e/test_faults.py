@@ -10,11 +10,13 @@ from contextlib import closing, suppress
 import psutil
 import pytest
 
-from tests.support.command import cli, eventually
+from tests.support.command import cli, eventually, have_ended
 from tests.support.interruptible import press_ctrl_c
 from tests.support.journals import document, write_journal
 from tests.support.talk import ask, binary, opening, token, turn
-from tryll_capture.journal.records import Pause
+from tryll_capture.control import client
+from tryll_capture.control.status import Unmet
+from tryll_capture.journal.records import Clear, Discard, Pause
 
 
 def gaps(log):
@@ -34,16 +36,6 @@ def family_of(daemon):
     return [relay, *relay.children(recursive=True)]
 
 
-def all_ended(processes):
-    def has_ended(process):
-        try:
-            return process.status() == psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
-            return True
-
-    return all(map(has_ended, processes))
-
-
 @pytest.mark.parametrize("seed", range(3))
 def test_everything_killed_at_a_random_moment(rig, seed):
     daemon = rig().play(opening(), ask(3, 7, "count"))
@@ -58,7 +50,7 @@ def test_everything_killed_at_a_random_moment(rig, seed):
     for process in reversed(family):
         with suppress(psutil.NoSuchProcess):
             process.kill()
-    eventually(lambda: all_ended(family))
+    # At once, as a user's script would: the dying daemon may still hold its lock and its port.
     kept = answer(daemon.export()).split()
     assert kept == [str(number) for number in range(len(kept))]
     assert len(kept) >= committed
@@ -69,7 +61,7 @@ def test_a_recorder_ends_with_its_killed_relay(rig):
     daemon = rig().play(opening(), turn(3, 7, "kept"))
     family = family_of(daemon)
     psutil.Process(daemon.status()["pid"]).kill()
-    eventually(lambda: all_ended(family))
+    eventually(lambda: have_ended(family))
     assert answer(daemon.export()) == "kept"
 
 
@@ -194,6 +186,63 @@ def test_a_journal_that_is_deleted_under_the_daemon_is_begun_again(rig):
     assert (answer(log), gaps(log)) == ("still here", [{"reason": "journal_error"}])
 
 
+@pytest.mark.skipif(not psutil.LINUX, reason="only there does a lock outlive its file at once")
+def test_commands_and_a_second_daemon_find_one_whose_files_are_deleted(rig):
+    daemon = rig().play(opening(), ask(3, 7, "?"))
+    daemon.command("flush")
+    for file in daemon.folder.glob("journal.db*"):
+        file.unlink()
+    assert client.send(daemon.journal, Pause()).running
+    second = ["run", "--connect", "ws://127.0.0.1:1", "--control", "127.0.0.1:0"]
+    assert "already running" in daemon.cli(*second, expect=2).stderr
+    log = daemon.play(token(3, 7, "hidden"), "stop").export()
+    assert daemon.process.wait(10) == 0
+    assert (answer(log), gaps(log)) == ("", [{"reason": "journal_error"}])
+
+
+def test_traffic_flows_while_the_journal_cannot_be_opened_and_a_kill_then_leaves_a_gap(rig):
+    daemon = rig().play(opening(), turn(3, 7, "old"))
+    daemon.stop()
+    with closing(sqlite3.connect(daemon.journal, isolation_level=None)) as db:
+        db.execute("BEGIN IMMEDIATE")
+        daemon.start(recording=False).play(opening(), turn(3, 7, "lost"))
+        family = family_of(daemon)
+        for process in family:
+            process.kill()
+        eventually(lambda: have_ended(family))
+    assert "not end cleanly" in client.status(daemon.journal).warnings[0]
+    log = daemon.start().export()
+    assert (answer(log), gaps(log)) == ("old", [{"reason": "unclean_shutdown"}])
+
+
+@pytest.mark.skipif(not psutil.LINUX, reason="it sets another process's file size limit")
+def test_a_discard_that_a_full_disk_holds_up_erases_at_once_and_outlives_the_daemon(rig):
+    daemon = rig().play(opening(), turn(3, 7, "Swordfish"))
+    daemon.command("flush")
+    family = family_of(daemon)
+    for process in family:  # not even an empty journal fits
+        process.rlimit(psutil.RLIMIT_FSIZE, (0, 0))
+    daemon.play(turn(4, 7, "Swordfish"))
+    with pytest.raises(Unmet, match="free space"):
+        client.send(daemon.journal, Discard())
+    assert daemon.journal.with_name("journal.db.erase-discard").exists()
+    assert not any(b"Swordfish" in file.read_bytes() for file in daemon.folder.glob("journal.db*"))
+    daemon.process.kill()
+    eventually(lambda: have_ended(family))
+    assert (daemon.start().status()["state"], daemon.status()["turns"]) == ("discarded", 0)
+    daemon.command("resume")
+    daemon.play(opening(), turn(3, 7, "new")).stop()
+    assert answer(daemon.start().export()) == "new"
+
+
+def test_a_leftover_that_cannot_be_deleted_is_named_and_recording_goes_on(rig):
+    daemon = rig().play(opening(), turn(3, 7, "old"))
+    (daemon.folder / "journal.db.corrupt-1" / "inner").mkdir(parents=True)
+    with pytest.raises(Unmet, match="corrupt-1 cannot be deleted"):
+        client.send(daemon.journal, Clear())
+    assert answer(daemon.play(turn(4, 7, "new")).export()) == "new"
+
+
 def test_a_newer_format_is_refused_untouched(tmp_path):
     journal = write_journal(tmp_path / "journal.db", [Pause()])
     with closing(sqlite3.connect(journal)) as db:
@@ -225,6 +274,6 @@ def test_one_interrupt_in_mid_turn_flushes_and_leaves_no_child(rig):
     daemon.send(token(3, 7, "the very last"))
     press_ctrl_c(daemon.process)
     assert daemon.process.wait(20) == 0
-    assert all_ended(family)
+    assert have_ended(family)
     assert answer(document(daemon.journal)) == "the very last"
     assert gaps(daemon.start().export()) == []

@@ -20,6 +20,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import traceback
 from collections import Counter
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
@@ -312,14 +313,19 @@ def main():
     parser.add_argument("--seed", type=int, default=0, help="the first one")
     parser.add_argument("--steps", type=int, default=80, help="for each seed")
     options = parser.parse_args()
-    deadline, taken = time.monotonic() + 60 * options.minutes, Counter()
+    deadline, taken, failed = time.monotonic() + 60 * options.minutes, Counter(), []
     for seed in count(options.seed):
         with tempfile.TemporaryDirectory() as folder:
             os.environ["XDG_CACHE_HOME"] = os.environ["WIN_PD_OVERRIDE_LOCAL_APPDATA"] = folder
-            taken.update(step.split()[0] for step in play(Path(folder), seed, options.steps))
+            try:
+                taken.update(step.split()[0] for step in play(Path(folder), seed, options.steps))
+            except Exception:
+                traceback.print_exc(limit=-3)
+                failed.append(seed)
         if time.monotonic() > deadline:
             break
-    print(f"Seeds {options.seed} to {seed} held, in {taken.total():,} steps: {dict(taken)}")
+    print(f"Seeds {options.seed} to {seed}, {taken.total():,} steps: {dict(taken.most_common())}")
+    sys.exit(f"These failed: {failed}" if failed else 0)
 
 
 if __name__ == "__main__":

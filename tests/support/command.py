@@ -6,6 +6,8 @@ import subprocess
 import sys
 import time
 
+import psutil
+
 COMMAND = [sys.executable, "-m", "tryll_capture"]
 PATIENCE_S = 30
 
@@ -37,3 +39,16 @@ def eventually(condition, seconds=PATIENCE_S):
         assert time.monotonic() < deadline, "it never came true"
         time.sleep(0.02)
     return value
+
+
+def have_ended(processes):
+    """A killed process is a zombie as soon as its first thread has gone, while its others still
+    hold its files and locks."""
+
+    def has_ended(process):
+        try:
+            return process.status() == psutil.STATUS_ZOMBIE and process.num_threads() <= 1
+        except psutil.NoSuchProcess:
+            return True
+
+    return all(map(has_ended, processes))

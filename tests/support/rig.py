@@ -86,8 +86,8 @@ class Rig(ExitStack):
         self.upstream = f"{scheme}://{host}:{port}"
         self.process = self._link = None
 
-    def start(self, *flags, **popen):
-        """Start the daemon, or start it again."""
+    def start(self, *flags, recording=True, **popen):
+        """Start the daemon, or start it again. With `recording`, wait for its first commit."""
         way_in = ["--listen", f"{self.game_scheme}://127.0.0.1:0", "--upstream", self.upstream]
         arguments = [
             *(way_in if self.game_scheme else ["--connect", self.upstream]),
@@ -108,7 +108,7 @@ class Rig(ExitStack):
 
         self.callback(self._end, process)
         self.presence = eventually(ready)
-        self.listen = self.command("flush")["listen"]
+        self.listen = (self.command("flush") if recording else self.status())["listen"]
         return self
 
     def log(self):
