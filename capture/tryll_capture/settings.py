@@ -188,8 +188,7 @@ def _checked(key: str, value: Any, place: str, *, strict: bool = False) -> Any:
         elif key == "tags":
             check_tags(value)
         elif key == "redact_patterns":
-            for pattern in value:
-                re.compile(pattern)
+            _check_patterns(value)
         elif key in _PATHS and re.search("[\0-\x1f]", value):
             raise TryllError("it has a control character; put a Windows path in 'single quotes'")
     except msgspec.ValidationError as error:
@@ -197,9 +196,14 @@ def _checked(key: str, value: Any, place: str, *, strict: bool = False) -> Any:
         raise FormatError(f"{place}: {error}; {cure}") from None
     except TryllError as error:
         raise FormatError(f"{place}: {error}") from None
-    except re.error as error:
-        raise FormatError(f"{place}: {error.pattern!r} is no regular expression: {error}") from None
     return value
+
+
+def _check_patterns(patterns: Iterable[str]) -> None:
+    from tryll_protocol.patterns import compile_pattern  # its engine is slow to import
+
+    for pattern in patterns:
+        compile_pattern(pattern)
 
 
 def _check_marks(marks: dict[str, Any]) -> None:

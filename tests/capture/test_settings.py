@@ -48,6 +48,20 @@ def test_a_way_in_replaces_that_of_the_file_but_two_at_once_are_refused(config):
         load_settings(listen="tcp://127.0.0.1:0", connect="ws://a:1")
 
 
+def test_tags_from_every_source_add_up(config, monkeypatch):
+    file = config("[tags]\nbuild = '1'\nsite = 'Oslo'")
+    monkeypatch.setenv("TRYLL_CAPTURE_TAGS", "build=2, tester=Zoë")
+    tags = load_settings(file, tags=["build=3", "quest="]).tags
+    assert tags == {"build": "3", "site": "Oslo", "tester": "Zoë", "quest": ""}
+
+
+def test_the_projects_file_is_read_unless_another_is_named(config, tmp_path, monkeypatch):
+    (tmp_path / "tryll.toml").write_text("journal = 'here.db'")
+    monkeypatch.chdir(tmp_path)
+    assert load_settings().journal_path == tmp_path.resolve() / "here.db"
+    assert load_settings(config("max_turns = 5")).journal == ""
+
+
 def test_a_path_counts_from_the_file(config, tmp_path):
     assert load_settings(config('journal = "a/j.db"')).journal_path == tmp_path.resolve() / "a/j.db"
 
@@ -73,7 +87,10 @@ def test_a_file_saved_another_way_reads_the_same(config, encoding):
         ('control = "9110"', "control: write it as HOST:PORT"),
         ("[marks]\nbulks = []", "marks: unknown key 'bulks'; did you mean 'bulk'"),
         ('[marks.coalesce]\nX = "lats"', "did you mean 'last'"),
-        ("redact_patterns = ['(']", "redact_patterns: .* no regular expression"),
+        ("redact_patterns = ['(']", "redact_patterns: .* not a regular expression"),
+        pytest.param(f"redact_patterns = ['{'(' * 2000}{')' * 2000}']", "too deeply", id="deep"),
+        ('control = "localhost"', "control: write it as HOST:PORT"),
+        ("[tags]\nbuild = 1.10", "tags: .* in quotes"),
         ('journal = "C:\\Users\\me"', "not valid TOML.*single quotes"),
     ],
 )

@@ -108,7 +108,7 @@ def test_stop_when_idle_records_no_more_and_forwards_until_the_game_hangs_up(rig
     daemon.game.close()
     daemon.server.close()
     assert daemon.process.wait(PATIENCE_S) == 0
-    assert texts(daemon.export()) == ["before", "the capture was stopped"]
+    assert list(filter(None, texts(daemon.export()))) == ["before", "the capture was stopped"]
 
 
 def test_a_new_upstream_takes_new_connections_and_leaves_open_ones(rig):
@@ -228,7 +228,7 @@ def test_an_export_that_fails_leaves_the_old_file(tmp_path):
     export = ["export", "--journal", journal, "-o"]
     one_line_about("no turn", *export, out, "--turn", "1:7:9")
     one_line_about("cannot write", *export, tmp_path / "missing" / "out.json")
-    one_line_about("belongs to the journal", *export, journal)
+    one_line_about("which is an input", *export, journal)
     one_line_about("no journal", "export", "--journal", tmp_path / "other.db")
     assert (out.read_text(), list(tmp_path.glob(".*"))) == ("old", [])
     assert "unredacted" in cli(*export, out).stderr

@@ -23,7 +23,12 @@ _COMMANDS = {
     "Control": dict.fromkeys(
         ("pause", "resume", "mark", "label", "tag", "clear", "discard", "stop"), "control"
     ),
-    "Read": {"view": "view", **dict.fromkeys(("turns", "show", "tail", "stats"), "reading")},
+    "Read": {
+        "view": "view",
+        **dict.fromkeys(("turns", "show", "tail", "stats"), "reading"),
+        "report": "report",
+        "recover": "recover",
+    },
     "Share": {"export": "export", "check": "check", "schema": "setup"},
     "Test": {
         "verify": "verify",

@@ -16,7 +16,7 @@ from tryll_capture.journal.records import Command, Refusal
 from tryll_capture.system.address import Endpoint, explain
 from tryll_protocol.errors import TryllError
 
-_STARTING_S = 15.0
+_STARTING_S = 30.0
 _PING_S = 1.5
 _STATUS_S = 5.0
 _COMMAND_S = 120.0

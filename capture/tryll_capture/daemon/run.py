@@ -44,7 +44,7 @@ from tryll_capture.system.signals import on_interrupt
 from tryll_capture.system.tasks import ungrouped
 from tryll_capture.viewer.routes import viewer_routes
 
-_FINISHING_S = 20.0
+_FINISHING_S = 25.0
 """How long the recorder may pack and index after its last batch. Cutting it short loses nothing."""
 _RESTORE_S = 0.5
 

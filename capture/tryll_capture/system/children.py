@@ -1,9 +1,8 @@
 """Child processes of our own. They start alike on every system, as `python -m`."""
 
-import os
 import subprocess
 import sys
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from typing import Any, NamedTuple
 
@@ -99,27 +98,9 @@ async def start_child(module: str) -> AsyncIterator[Child]:
             await process.aclose()
 
 
-async def start_apart(command: list[str], environment: Mapping[str, str] | None = None) -> Process:
+async def start_apart(command: list[str]) -> Process:
     """With all three pipes, no window, and a process group of its own."""
     if sys.platform == "win32":
         flags = subprocess.CREATE_NEW_PROCESS_GROUP | subprocess.CREATE_NO_WINDOW
-        return await anyio.open_process(command, env=environment, creationflags=flags)
-    return await anyio.open_process(command, env=environment, start_new_session=True)
-
-
-def take_stdin() -> int:
-    """On Windows a waiting read of the standard input itself would block the loading of DLLs."""
-    taken, nothing = os.dup(0), os.open(os.devnull, os.O_RDONLY)
-    os.dup2(nothing, 0)
-    os.close(nothing)
-    return taken
-
-
-def yield_to_the_game() -> None:
-    """Lower this process's priority, for work that may take a core for a while."""
-    if sys.platform == "win32":
-        from tryll_capture.system import windows
-
-        windows.lower_priority()
-    else:
-        os.nice(10)
+        return await anyio.open_process(command, creationflags=flags)
+    return await anyio.open_process(command, start_new_session=True)
