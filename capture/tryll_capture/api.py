@@ -131,7 +131,9 @@ class Recording:
     def turns(self, **filters: Any) -> Iterator[Turn]:
         """Oldest first, one at a time."""
         chosen = self._recordings.summaries(_filter(filters))
-        return self._while_open(self.turn(summary.id) for summary in chosen)
+        return self._while_open(
+            self._recordings.read_each(lambda summary: self.turn(summary.id), chosen)
+        )
 
     def turn(self, id: str) -> Turn:
         reader, own_id = self._recordings.locate(id)

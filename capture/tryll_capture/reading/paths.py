@@ -27,7 +27,10 @@ def recording_files(typed: Iterable[Path]) -> list[Path]:
 
 def _expand(path: Path) -> Iterator[Path]:
     if os.path.isdir(path):  # noqa: PTH112 - Path.is_dir raises for a * on Windows
-        yield from _wanted(sorted(path.iterdir()))
+        try:
+            yield from _wanted(sorted(path.iterdir()))
+        except PermissionError:
+            yield path  # opening it fails too, and so it is named like any unreadable file
     elif os.path.exists(path):  # noqa: PTH110
         yield path
     elif "*" in str(path) or "?" in str(path):  # Windows shells leave these to the program

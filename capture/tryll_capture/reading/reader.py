@@ -4,9 +4,10 @@ Filters judge what was really said. Whatever comes out has been through the reda
 every secret that the recording names, whichever turns are read.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from heapq import merge
+from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -28,6 +29,8 @@ from tryll_protocol.turns.build import Record, build_turn
 from tryll_protocol.turns.turn import Turn, plain_status
 
 _PROGRESS_EVERY = 64
+
+_T = TypeVar("_T")
 
 
 class TurnReader:
@@ -51,11 +54,11 @@ class TurnReader:
         self, filter: Filter = ALL, *, newest_first: bool = False, beyond: int = 0
     ) -> Iterator[Summary]:
         """From the index, so quick; but with a redactor each turn that passes is read whole."""
-        return map(self.shown, self._chosen(filter, newest_first, beyond))
+        return read_each(self.shown, self._chosen(filter, newest_first, beyond))
 
     def turns(self, filter: Filter = ALL) -> Iterator[Turn]:
         """In the order in which they began."""
-        return (self.turn(summary.id) for summary in self._chosen(filter))
+        return self._whole(self.selection(filter))
 
     def turn(self, turn_id: str) -> Turn:
         """Raises Refusal if there is no such turn."""
@@ -94,18 +97,18 @@ class TurnReader:
                 shown = list(self.redactor.events(own)) if self.redactor else own
                 yield own[-1].seq, [request_action(Exchange(type, shown))]
 
-        turns = (self.turn(summary.id) for summary in self.scan(selection, newest_first=False))
-        of_turns = ((turn.first_seq, turn_actions(turn)) for turn in turns)
+        of_turns = ((turn.first_seq, turn_actions(turn)) for turn in self._whole(selection))
         for _, actions in merge(of_turns, of_requests(), key=lambda pair: pair[0]):
             yield from actions
 
     def selection(self, filter: Filter) -> Selection:
         """The same turns, for whatever reads events."""
         matcher = Matcher(filter)
+        stretch = replace(stretch_of(matcher), turn=self._own(filter.turn))
         if not matcher.looks_inside:
-            return replace(stretch_of(matcher), last=filter.last)
+            return replace(stretch, last=filter.last)
         chosen = frozenset(summary.first_seq for summary in self._chosen(filter))
-        return replace(stretch_of(matcher), turns=chosen)
+        return replace(stretch, turns=chosen)
 
     def character(self, agent: AgentRow) -> str:
         return self._shown_name(self._character(agent))
@@ -164,7 +167,11 @@ class TurnReader:
         def scan(backwards: bool) -> Iterator[Summary]:
             return with_progress(self.scan(stretch, backwards, beyond), [self.source])
 
-        return matcher.choose(scan, self.original, newest_first)
+        return matcher.choose(scan, unless_evicted(self.original), newest_first)
+
+    def _whole(self, selection: Selection) -> Iterator[Turn]:
+        rows = with_progress(self.source.turn_rows(selection), [self.source])
+        return filter(None, map(self.build, rows))
 
     def _character(self, agent: AgentRow) -> str:
         return self.characters.name(agent.agent_id, agent.label, agent.definition or "")
@@ -186,12 +193,28 @@ def stretch_of(matcher: Matcher) -> Selection:
     )
 
 
-def with_progress(summaries: Iterable[Summary], sources: list[Source]) -> Iterator[Summary]:
+def with_progress(turns: Iterable[_T], sources: list[Source]) -> Iterator[_T]:
     total = sum(source.count_turns() for source in sources)
-    for done, summary in enumerate(summaries):
+    for done, turn in enumerate(turns):
         if not done % _PROGRESS_EVERY:
             sources[0].progress(done, total)
-        yield summary
+        yield turn
+
+
+def unless_evicted(read: Callable[[Summary], _T]) -> Callable[[Summary], _T | None]:
+    """A slow caller does not hold up eviction, so a turn may be gone before it is read."""
+
+    def attempt(summary: Summary) -> _T | None:
+        try:
+            return read(summary)
+        except Refusal:
+            return None
+
+    return attempt
+
+
+def read_each(read: Callable[[Summary], _T], summaries: Iterable[Summary]) -> Iterator[_T]:
+    return filter(None, map(unless_evicted(read), summaries))
 
 
 def check_character(wanted: str, names: Iterable[str]) -> None:

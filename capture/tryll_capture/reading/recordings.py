@@ -2,12 +2,12 @@
 
 import re
 from collections import OrderedDict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from heapq import merge
-from itertools import chain
 from operator import attrgetter
 from pathlib import Path
+from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -18,7 +18,14 @@ from tryll_capture.journal.snapshot import Erased
 from tryll_capture.journal.summaries import Progress
 from tryll_capture.reading.opening import no_progress, open_source
 from tryll_capture.reading.paths import recording_files
-from tryll_capture.reading.reader import TurnReader, check_character, stretch_of, with_progress
+from tryll_capture.reading.reader import (
+    TurnReader,
+    check_character,
+    read_each,
+    stretch_of,
+    unless_evicted,
+    with_progress,
+)
 from tryll_capture.settings import Settings
 from tryll_protocol.analysis.characters import Characters
 from tryll_protocol.analysis.filters import ALL, Filter, Matcher
@@ -31,6 +38,8 @@ from tryll_protocol.turns.turn import Turn
 _COPY_WINDOW = 500
 """Copies of a turn are neighbours in time, unless a clock was set back. So many are compared."""
 _REDACTED = re.compile(r"<redacted>|<text \d+>")
+
+_T = TypeVar("_T")
 
 
 class Recordings:
@@ -48,10 +57,12 @@ class Recordings:
                 reader.characters, reader.id_suffix = characters, f"@{reader.name}"
 
     def summaries(self, filter: Filter = ALL, *, newest_first: bool = False) -> Iterator[Summary]:
-        return map(self.shown, self.originals(filter, newest_first))
+        return self.read_each(self.shown, self.originals(filter, newest_first))
 
     def turns(self, filter: Filter = ALL) -> Iterator[Turn]:
-        return (self._of(each).turn(each.id) for each in self.originals(filter))
+        if len(self.readers) == 1 and not filter.turn:  # with no index, this reads half as much
+            return self.readers[0].turns(filter)
+        return self.read_each(lambda summary: self.turn(summary.id), self.originals(filter))
 
     def turn(self, turn_id: str) -> Turn:
         reader, own_id = self.locate(turn_id)
@@ -72,10 +83,18 @@ class Recordings:
         def scan(backwards: bool) -> Iterator[Summary]:
             return with_progress(self._scan(stretch, backwards), self.sources)
 
-        return matcher.choose(scan, self.original, newest_first)
+        return matcher.choose(scan, unless_evicted(self.original), newest_first)
 
     def shown(self, summary: Summary) -> Summary:
         return self._of(summary).shown(summary)
+
+    def read_each(
+        self, read: Callable[[Summary], _T], summaries: Iterable[Summary]
+    ) -> Iterator[_T]:
+        """Without those that have been evicted meanwhile, or are damaged."""
+        for summary in summaries:
+            with self._noting_damage():
+                yield from read_each(read, [summary])
 
     def locate(self, turn_id: str) -> tuple[TurnReader, str]:
         """The reader that has it, and its id there. The `@` part is needed only if several do."""
@@ -103,7 +122,9 @@ class Recordings:
 
     def character_names(self) -> Iterator[str]:
         """Unredacted, and one for each agent."""
-        return chain.from_iterable(reader.character_names() for reader in self.readers)
+        for reader in self.readers:
+            with self._noting_damage():
+                yield from reader.character_names()
 
     def _of(self, turn: Turn | Summary) -> TurnReader:
         return self._by_name[turn.recording]
@@ -120,6 +141,8 @@ class Recordings:
         if len(self.readers) == 1 or split_id(stretch.turn)[1]:
             reader, own_id = self.locate(stretch.turn)
             return reader.scan(replace(stretch, turn=own_id), newest_first)
+        # A copy that succeeded must be seen, to displace one that was exported in mid-answer.
+        stretch = replace(stretch, unsuccessful=False)
         scans, refusals = [], []
         for reader in self.readers:
             try:
@@ -130,14 +153,21 @@ class Recordings:
             raise refusals[0]
         return _each_once(merge(*scans, key=attrgetter("started_at"), reverse=newest_first))
 
-    def _until_damage(self, summaries: Iterator[Summary]) -> Iterator[Summary]:
+    def _until_damage(self, items: Iterator[_T]) -> Iterator[_T]:
+        with self._noting_damage():
+            yield from items
+
+    @contextmanager
+    def _noting_damage(self) -> Iterator[None]:
+        """One damaged recording among several does not keep the others from being read."""
         try:
-            yield from summaries
-        except Erased:
-            raise
+            yield
         except TryllError as error:
-            if str(error) not in self.unreadable:
-                self.unreadable.append(str(error))
+            if len(self.readers) == 1 or isinstance(error, Erased | Refusal):
+                raise
+            cause = f"some turns, because {error}"
+            if cause not in self.unreadable:
+                self.unreadable.append(cause)
 
 
 @contextmanager

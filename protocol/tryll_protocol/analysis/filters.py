@@ -19,7 +19,8 @@ from tryll_protocol.turns.turn import STATUSES, Turn, plain_status
 
 FAILED = "failed"
 
-ReadTurn = Callable[[Summary], Turn]
+ReadTurn = Callable[[Summary], Turn | None]
+"""Gives None for a turn that is gone."""
 
 
 class Filter(Struct, frozen=True, kw_only=True):
@@ -81,7 +82,10 @@ class Matcher:
                 return False
         for condition in self._conditions:
             if condition.is_on_variable and summary.variables is None:
-                summary = replace(summary, variables=read(summary).variables)
+                turn = read(summary)
+                if turn is None:
+                    return False
+                summary = replace(summary, variables=turn.variables)
             if not condition.holds(summary):
                 return False
         return not self.search.words or self._has_words(summary, read)
@@ -104,9 +108,8 @@ class Matcher:
     def _has_words(self, summary: Summary, read: ReadTurn) -> bool:
         if self.search.is_in(summary_texts(summary)) or self.search.words == [summary.id]:
             return True
-        if self.filter.prompts or summary.call_texts is None:
-            return self.search.is_in(turn_texts(read(summary), self.filter.prompts))
-        return False
+        turn = read(summary) if self.filter.prompts or summary.call_texts is None else None
+        return turn is not None and self.search.is_in(turn_texts(turn, self.filter.prompts))
 
     def _summary_tests(self) -> Iterator[Callable[[Summary], bool]]:
         filter = self.filter

@@ -2,11 +2,14 @@
 
 import json
 import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from tests.support.journals import exported, write_journal
+from tests.support.playtest import playtest
 from tests.support.scenes import chat, sale, shop, update
 from tests.support.talk import ask, create, done, session, token, turn
 from tryll_capture.journal import records
@@ -134,6 +137,27 @@ def test_what_cannot_be_read_is_named_and_the_rest_is_read():
     assert ("cut.json" in cut, "package.json" in foreign) == (True, True)
     with pytest.raises(TryllError, match="no recording can be read"):
         read("week/*.json")
+
+
+def test_a_journal_that_turns_out_to_be_damaged_is_named_too():
+    journal("week/good.db", shop(), sale())
+    with closing(
+        sqlite3.connect(write_journal(Path("week/bad.db"), playtest(3), packed=True))
+    ) as db:
+        db.executescript("UPDATE blocks SET data = zeroblob(50)")
+    with opened("week") as recordings:
+        assert [each.id for each in recordings.turns()] == ["1:7:3@week/good.db"]
+        assert "bad.db" in recordings.unreadable[0]
+
+
+def test_turns_that_are_evicted_while_their_reader_waits_are_passed_over():
+    path = journal("j.db", shop(), [chat(n, "Hi", f"Ho {n}") for n in (3, 4, 5)])
+    with opened(path, redactor=Redactor()) as recordings:
+        waiting = recordings.summaries()
+        assert next(waiting).answer == "Ho 3"
+        write_journal(path, [], turns=1)
+        recordings.readers[0].refresh()
+        assert [each.answer for each in waiting] == ["Ho 5"]
 
 
 def test_patterns_are_expanded_for_shells_that_do_not():
