@@ -5,7 +5,7 @@ import os
 import platform
 import shutil
 
-from tests.bench import capacity, model_server, speed, stalls
+from tests.bench import capacity, comparison, journal, model_server, speed, stalls, week
 
 COMPARED = (
     speed.latency,
@@ -16,15 +16,20 @@ COMPARED = (
     model_server.http,
 )
 ALONE = (
-    *(speed.during_export, speed.decoding, stalls.stalls, model_server.http_memory),
-    *(
-        capacity.burst,
-        capacity.flood,
-        capacity.crash,
-        capacity.size,
-        capacity.scaling,
-        capacity.memory,
-    ),
+    speed.during_export,
+    speed.decoding,
+    stalls.stalls,
+    model_server.http_memory,
+    capacity.burst,
+    capacity.flood,
+    capacity.crash,
+    capacity.size,
+    capacity.scaling,
+    capacity.memory,
+    journal.journal,
+    week.week,
+    comparison.compare,
+    comparison.noise,
 )
 PARTS = {part.__name__: part for part in (*COMPARED, *ALONE)}
 
@@ -38,6 +43,7 @@ parser.add_argument("--frames", type=int, default=10_000_000, help="for the memo
 parser.add_argument("--tokens", type=int, default=4000, help="for the latency parts")
 parser.add_argument("--requests", type=int, default=100_000, help="for http_memory")
 parser.add_argument("--connections", type=int, default=8000, help="for stalls")
+parser.add_argument("--turns", type=int, default=30_000, help="for the parts that read")
 options = parser.parse_args()
 if unknown := set(options.parts) - set(PARTS):
     parser.error(f"there is no part {unknown.pop()!r}")

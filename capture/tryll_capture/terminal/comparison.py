@@ -27,7 +27,8 @@ def comparison_lines(comparison: Comparison) -> Iterator[Text]:
     for each in comparison.characters:
         yield line((each.character, "bold"), f"  pairs: {each.pairs:,}")
         for figure in each.figures:
-            yield line("  ", (figure.verdict.ljust(10), _STYLES[figure.verdict]), str(figure))
+            verdict = "" if figure.verdict == "same" else f"  {figure.verdict.upper()}"
+            yield line(f"  {figure}", (verdict, _STYLES[figure.verdict]))
     for side, lines in (("A", comparison.only_before), ("B", comparison.only_after)):
         for unpaired in lines[:_SHOWN]:
             yield line((f"only in {side} ", "yellow"), _title(unpaired))

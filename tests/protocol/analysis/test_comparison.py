@@ -137,8 +137,9 @@ def test_equal_ids_alone_are_no_tie():
 
 def test_intervals_have_their_known_values():
     # The sign test's ranks, and for no event in ten Wilson's bound of z^2 / (10 + z^2).
-    ranks = [intervals.of_median(range(1, n + 1), 0.95) for n in (5, 6, 9, 20, 100)]
+    ranks = [intervals.of_median_ratio(range(1, n + 1)) for n in (2, 6, 9, 20, 100)]
     assert ranks == [None, (1, 6), (2, 8), (6, 15), (40, 61)]
+    assert intervals.of_median_ratio([1, 2, 4]) == pytest.approx((0.357, 11.19), rel=0.01)
     low, high = intervals.of_rate_difference(0, 0, 10, 0.95)
     assert (low, high) == pytest.approx((-0.2775, 0.2775), abs=1e-4)
 
@@ -149,7 +150,7 @@ def test_longer_answers_are_not_a_slower_server():
     slow = sample(duration_ms=1700, ttft_ms=100, output_tokens=20)
     assert not compare([([short], [long])] * 8).regressed
     assert compare([([short], [slow])] * 8).regressed
-    assert not compare([([short], [slow])] * 5).regressed
+    assert not compare([([short], [slow])] * 2).regressed
 
 
 @pytest.mark.parametrize("noise", [{}, {"samples": 5, "slips": 0.02}])

@@ -7,15 +7,14 @@ from statistics import median
 from msgspec import Struct
 
 from tryll_protocol.analysis.comparison import intervals
-from tryll_protocol.analysis.comparison.pairs import FAILURE, Evidence, Fault, Verdict
+from tryll_protocol.analysis.comparison.pairs import Evidence, Fault, Verdict
 from tryll_protocol.turns.turn import Turn
 
 TOLERANCE = 0.25
 """Two runs of one machine differ by themselves, and no interval within a run can see that."""
 
-_RATIO_CONFIDENCE = 0.95
 _RATE_CONFIDENCE = 0.99
-"""Higher, since a character has many rates and they have no tolerance."""
+"""Higher than for a ratio, since a character has many rates and they have no tolerance."""
 _NOTICEABLE_MS = 10
 
 _MEASURES: dict[str, Callable[[Turn], float | None]] = {
@@ -56,7 +55,7 @@ class Figures:
     def __init__(self) -> None:
         self.pairs = 0
         self._values: dict[str, list[tuple[float, float]]] = defaultdict(list)
-        self._faults: dict[Fault, list[float]] = defaultdict(lambda: [0.0, 0.0], {FAILURE: [0, 0]})
+        self._faults: dict[Fault, list[float]] = defaultdict(lambda: [0.0, 0.0])
 
     def add(self, before: Evidence, after: Evidence) -> None:
         self.pairs += 1
@@ -89,7 +88,7 @@ def _typical(evidence: Evidence, measure: Callable[[Turn], float | None]) -> flo
 def _ratio(name: str, values: list[tuple[float, float]], tolerance: float) -> Figure:
     ratios = [new / old for old, new in values]
     before, after = (median(side) for side in zip(*values, strict=True))
-    interval = intervals.of_median(ratios, _RATIO_CONFIDENCE)
+    interval = intervals.of_median_ratio(ratios)
     low, high = interval or (1, 1)
     rose, fell = low > 1 + tolerance, high < 1 / (1 + tolerance)
     verdict: Verdict = "same"

@@ -1,19 +1,29 @@
-"""Confidence intervals that assume nothing of how latencies are distributed."""
+"""Confidence intervals for a median ratio, and for the difference of two rates."""
 
 import math
 from collections.abc import Sequence
-from statistics import NormalDist
+from statistics import NormalDist, fmean, stdev
 
 Interval = tuple[float, float]
 
+_STUDENTS_T = {3: 4.303, 4: 3.182, 5: 2.776}
+"""For 95%, by the number of values."""
 
-def of_median(values: Sequence[float], confidence: float) -> Interval | None:
-    """From the order statistics of the sign test. None if there are too few: under six for 95%."""
-    count = len(values)
-    rank = math.floor((count + 1 - _z(confidence) * math.sqrt(count)) / 2)
+
+def of_median_ratio(ratios: Sequence[float]) -> Interval | None:
+    """At 95%, by the sign test, which no outlier can move. None for fewer than three.
+
+    That test needs six values. For fewer, the logarithms are taken to be normal.
+    """
+    count = len(ratios)
+    if count in _STUDENTS_T:
+        logs = [math.log(ratio) for ratio in ratios]
+        margin = _STUDENTS_T[count] * stdev(logs) / math.sqrt(count)
+        return math.exp(fmean(logs) - margin), math.exp(fmean(logs) + margin)
+    rank = math.floor((count + 1 - _z(0.95) * math.sqrt(count)) / 2)
     if rank < 1:
         return None
-    ordered = sorted(values)
+    ordered = sorted(ratios)
     return ordered[rank - 1], ordered[-rank]
 
 
