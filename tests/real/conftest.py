@@ -24,7 +24,7 @@ def http_relay(tmp_path):
 
     def start(upstream, *flags):
         rigs.append(Rig(tmp_path / f"relay {len(rigs)}", "tcp", *flags))
-        rigs[-1].game_scheme, rigs[-1].upstream = "http", upstream
+        rigs[-1].game_scheme, rigs[-1].upstream = upstream.partition(":")[0], upstream
         return rigs[-1].start()
 
     yield start

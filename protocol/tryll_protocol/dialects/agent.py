@@ -192,7 +192,16 @@ class Agent:
         return [replace(c, id=c.id or f"call_{step}_{n}") for n, c in enumerate(calls, 1)]
 
     def _text(self, words: str, *, is_final: bool) -> None:
-        self._send(names.ANSWER_TEXT, text=words, is_delta=True, is_final=is_final, node_name=NODE)
+        payload = {
+            "request_id": self.request_id,
+            "agent_id": self.id,
+            "text": words,
+            "is_delta": True,
+            "is_final": is_final,
+            "node_name": NODE,
+        }
+        output = self._output
+        output.items.append(Translated(output.now, Message(names.ANSWER_TEXT, "in", payload)))
 
     def _send(self, type: str, **payload: object) -> None:
         self._output.send("in", type, request_id=self.request_id, agent_id=self.id, **payload)

@@ -19,13 +19,14 @@ from tryll_protocol.dialects.bodies import MAX_BODY
 from tryll_protocol.dialects.exchange import Exchange, Head
 from tryll_protocol.dialects.output import Lost, Output, Unread
 from tryll_protocol.dialects.realtime import Realtime
+from tryll_protocol.dialects.response_parser import ResponseHead, ResponseParser, Switched
+from tryll_protocol.errors import DecodeError
 from tryll_protocol.schema.model import Direction
 from tryll_protocol.wire.websocket import Op, WebSocketSplitter
 
 _MAX_HEAD = 256 * 1024
 _MAX_EARLY_BYTES = 1024 * 1024
 _MAX_PIPELINED = 64
-_UPGRADE_HEADERS = [("Host", "server"), ("Upgrade", "websocket")]
 _SENDERS: dict[Direction, str] = {"out": "the game", "in": "the server"}
 
 
@@ -47,9 +48,9 @@ class Connection:
         self._requests = _request_reader()
         self._asking: Exchange | None = None
         self._asked: deque[Exchange] = deque()
-        self._responses: h11.Connection | None = None
-        """The reader of the response to `_asked[0]`."""
-        self._early = bytearray()
+        self._responses = ResponseParser()
+        self._early = 0
+        """Bytes that the server sent before their request was whole."""
         self._splitters: dict[Direction, WebSocketSplitter] = {}
         self._upgraded: Head | None = None
         self._session: Realtime | None = None
@@ -81,8 +82,8 @@ class Connection:
             self.lose()
         if self._session:
             self._session.close(by_game=by == "game", reason=reason)
-        if self._responses and by == "server":
-            self._end_unmeasured_body()
+        if self._asked and by == "server" and self._responses.ends_by_closing:
+            self._asked.popleft().response_end()
         if self._asking or self._requests.trailing_data[0].strip():
             self._output.items.append(Unread("the connection ended in the middle of a request"))
         for exchange in self._asked:
@@ -97,9 +98,9 @@ class Connection:
         if self._session:
             self._session.abandon()
         self._is_lost = True
-        self._requests, self._asking, self._responses = _request_reader(), None, None
+        self._requests, self._asking = _request_reader(), None
+        self._responses, self._early = ResponseParser(), 0
         self._asked.clear()
-        self._early.clear()
         self._splitters, self._session = {}, None
 
     def expire(self) -> None:
@@ -114,9 +115,7 @@ class Connection:
             self._give_up("a request from the game is not valid HTTP/1.1")
         if len(self._asked) > _MAX_PIPELINED:
             self._give_up(f"the game sent over {_MAX_PIPELINED} requests without waiting")
-        if self._early and self._asked:
-            early, self._early = bytes(self._early), bytearray()
-            self._read_responses(early)
+        self._deliver()
 
     def _read_request(self, data: bytes) -> bytes:
         """Gives what follows the request, if it ends."""
@@ -139,58 +138,48 @@ class Connection:
         return b""
 
     def _read_responses(self, data: bytes) -> None:
+        # Nothing in a response says that it answers a HEAD, so we must stop at its head's end.
+        expects_head = any(exchange.head.method == "HEAD" for exchange in self._asked)
         try:
-            while data and self._asked:
-                data = self._read_response(data)
-        except h11.RemoteProtocolError:
-            explanation = "a response from the server is not valid HTTP/1.1"
-            self._asked.popleft().fail(explanation)
-            self._give_up(explanation)
-            return
-        if self._splitters:
-            self._read_frames("out", self._requests.trailing_data[0])
-            self._requests = _request_reader()
-            self._read_frames("in", data)
-        elif self._asking:
-            self._early += data
-            if len(self._early) > _MAX_EARLY_BYTES:
-                self._give_up("the server answered at length before the request had ended")
+            for part in data.splitlines(keepends=True) if expects_head else (data,):
+                self._responses.feed(part)
+                self._deliver()
+        except DecodeError as error:
+            self._deliver()
+            if self._asked:
+                self._asked.popleft().fail(str(error))
+            self._give_up(str(error))
+        if self._responses.events:
+            self._early += len(data)
+            if self._early > _MAX_EARLY_BYTES:
+                self._give_up("the server answered at length before a request had ended")
 
-    def _read_response(self, data: bytes) -> bytes:
-        """Gives what follows the response, if it ends."""
-        exchange = self._asked[0]
-        reader = self._responses = self._responses or _response_reader(exchange.head.method)
-        reader.receive_data(data)
-        while (event := reader.next_event()) is not h11.NEED_DATA:
-            if isinstance(event, h11.Data):
-                exchange.response_data(bytes(event.data))
-            elif isinstance(event, h11.Response):
-                exchange.response_head(event.status_code, dict(read_headers(event)))
-            elif not isinstance(event, h11.InformationalResponse):
-                exchange.response_end()
-                break
-            elif event.status_code == 101:
-                self._switch(exchange, dict(read_headers(event)))
-                break
-        else:
-            return b""
-        self._asked.popleft()
-        self._responses = None
-        return reader.trailing_data[0]
+    def _deliver(self) -> None:
+        events = self._responses.events
+        while events and self._asked:
+            event, exchange = events.popleft(), self._asked[0]
+            if isinstance(event, bytes):
+                exchange.response_data(event)
+            elif isinstance(event, ResponseHead):
+                exchange.response_head(event.status, event.headers)
+                if exchange.head.method == "HEAD":
+                    self._responses.skip_body()
+            elif isinstance(event, Switched):
+                self._switch(self._asked.popleft(), event)
+            else:
+                self._asked.popleft().response_end()
+                self._early = 0
 
-    def _end_unmeasured_body(self) -> None:
-        """A response with no length and no chunks ends when the server closes."""
-        try:
-            self._read_response(b"")
-        except h11.RemoteProtocolError:
-            return  # it was cut short, which the caller says
-
-    def _switch(self, exchange: Exchange, headers: dict[str, str]) -> None:
-        deflate = "permessage-deflate" in headers.get("sec-websocket-extensions", "")
+    def _switch(self, exchange: Exchange, switched: Switched) -> None:
+        deflate = "permessage-deflate" in switched.headers.get("sec-websocket-extensions", "")
         self._splitters = {
             dir: WebSocketSplitter(limit=MAX_BODY, deflate=deflate) for dir in _SENDERS
         }
         self._upgraded = exchange.head
+        hasty, self._requests = self._requests.trailing_data[0], _request_reader()
+        for dir, data in zip(_SENDERS, (hasty, switched.rest), strict=True):
+            if self._splitters:
+                self._read_frames(dir, data)
 
     def _read_frames(self, dir: Direction, data: bytes) -> None:
         splitter = self._splitters[dir]
@@ -214,27 +203,6 @@ class Connection:
         self.lose()
 
 
-def read_headers(
-    event: h11.Request | h11.Response | h11.InformationalResponse,
-) -> list[tuple[str, str]]:
-    return [(name.decode(), value.decode(errors="replace")) for name, value in event.headers]
-
-
 def _request_reader() -> h11.Connection:
     """One for each message, since h11 would otherwise wait for us to answer."""
     return h11.Connection(h11.SERVER, _MAX_HEAD)
-
-
-def _response_reader(method: str) -> h11.Connection:
-    """h11 reads a response only to a request that it has sent, and a 101 only if that asked."""
-    reader = h11.Connection(h11.CLIENT, _MAX_HEAD)
-    reader.send(_STAND_INS[method == "HEAD"])
-    reader.send(_END)
-    return reader
-
-
-_STAND_INS = {
-    is_head: h11.Request(method="HEAD" if is_head else "GET", target="/", headers=_UPGRADE_HEADERS)
-    for is_head in (False, True)
-}
-_END = h11.EndOfMessage()

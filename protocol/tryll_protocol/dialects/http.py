@@ -5,7 +5,7 @@ from collections.abc import Callable
 import h11
 
 from tryll_protocol.dialects.catalog import dialect_for
-from tryll_protocol.dialects.connection import Connection, read_headers
+from tryll_protocol.dialects.connection import Connection
 from tryll_protocol.dialects.conversations import Conversations
 from tryll_protocol.dialects.exchange import Exchange, Head, Templates, begin_exchange
 from tryll_protocol.dialects.output import Output
@@ -66,7 +66,7 @@ class HttpTranslator:
         head = Head(
             request.method.decode(),
             target.decode(errors="replace"),
-            read_headers(request),
+            [(name.decode(), value.decode(errors="replace")) for name, value in request.headers],
             (character_name(given.get(CHARACTER_HEADER, b"")) or in_path)[:_MAX_NAME],
             self._read_tags(tags.decode(errors="replace")),
         )

@@ -23,6 +23,9 @@ def read_request(body: Json) -> Request:
 
 
 def fold(body: Json, event: Json) -> str:
+    words = _only_words(event)
+    if words and body.get("choices") and body.get("id"):
+        return append(body["choices"][0]["message"], "content", words)
     # Azure's first event has an empty id and model, and most events have a null usage.
     body.update({key: value for key, value in event.items() if value and key != "choices"})
     body["object"] = "chat.completion"
@@ -35,9 +38,19 @@ def fold(body: Json, event: Json) -> str:
             choices.append({"index": len(choices), "message": message, "finish_reason": None})
         choice = choices[index]
         choice["finish_reason"] = given.get("finish_reason") or choice["finish_reason"]
-        words = _fold_delta(choice["message"], table(given, "delta"))
-        said += words if index == 0 else ""
+        added = _fold_delta(choice["message"], table(given, "delta"))
+        said += added if index == 0 else ""
     return said
+
+
+def _only_words(event: Json) -> str:
+    """Nearly every event adds a token to the first choice and no more, so those go a short way."""
+    match event:
+        case {"choices": [{"index": 0, "delta": {"content": str(words)} as delta} as choice]}:
+            has_more = choice.get("finish_reason") or event.get("usage") or "timings" in event
+            if not has_more and len(delta) == 1 + ("role" in delta):
+                return words
+    return ""
 
 
 def _fold_delta(message: Json, delta: Json) -> str:

@@ -66,9 +66,10 @@ class Sanitiser:
         return clean
 
     def error(self, message: str) -> str:
+        message = _KEY_IN_AN_ERROR.sub(CREDENTIAL, message)
         for secret in sorted(self._secrets, key=len, reverse=True):
             message = message.replace(secret, CREDENTIAL)
-        return _KEY_IN_AN_ERROR.sub(CREDENTIAL, message)
+        return message
 
     def errors_in(self, value: Any) -> Any:
         """A body that has been through `body`, and that reports an error."""
