@@ -19,7 +19,7 @@ import pytest
 from tests.support.command import cli, eventually
 from tests.support.journals import opened
 from tryll_capture.demo.story import GAME
-from tryll_capture.reading.turns import iter_turns
+from tryll_capture.reading.reader import TurnReader
 
 pytestmark = pytest.mark.timeout(900)
 
@@ -114,7 +114,7 @@ def test_phoenix_returns_the_demos_turns(phoenix, tmp_path):
 
     spans = spans_in(phoenix, GAME)
     with opened(demo) as source:
-        turns = list(iter_turns(source))
+        turns = list(TurnReader(source).turns())
     assert f"Sent {len(turns)} turns as {len(spans)} spans" in report
     assert {span["span_kind"] for span in spans} == {"AGENT", "CHAIN", "LLM", "RETRIEVER", "TOOL"}
     for turn in turns:

@@ -174,3 +174,12 @@ def test_markers_labels_and_notes_are_redacted(rig):
         {"text": "tried <redacted>"},
         {"turn": "1:7:3", "score": 1, "note": "password=<redacted>"},
     ]
+
+
+def test_the_control_api_takes_every_filter_and_format(rig):
+    daemon = rig().play(conversation())
+    query = "format=screenplay&where=duration_ms>0&where=output_tokens>1&no_prompts=true&redact=1"
+    code, body = daemon.request("GET", f"/v1/export?{query}")
+    assert (code, body.count(b"@PLAYER"), leaks(body.decode())) == (200, 1, [])
+    code, body = daemon.request("GET", "/v1/export?where=speed>1")
+    assert (code, b"ttft_ms" in body) == (400, True)

@@ -19,7 +19,7 @@ _KEPT_TYPES = frozenset({
     names.ERROR_RESPONSE, names.ACK, names.CONNECTION_READY, names.CREATE_SESSION_REQUEST,
     names.DOWNLOAD_COMPLETE,
 })  # fmt: skip
-_KEPT_NODE_EVENTS = ("tool_call", "heard")
+_KEPT_NODE_EVENTS = ("tool_call", "heard", "interrupted")
 _KEPT_KEYS = frozenset({"tool_calls", "errors", "tags", "schema"})
 _DROPPED_KEYS = frozenset({
     "prompt", "messages", "system_prompt", "variables", "updates", "variable_replacements",

@@ -36,7 +36,7 @@ _STRUCTURE = {
         value_type params_type parse_failure parse_fallback translated_from dialect finish_reason
         timing_source error_type required""",
     _NUMBER: """distance bm25_score threshold record_index top_prob second_prob timeout_ms
-        covered_through folded_turns""",
+        covered_through folded_turns audio_ms audio_end_ms""",
 }
 _SHAPE_OF = {key: shape for shape, keys in _STRUCTURE.items() for key in keys.split()}
 _FLATTENED = re.compile(r".*\.(id|distance|kind|status|prob)(?:(?<=prob)\..*)?", re.DOTALL)

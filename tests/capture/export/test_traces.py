@@ -13,8 +13,8 @@ from tests.support.talk import START_MS, ask, done, m, token
 from tests.support.trace_schemas import VALIDATORS, valid
 from tryll_capture.export.job import ExportJob
 from tryll_capture.journal import records
-from tryll_capture.reading.turns import iter_with_findings
-from tryll_protocol.analysis.stats import summarise
+from tryll_capture.reading.reader import TurnReader
+from tryll_protocol.analysis.stats import stats_of
 from tryll_protocol.redaction.redactor import Redactor
 
 FORMATS = [*VALIDATORS, "reflection"]
@@ -315,5 +315,5 @@ def test_memory_does_not_grow_with_the_number_of_turns(tmp_path):
     steps = [shop(), *(chat(request, "a" * 2000, f"{request}") for request in range(3, 510))]
     with opened(write_journal(tmp_path / "j.db", steps)) as source:
         assert growth(ExportJob(source, format="execution-trace").render()) < 200_000
-        assert growth(iter_with_findings(source)) < 200_000
-        assert summarise(iter_with_findings(source)).turns == 507
+        assert growth(TurnReader(source).turns()) < 200_000
+        assert stats_of(TurnReader(source).summaries()).turns == 507

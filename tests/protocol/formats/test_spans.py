@@ -6,7 +6,7 @@ from tests.support import scenes
 from tests.support.journals import exported, opened, write_journal
 from tests.support.talk import ask, create, done, session, token, turn
 from tryll_capture.journal import records
-from tryll_capture.reading.turns import iter_records
+from tryll_capture.reading.reader import TurnReader
 from tryll_protocol.formats.span_ids import identify
 from tryll_protocol.formats.spans import spans_of
 from tryll_protocol.redaction.redactor import Redactor
@@ -15,7 +15,7 @@ from tryll_protocol.turns.build import build_turn
 
 def read(path):
     with opened(path) as source:
-        return {record.row.turn: record for record in iter_records(source)}
+        return {row.turn: TurnReader(source).record(row.turn) for row in source.turn_rows()}
 
 
 def traced(record):
