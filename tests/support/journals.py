@@ -25,7 +25,7 @@ USUAL_LIMITS = {
 
 
 def write_journal(
-    path, steps, *, schema=CORE, text=False, per_batch=500, clean=True, packed=False, **limits
+    path, steps, *, schema=CORE, text=False, per_batch=500, clean=True, packed=True, **limits
 ):
     """One run of a daemon, with a step every 10 ms. `steps` may be a generator.
 

@@ -144,6 +144,8 @@ class Sink:
         except BaseException as error:
             self.close()
             self._is_damaged = self._is_damaged or store.is_damage(error)
+            if getattr(error, "sqlite_errorcode", 0) == sqlite3.SQLITE_IOERR_SHORT_READ:
+                self._distrust_log()
             interruption, self._interruption = self._interruption, None
             if interruption:
                 raise interruption from None
@@ -161,18 +163,27 @@ class Sink:
 
     def _inspect(self, writer: Writer) -> None:
         (old_database, old_log), database, log = self._seen, _look(self._path), _look(self._log)
-        is_same_file = database.inode == old_database.inode
-        is_cut = is_same_file and database.size < old_database.size
-        if is_same_file and not is_cut and log.inode == old_log.inode and log.size >= old_log.size:
+        is_same_database, is_same_log = (
+            database.inode == old_database.inode,
+            log.inode == old_log.inode,
+        )
+        is_cut = is_same_database and database.size < old_database.size
+        if is_same_database and is_same_log and not is_cut and log.size >= old_log.size:
             return
-        if is_same_file and log.inode != old_log.inode:
+        if is_same_database and not is_same_log:
             with suppress(sqlite3.Error):  # we still have the deleted log open
                 writer.db.execute("PRAGMA wal_checkpoint(FULL)")
         self.close()
-        if not is_cut and (not is_same_file or log.inode != old_log.inode):
-            for stale in (self._log, store.beside(self._path, "-shm")):
-                stale.unlink(missing_ok=True)
-        self._needs_check, self._is_damaged = True, is_cut
+        self._is_damaged = is_cut
+        if not (is_same_database and is_same_log):
+            self._log.unlink(missing_ok=True)
+        self._distrust_log()
+
+    def _distrust_log(self) -> None:
+        """A reader may be keeping the log's index alive, and that lists frames which are gone."""
+        self._needs_check = True
+        with suppress(OSError):
+            store.beside(self._path, "-shm").unlink()
 
     def _open(self) -> Writer:
         self._path.parent.mkdir(0o700, parents=True, exist_ok=True)

@@ -25,8 +25,10 @@ from tryll_capture.journal import store, upgrade
 from tryll_capture.journal.tables import VERSION, Ledger
 from tryll_protocol.errors import TryllError
 
-_FIRST_PAGE_ROWS, _PAGE_ROWS = 32, 1024
+_FIRST_PAGE_ROWS, _PAGE_ROWS = 32, 256
 _PAGE_BYTES = 1024 * 1024
+_CACHE_KIB = 256
+"""Small, since many journals may be open at once and the system caches them anyway."""
 _WATCH_S = 0.1
 _HOLD_S = 1.0
 _HARMLESS_WAL_BYTES = 4 * 1024 * 1024
@@ -174,6 +176,7 @@ class LiveSnapshot(Snapshot):
             self._is_holding = True
             self._held_since = self._used_at = time.monotonic()
             try:
+                self._db.execute(f"PRAGMA cache_size = -{_CACHE_KIB}")
                 self._db.execute("BEGIN")
                 self.format = upgrade.format_of(self._db)
                 if self.format == 1:

@@ -107,7 +107,7 @@ class Index:
         self._progress = progress
         self._worked_out = 0
         self._reader, self._summarizer = RecordReader(contents), Summarizer(contents)
-        self._page = lru_cache(4)(self._load_page)
+        self._page = lru_cache(2)(self._load_page)
         self._agent = lru_cache(1024)(self._load_agent)
         self._stamp = lru_cache(1024)(lambda epoch: stamp_of(contents, epoch))
 

@@ -3,7 +3,7 @@
 import os
 import shutil
 import sys
-from contextlib import closing
+from contextlib import closing, suppress
 from itertools import count
 
 import pytest
@@ -16,6 +16,7 @@ from tryll_capture.journal.retention import Limits
 from tryll_capture.journal.sink import Sink, apply_command
 from tryll_capture.journal.tables import Ledger
 from tryll_capture.journal.writer import Run
+from tryll_protocol.errors import TryllError
 
 POSIX = pytest.mark.skipif(sys.platform == "win32", reason="Windows deletes no open file")
 AT = START_MS * 1000
@@ -71,6 +72,19 @@ def test_a_lost_journal_leaves_a_gap_and_later_turns_are_kept(journal, sink, acc
     play(sink, turn(4, 7, "later"))
     assert story(journal) == ["journal_error", "later"]
     assert document(journal)["events"][0]["seq"] > 8
+
+
+@POSIX
+@pytest.mark.parametrize("recorder_dies_too", [False, True])
+def test_a_log_that_is_cut_under_a_reader_does_not_stop_recording(journal, sink, recorder_dies_too):
+    with closing(store.connect_to_read(journal)):
+        if recorder_dies_too:
+            sink.close()
+        cut_log(journal)
+        with suppress(TryllError):  # the recorder tries again after a fault
+            play(sink, [])
+        play(sink, turn(4, 7, "later"))
+    assert story(journal) == ["journal_error", "later"]
 
 
 @POSIX
