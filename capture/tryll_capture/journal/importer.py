@@ -205,7 +205,7 @@ class _Importer:
         )
 
     def _apply_agent(self, row: AgentRow) -> None:
-        agent = self._rows.agent(row.epoch, row.agent_id)
+        agent = self._rows.agent(row.epoch if self._epochs else 0, row.agent_id)
         agent.label = "" if row.label == default_label(row.agent_id) else row.label
         agent.diagnostics = row.diagnostics or agent.diagnostics
         agent.created_seq = agent.created_seq or _number(row.created_seq)

@@ -58,6 +58,11 @@ class Limits(Struct, frozen=True):
         """Before compression. Erasing that many bytes of rows must fit the WAL too."""
         return self.wal_bytes // 4
 
+    @property
+    def summary_bytes(self) -> int:
+        """And so must a page of summaries."""
+        return max(self.wal_bytes // 512, 1024)
+
 
 class Retention:
     def __init__(

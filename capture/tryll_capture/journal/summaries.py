@@ -34,8 +34,8 @@ KEYS = """
     FROM turns CROSS JOIN agents ON id = agent"""
 """A query for the rows that `Index.summaries` takes."""
 
-UNSETTLED = -1
-"""The stamp of a closed turn that has no end yet, so that later events may change its summary."""
+UNSTORED = -1
+"""The stamp of a closed turn whose summary is very long, or may yet change as it has no end."""
 
 SEARCHED = f"turn IS NULL AND pool != {Pool.METADATA}"
 """The events outside turns that may name a secret."""

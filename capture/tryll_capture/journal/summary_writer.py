@@ -9,7 +9,7 @@ from tryll_capture.journal import blocks, store
 from tryll_capture.journal.contents import TURNS, Contents
 from tryll_capture.journal.gather import RecordReader
 from tryll_capture.journal.rows import Rows, StoredTurn
-from tryll_capture.journal.summaries import SEARCHED, UNSETTLED, Summarizer, stamp_of
+from tryll_capture.journal.summaries import SEARCHED, UNSTORED, Summarizer, stamp_of
 from tryll_capture.journal.tables import END, UNSUMMARISED
 from tryll_protocol.agent_log.coalesce import coalesce_in_order
 from tryll_protocol.agent_log.model import Event, TurnRow
@@ -24,7 +24,9 @@ _SCAN_AFTER = 2000
 class SummaryWriter:
     """Within the writer's transaction. It reads the tables, so rows must have been saved."""
 
-    def __init__(self, rows: Rows, contents: Contents) -> None:
+    def __init__(self, rows: Rows, contents: Contents, largest: int = 16_384) -> None:
+        """A summary over `largest` bytes is not kept, since each new one rewrites its page."""
+        self._largest = largest
         self._db, self._ledger = rows.db, rows.ledger
         self._contents = contents
         self._changed: dict[int, blocks.Entries] = {}
@@ -101,7 +103,7 @@ class SummaryWriter:
     def _summarise(self, turn: StoredTurn, row: TurnRow, epoch: int) -> int:
         """Gives the turn's stamp."""
         if self._reader.end_of(row, epoch) == END:
-            return UNSETTLED
+            return UNSTORED
         entry = b""  # for a turn that is no conversation
         try:
             if record := self._reader.read(row):
@@ -116,7 +118,9 @@ class SummaryWriter:
 
             log = structlog.get_logger()
             log.error("a turn cannot be indexed", turn=turn.name, error=type(error).__name__)
-            return UNSETTLED
+            return UNSTORED
+        if len(entry) > self._largest:
+            return UNSTORED
         self._change(turn.closed)[turn.first_seq] = entry
         return stamp_of(self._contents, epoch)
 

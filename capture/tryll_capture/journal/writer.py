@@ -58,7 +58,7 @@ class Writer:
         self._contents = contents = Contents(self._snapshot, RenderOptions(schema))
         self._rows = rows = Rows(db, self.ledger)
         self._compactor = Compactor(rows, contents, limits.block_bytes)
-        self._summaries = SummaryWriter(rows, contents)
+        self._summaries = SummaryWriter(rows, contents, limits.summary_bytes)
         self._retention = Retention(rows, self._compactor, self._summaries, limits)
         self._epochs = Epochs(db, schema, run.exporter if run else Exporter())
         indexer = Indexer(rows, contents)
@@ -133,6 +133,7 @@ class Writer:
             # So that a copy of the database alone lacks only the last moments.
             self.db.execute("PRAGMA wal_checkpoint(PASSIVE)")
             self._checkpoint_at = time.monotonic() + _CHECKPOINT_S
+        self.tidy()
         return has_worked
 
     def _pack_or_summarise(self, final: bool) -> bool:

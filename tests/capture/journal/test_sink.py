@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 import sys
 from contextlib import closing, suppress
 from itertools import count
@@ -20,6 +21,12 @@ from tryll_protocol.errors import TryllError
 
 POSIX = pytest.mark.skipif(sys.platform == "win32", reason="Windows deletes no open file")
 AT = START_MS * 1000
+HOLD_OPEN = """
+import sqlite3, sys
+db = sqlite3.connect(f"file:{sys.argv[1]}?mode=ro", uri=True)
+print(db.execute("SELECT count(*) FROM turns").fetchall(), flush=True)
+sys.stdin.read()
+"""
 numbers = count(1)
 
 
@@ -77,7 +84,9 @@ def test_a_lost_journal_leaves_a_gap_and_later_turns_are_kept(journal, sink, acc
 @POSIX
 @pytest.mark.parametrize("recorder_dies_too", [False, True])
 def test_a_log_that_is_cut_under_a_reader_does_not_stop_recording(journal, sink, recorder_dies_too):
-    with closing(store.connect_to_read(journal)):
+    reader = [sys.executable, "-c", HOLD_OPEN, journal]
+    with subprocess.Popen(reader, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
         if recorder_dies_too:
             sink.close()
         cut_log(journal)
