@@ -99,6 +99,7 @@ def stored_text(path):
         rows = db.execute("SELECT data FROM blocks UNION ALL SELECT data FROM summaries").fetchall()
     plain = blocks.zstd.decompress(b"".join(data for (data,) in rows)) if rows else b""
     files = [file for file in path.parent.glob(f"{path.name}*") if file.is_file()]
+    files = [file for file in files if not file.name.endswith("-shm")]  # Windows locks it
     return b"".join([plain, *(file.read_bytes() for file in files)])
 
 

@@ -67,7 +67,7 @@ class Contents:
         self.run_finder = RunFinder(self.renderer)
         self.origin = 0
         """The time at which `t_ms` is 0."""
-        self._options = options
+        self.options = options
         self._block = lru_cache(_CACHED_BLOCKS)(self.read_block)
 
     def forget(self) -> None:

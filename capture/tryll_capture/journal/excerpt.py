@@ -42,7 +42,7 @@ class Excerpt:
         self._add_stretch()
         self._add_markers()
         for agent in self._starts:
-            self._settle_past(agent)
+            self._add_agent_state(agent)
         self._add_context()
 
     def _add_turns(self) -> None:
@@ -99,7 +99,7 @@ class Excerpt:
             elif turn:
                 self.seqs.discard(marker.seq)
 
-    def _settle_past(self, agent: tuple[int, int]) -> None:
+    def _add_agent_state(self, agent: tuple[int, int]) -> None:
         """Take every update to its variables, and just the changes that precede a chosen turn."""
         needed: set[int] = set()
         for event in self._contents.agent_events(*agent, last=self._ends[agent]):

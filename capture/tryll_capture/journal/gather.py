@@ -15,7 +15,7 @@ from tryll_capture.journal.tables import END
 from tryll_protocol.agent_log.envelope import capture_gap
 from tryll_protocol.agent_log.model import Event, TurnRow
 from tryll_protocol.schema import names
-from tryll_protocol.turns.agent import Past
+from tryll_protocol.turns.agent import AgentState
 from tryll_protocol.turns.build import Record, is_conversation, is_drop
 
 MAX_AGENTS = 512
@@ -47,7 +47,7 @@ class RecordReader:
         """Without variables it is quick in any order, and may miss updates to them."""
         self._contents = contents
         self._with_variables = with_variables
-        self._pasts: dict[tuple[int, int], Past] = {}
+        self._states: dict[tuple[int, int], AgentState] = {}
         self._unanswered: dict[tuple[int, int], tuple[int, int, int]] = {}
         """By agent: a stretch with no answered turn, and the `last_seq` when that was seen."""
 
@@ -67,7 +67,7 @@ class RecordReader:
             if not is_conversation(events):
                 return None
             epoch = events[0].epoch
-            around = [*self._past(row, epoch), *self.speech(row, epoch)]
+            around = [*self._agent_state(row, epoch), *self.speech(row, epoch)]
             around += self.interruptions(row, epoch)
             if contents.state == "paused" and self.end_of(row, epoch) == END:
                 # A pause's own marker is written only when it ends.
@@ -126,18 +126,18 @@ class RecordReader:
         drops = filter(is_drop, self._contents.connection_events(epoch))
         return next((event for event in drops if event.seq > row.last_seq), None)
 
-    def _past(self, row: TurnRow, epoch: int) -> list[Event]:
+    def _agent_state(self, row: TurnRow, epoch: int) -> list[Event]:
         contents, key = self._contents, (epoch, row.agent_id)
-        past = self._pasts.pop(key, None)
-        if past is None or past.seq > row.first_seq:
-            past = Past(contents.context(*key))
-        _remember(self._pasts, key, past)
+        state = self._states.pop(key, None)
+        if state is None or state.seq > row.first_seq:
+            state = AgentState(contents.context(*key))
+        _remember(self._states, key, state)
         previous = contents.previous_turn(row.turn)
         since = previous.first_seq if previous else 0
-        first = past.seq if self._with_variables else max(past.seq, since)
+        first = state.seq if self._with_variables else max(state.seq, since)
         # The refusal of a request that was made just before the turn comes during it.
-        past.advance(contents.agent_events(*key, first, row.last_seq), row.first_seq)
-        return past.events(since)
+        state.advance(contents.agent_events(*key, first, row.last_seq), row.first_seq)
+        return state.events(since)
 
 
 def _remember(by_agent: dict[tuple[int, int], Any], key: tuple[int, int], value: object) -> None:

@@ -205,13 +205,17 @@ class _Importer:
         )
 
     def _apply_agent(self, row: AgentRow) -> None:
-        agent = self._rows.agent(row.epoch if self._epochs else 0, row.agent_id)
-        agent.label = "" if row.label == default_label(row.agent_id) else row.label
-        agent.diagnostics = row.diagnostics or agent.diagnostics
-        agent.created_seq = agent.created_seq or _number(row.created_seq)
-        agent.destroyed_seq = agent.destroyed_seq or _number(row.destroyed_seq)
-        agent.definition = row.definition or agent.definition
-        agent.shared = agent.shared or bool(row.shared)
+        """A row with no epoch stands for every agent with its id."""
+        known = "SELECT epoch FROM agents WHERE agent_id = ?"
+        found = [] if row.epoch else self._db.execute(known, (str(row.agent_id),)).fetchall()
+        for (epoch,) in found or [(row.epoch or max(self._epochs, default=1),)]:
+            agent = self._rows.agent(epoch, row.agent_id)
+            agent.label = "" if row.label == default_label(row.agent_id) else row.label
+            agent.diagnostics = row.diagnostics or agent.diagnostics
+            agent.created_seq = agent.created_seq or _number(row.created_seq)
+            agent.destroyed_seq = agent.destroyed_seq or _number(row.destroyed_seq)
+            agent.definition = row.definition or agent.definition
+            agent.shared = agent.shared or bool(row.shared)
         if row.definition and row.character:
             naming = (row.definition, row.character)
             self._db.execute("INSERT OR IGNORE INTO namings VALUES (?, ?, 0)", naming)

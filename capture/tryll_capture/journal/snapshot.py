@@ -29,7 +29,7 @@ _FIRST_PAGE_ROWS, _PAGE_ROWS = 32, 256
 _PAGE_BYTES = 1024 * 1024
 _CACHE_KIB = 256
 """Small, since many journals may be open at once and the system caches them anyway."""
-_WATCH_S = 0.1
+_WATCH_S = 0.2
 _HOLD_S = 1.0
 _HARMLESS_WAL_BYTES = 4 * 1024 * 1024
 

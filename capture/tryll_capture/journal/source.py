@@ -1,14 +1,12 @@
 """`Source`: everything that can be asked of a journal or of an exported file."""
 
-import time
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
-import msgspec
 from msgspec import UNSET
-from msgspec.structs import replace
 
+from tryll_capture.journal import headers
 from tryll_capture.journal.contents import TURNS, Contents
 from tryll_capture.journal.excerpt import Excerpt
 from tryll_capture.journal.interleave import interleaved
@@ -17,24 +15,18 @@ from tryll_capture.journal.selection import EVERYTHING, Scope, Selection
 from tryll_capture.journal.snapshot import Snapshot
 from tryll_capture.journal.store import UNCLEAN
 from tryll_capture.journal.summaries import KEYS, Index, Progress
-from tryll_capture.journal.tables import TURN_SKEW, Form, Pool
 from tryll_protocol.agent_log.model import (
     AgentRow,
-    Capture,
     EpochRow,
     Event,
     Exporter,
     Header,
-    ProtocolInfo,
-    Server,
     TurnRow,
-    format_utc,
 )
 from tryll_protocol.analysis.characters import Naming
 from tryll_protocol.analysis.findings import Finding
 from tryll_protocol.analysis.summary import Summary
 from tryll_protocol.redaction.policy import Secret
-from tryll_protocol.turns.build import is_drop
 
 _MAX_SELECTIONS = 8
 
@@ -72,57 +64,20 @@ class Source(Contents):
                 "SELECT max(epoch), server_protocol FROM epochs GROUP BY server_protocol, schema"
             )
             rows = [EpochRow(n, v, self.schema(n).version) for n, v in self.snapshot.all(newest)]
-            found = [*self._options.warnings, *(row.warning for row in rows if row.warning)]
+            found = [*self.options.warnings, *(row.warning for row in rows if row.warning)]
         return [*found, UNCLEAN] if self.ledger.run and not self.live else found
 
     def header(self, selection: Selection = EVERYTHING, *, coalesced: bool = True) -> Header:
         epochs = [epoch for (epoch,) in self.snapshot.all("SELECT epoch FROM epochs ORDER BY 1")]
         if selection != EVERYTHING:
             epochs = [epoch for epoch in epochs if epoch in self._excerpt(selection).epochs]
-        if self.file_header:
-            capture, numbers = self.file_header.capture, set(epochs)
-            rows = capture.epochs and [row for row in capture.epochs if row.epoch in numbers]
-            capture = replace(capture, epochs=rows, coalesced=coalesced or capture.coalesced)
-            return replace(self.file_header, capture=capture)
-        newest = max(epochs, default=0)
-        schema = self.schema(newest)
-        server = self._newest("server", "epoch IN (SELECT value FROM json_each(?))", str(epochs))
-        return Header(
-            exported_at=format_utc(time.time_ns() // 1_000_000),
-            exporter=self.exporter(newest),
-            protocol=ProtocolInfo(schema.version, schema.fingerprint),
-            server=msgspec.json.decode(server or b"{}", type=Server),
-            capture=Capture(
-                state=self.state,
-                history_discarded_by_reload=False,
-                retention=self.ledger.retention,
-                evicted=self.ledger.evicted,
-                oldest_retained_utc=self._oldest_utc,
-                coalesced=coalesced,
-                epochs=[self._epoch_row(epoch) for epoch in epochs],
-            ),
-        )
+        return headers.header_of(self, epochs, coalesced)
 
     def exporter(self, epoch: int) -> Exporter:
-        """What the epoch was recorded with, filled in from what is known now."""
-        if self.file_header:
-            return self.file_header.exporter
-        row = self.snapshot.one("SELECT exporter FROM epochs WHERE epoch = ?", epoch)
-        found = msgspec.json.decode(row[0], type=Exporter) if row else self._options.exporter
-        if found.host == "standalone" and self._options.exporter.host != "standalone":
-            found = self._options.exporter
-        game_name = self._newest("game_name", "epoch <= ?", epoch)
-        name = found.project_name or self._options.exporter.project_name or game_name or ""
-        return replace(found, project_name=name, tool=self._options.exporter.tool)
+        return headers.exporter_of(self, epoch)
 
     def is_connected(self, epoch: int) -> bool:
-        """Whether the connection is still there or, for a file, was when that was exported."""
-        if not self.file_header:
-            sql = "SELECT 1 FROM epochs WHERE epoch = ? AND ended_seq IS NULL"
-            return self.live and bool(self.snapshot.one(sql, epoch))
-        capture = self.file_header.capture
-        is_marked = any(row.ended for row in capture.epochs or () if row.epoch == epoch)
-        return not (capture.state == "idle" or is_marked or self._was_dropped(epoch))
+        return headers.is_connected(self, epoch)
 
     def agents(self, selection: Selection = EVERYTHING) -> Iterator[AgentRow]:
         """In the order of first mention, with what the whole source knows of their characters."""
@@ -228,7 +183,7 @@ class Source(Contents):
         self._scope = cache(lambda selection: Scope(self.snapshot, selection))
         self._excerpt = cache(lambda selection: Excerpt(self, self._scope(selection)))
         self._index = Index(self, lambda done, total: self.progress(done, total))
-        self.origin, self._oldest_utc = self._oldest()
+        self.origin, _ = headers.oldest_time(self)
 
     def _turn_row(self, row: tuple[Any, ...], selection: Selection) -> TurnRow:
         turn, _, agent_id = self.located(row)
@@ -239,60 +194,3 @@ class Source(Contents):
     def _closed_pages(self, query: str, after: int) -> Iterator[list[Any]]:
         sql = f"SELECT closed, * FROM ({query}) WHERE closed > ? AND closed <= ? ORDER BY closed"
         return self.snapshot.pages(sql, after, self.ledger.last_closed)
-
-    def _epoch_row(self, epoch: int) -> EpochRow:
-        row = self.snapshot.one(
-            "SELECT server_protocol, diagnostics_forced, translated_from FROM epochs"
-            " WHERE epoch = ?",
-            epoch,
-        )
-        protocol, forced, dialects = row or (0, False, None)
-        is_unsaid = self.state != "idle" and not self._was_dropped(epoch)
-        return EpochRow(
-            epoch,
-            protocol,
-            self.schema(epoch).version,
-            diagnostics_forced=bool(forced),
-            text=not dialects and self._first_form(epoch) in (Form.TEXT_IN, Form.TEXT_OUT),
-            translated_from=tuple(msgspec.json.decode(dialects or "[]")),
-            ended=is_unsaid and not self.is_connected(epoch),
-        )
-
-    def _was_dropped(self, epoch: int) -> bool:
-        states = [event for event in self.connection_events(epoch) if event.kind == "connection"]
-        return any(map(is_drop, states[-1:]))
-
-    def _first_form(self, epoch: int) -> int | None:
-        """Of the connection's first messages, or else of its first turn's."""
-        row = self.snapshot.one(
-            "SELECT form FROM events INDEXED BY events_of_connection"
-            f" WHERE pool = {Pool.CONNECTION} AND epoch = ? AND form != {Form.LOCAL}",
-            epoch,
-        )
-        if row:
-            return int(row[0])
-        found = self.locate("agent IN (SELECT id FROM agents WHERE epoch = ?)", epoch)
-        stored = self.stored_events(found[0].first_seq) if found else []
-        return stored[0].form if stored else None
-
-    def _newest(self, column: str, condition: str, parameter: object) -> Any:
-        row = self.snapshot.one(
-            f"SELECT {column} FROM epochs WHERE {column} IS NOT NULL AND {condition}"
-            " ORDER BY epoch DESC LIMIT 1",
-            parameter,
-        )
-        return row and row[0]
-
-    def _oldest(self) -> tuple[int, str]:
-        """Its steady time and UTC. Only a held-back hello can be older than the first event."""
-        event = "SELECT seq, at, skew_ms FROM events ORDER BY seq LIMIT 1"
-        turn = f"SELECT first_seq, first_at, {TURN_SKEW} FROM turns ORDER BY first_seq LIMIT 1"
-        firsts = [*self.snapshot.all(event), *self.snapshot.all(turn)]
-        if not firsts or self.file_header:
-            return 0, ""
-        _, at, skew_ms = min(firsts)
-        hellos = self.snapshot.all(
-            "SELECT at, skew_ms FROM epochs JOIN events ON seq = first_seq WHERE first_at < ?", at
-        )
-        at, skew_ms = min([(at, skew_ms), *hellos])
-        return at, format_utc(at // 1000 + skew_ms)

@@ -118,7 +118,7 @@ def test_a_connection_that_ended_unrecorded_is_known_to_be_gone_in_an_export_too
         assert not any(map(source.is_connected, (1, 2, 3)))
         source.live = True
         assert list(map(source.is_connected, (1, 2, 3))) == [False, False, True]
-        as_file = Source(source.snapshot, source._options, file_header=source.header())
+        as_file = Source(source.snapshot, source.options, file_header=source.header())
         assert list(map(as_file.is_connected, (1, 2, 3))) == [False, False, True]
 
 
