@@ -10,14 +10,10 @@ from typing import TypeVar
 
 from msgspec import Struct
 
-from tryll_protocol.analysis.findings import Finding
 from tryll_protocol.analysis.search import fold
-from tryll_protocol.analysis.summary import Summary, generating_ms, summary_of
+from tryll_protocol.analysis.summary import Summary
 from tryll_protocol.analysis.where import tag_value
 from tryll_protocol.errors import TryllError
-from tryll_protocol.turns.turn import Turn
-
-__all__ = ["generating_ms"]
 
 EXAMPLES = 3
 GROUPINGS = ("character", "model", "day", "recording", "agent", "tag:K")
@@ -110,10 +106,6 @@ def stats_of(turns: Iterable[Summary], by: str = "character", *, agents: bool = 
         models=[tally.figures(Row, model=model) for model, tally in by_model.items()],
         findings=list(troubles.values()),
     )
-
-
-def summarise(turns: Iterable[tuple[Turn, list[Finding]]]) -> Stats:
-    return stats_of(summary_of(*each) for each in turns)
 
 
 def grouping(by: str) -> Callable[[Summary], str]:
