@@ -110,9 +110,6 @@ class AgentState:
             self._assigned[name] = update | whole
 
 
-Past = AgentState  # until the journal has the new name
-
-
 class Setup:
     """The same events, read."""
 
