@@ -17,8 +17,8 @@ namespace TryllCapture
             State = (string)status.Element("state");
             Turns = (long)status.Element("turns");
             Warnings = status.Element("warnings").Elements().Select(warning => warning.Value).ToArray();
-            var isTcp = Uri.TryCreate((string)status.Element("listen"), UriKind.Absolute, out var listen) && listen.Scheme == "tcp";
-            RelayPort = isTcp ? listen.Port : 0;
+            var listen = (string)status.Element("listen");
+            RelayPort = listen.StartsWith("tcp:", StringComparison.Ordinal) ? new Uri(listen).Port : 0;
         }
 
         /// <summary>idle, capturing, paused or discarded.</summary>
@@ -30,12 +30,6 @@ namespace TryllCapture
 
         /// <summary>0 unless it relays Tryll's protocol.</summary>
         public int RelayPort { get; }
-    }
-
-    /// <summary>The daemon is there, and has said no.</summary>
-    internal sealed class RefusedException : Exception
-    {
-        public RefusedException(string message) : base(message) { }
     }
 
     /// <summary>One run of the daemon, through its control API. docs/control-api.md describes it.</summary>
@@ -65,7 +59,8 @@ namespace TryllCapture
             try
             {
                 // The daemon must stay free to replace the file while we read it.
-                using var file = new FileStream(journal + ".daemon", FileMode.Open, FileAccess.Read, FileShare.ReadWrite | FileShare.Delete);
+                const FileShare sharing = FileShare.ReadWrite | FileShare.Delete;
+                using var file = new FileStream(journal + ".daemon", FileMode.Open, FileAccess.Read, sharing);
                 using var bytes = new MemoryStream();
                 file.CopyTo(bytes);
                 var daemon = new DaemonClient(Json.Parse(bytes.ToArray()));
@@ -104,7 +99,7 @@ namespace TryllCapture
         async Task<DaemonStatus> Ask(HttpMethod method, string route, Json body)
         {
             using var response = await Send(method, route, body);
-            return new DaemonStatus(Json.Parse(await response.Content.ReadAsByteArrayAsync()));
+            return new DaemonStatus(await Read(response));
         }
 
         async Task<HttpResponseMessage> Send(HttpMethod method, string route, Json body)
@@ -119,7 +114,10 @@ namespace TryllCapture
             if (response.IsSuccessStatusCode)
                 return response;
             using (response)
-                throw new RefusedException((string)Json.Parse(await response.Content.ReadAsByteArrayAsync()).Element("error"));
+                throw new HttpRequestException((string)(await Read(response)).Element("error"));
         }
+
+        static async Task<XElement> Read(HttpResponseMessage response) =>
+            Json.Parse(await response.Content.ReadAsByteArrayAsync());
     }
 }

@@ -3,6 +3,7 @@ using System.Collections.Generic;
 using System.Net.Sockets;
 using System.Threading;
 using System.Threading.Tasks;
+using static TryllCapture.FeedMessage;
 
 namespace TryllCapture
 {
@@ -30,9 +31,9 @@ namespace TryllCapture
             var requestId = NextRequestId();
             var opening = new[]
             {
-                FeedMessage.Encode("ConnectionReady", new Json { ["mode"] = "feed" }),
-                FeedMessage.Encode("CreateSessionRequest", new Json { ["request_id"] = requestId, ["game_name"] = game }),
-                FeedMessage.Encode("CreateSessionResponse", new Json { ["request_id"] = requestId, ["session_id"] = 1 }),
+                Encode("ConnectionReady", new Json { ["mode"] = "feed" }),
+                Encode("CreateSessionRequest", new Json { ["request_id"] = requestId, ["game_name"] = game }),
+                Encode("CreateSessionResponse", new Json { ["request_id"] = requestId, ["session_id"] = 1 }),
             };
             try
             {
@@ -65,7 +66,7 @@ namespace TryllCapture
             lock (gate)
             {
                 tags[key ?? ""] = value;
-                tagsMessage = FeedMessage.Encode("LogTags", new Json { ["tags"] = tags });
+                tagsMessage = Encode("LogTags", new Json { ["tags"] = tags });
             }
         }
 
@@ -78,7 +79,7 @@ namespace TryllCapture
         internal long NextRequestId() => Interlocked.Increment(ref lastRequestId);
 
         internal void Send(string type, Json payload, string[] character = null) =>
-            queue.Add(new FeedMessage { Text = FeedMessage.Encode(type, payload), Character = character, Tags = tagsMessage });
+            queue.Add(new FeedMessage { Text = Encode(type, payload), Character = character, Tags = tagsMessage });
 
         (long, string[]) Character(string name, string model)
         {
@@ -95,9 +96,9 @@ namespace TryllCapture
                 };
                 return characters[(name, model)] = (agentId, new[]
                 {
-                    FeedMessage.Encode("CreateAgentRequest", definition),
-                    FeedMessage.Encode("CreateAgentResponse", new Json { ["request_id"] = requestId, ["agent_id"] = agentId }),
-                    FeedMessage.Encode("LogLabel", new Json { ["agent_id"] = agentId, ["text"] = name }),
+                    Encode("CreateAgentRequest", definition),
+                    Encode("CreateAgentResponse", new Json { ["request_id"] = requestId, ["agent_id"] = agentId }),
+                    Encode("LogLabel", new Json { ["agent_id"] = agentId, ["text"] = name }),
                 });
             }
         }

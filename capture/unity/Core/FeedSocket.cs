@@ -40,7 +40,9 @@ namespace TryllCapture
 
             using var sha1 = SHA1.Create();
             var proof = Convert.ToBase64String(sha1.ComputeHash(Encoding.ASCII.GetBytes(key + HandshakeGuid)));
-            Respond("101 Switching Protocols", $"Upgrade: websocket\r\nConnection: Upgrade\r\nSec-WebSocket-Accept: {proof}");
+            Respond(
+                "101 Switching Protocols",
+                $"Upgrade: websocket\r\nConnection: Upgrade\r\nSec-WebSocket-Accept: {proof}");
             return true;
         }
 
@@ -69,8 +71,11 @@ namespace TryllCapture
             var head = "";
             while (!head.Contains("\r\n\r\n"))
             {
+                if (head.Length >= MaxHeadBytes)
+                    return headers;
                 var microsecondsLeft = 1000 * (int)(HandshakeMs - clock.ElapsedMilliseconds);
-                if (head.Length >= MaxHeadBytes || microsecondsLeft <= 0 || !socket.Poll(microsecondsLeft, SelectMode.SelectRead))
+                var hasMore = microsecondsLeft > 0 && socket.Poll(microsecondsLeft, SelectMode.SelectRead);
+                if (!hasMore)
                     return headers;
                 var count = socket.Receive(buffer);
                 if (count == 0)

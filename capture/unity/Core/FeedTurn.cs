@@ -6,8 +6,8 @@ using System.Text;
 namespace TryllCapture
 {
     /// <summary>
-    /// One answer of a character, from <see cref="Feed.BeginTurn"/> to End, Cancel or Fail. Calls after that are ignored.
-    /// Disposing a turn that is still open cancels it.
+    /// One answer of a character, from <see cref="Feed.BeginTurn"/> to End, Cancel or Fail.
+    /// Calls after that are ignored. Disposing a turn that is still open cancels it.
     /// </summary>
     public sealed class FeedTurn : IDisposable
     {
@@ -53,7 +53,8 @@ namespace TryllCapture
                     firstTokenMs = clock.Elapsed.TotalMilliseconds;
                 // A token can end in the middle of an emoji, and a message cannot.
                 text = halfCharacter + text;
-                var whole = text.Length > 0 && char.IsHighSurrogate(text[text.Length - 1]) ? text.Length - 1 : text.Length;
+                var endsInHalf = text.Length > 0 && char.IsHighSurrogate(text, text.Length - 1);
+                var whole = text.Length - (endsInHalf ? 1 : 0);
                 halfCharacter = text.Substring(whole);
                 text = text.Substring(0, whole);
                 answer.Append(text);
@@ -75,7 +76,8 @@ namespace TryllCapture
                     Pair("arguments_json", argumentsJson),
                     Pair("disposition", result == null ? "notify" : "await_result"),
                 };
-                Send("NodeEvent", requestId, new Json { ["node_name"] = Node, ["event_type"] = "tool_call", ["kv_pairs"] = pairs });
+                var call = new Json { ["node_name"] = Node, ["event_type"] = "tool_call", ["kv_pairs"] = pairs };
+                Send("NodeEvent", requestId, call);
                 if (result == null)
                     return;
                 var results = new[] { new Json { ["call_id"] = callId, ["result"] = result } };
@@ -104,7 +106,8 @@ namespace TryllCapture
         {
             lock (gate)
             {
-                var ending = new Json { ["status"] = status, ["tokens_generated"] = tokens, ["debug_info"] = Report(status) };
+                var report = Report(status);
+                var ending = new Json { ["status"] = status, ["tokens_generated"] = tokens, ["debug_info"] = report };
                 Send("TurnComplete", requestId, ending);
                 ended = true;
             }

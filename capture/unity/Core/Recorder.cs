@@ -61,7 +61,7 @@ namespace TryllCapture
                 {
                     var wasAttached = daemon != null;
                     if (!await Attach() && wasAttached)
-                        Warn("The daemon has stopped. The game's next connection goes straight to its server, unrecorded.");
+                        Warn("The daemon has stopped. The game's next connection goes direct, unrecorded.");
                 });
         }
 
@@ -111,6 +111,7 @@ namespace TryllCapture
         internal int RelayTo((string Host, int Port) server, TimeSpan timeout)
         {
             var host = server.Host.Contains(":") ? $"[{server.Host}]" : server.Host;
+            var upstream = new Json { ["url"] = $"tcp://{host}:{server.Port}" };
             var port = 0;
             var pointing = Task.Run(() => Guarded(async () =>
             {
@@ -123,7 +124,7 @@ namespace TryllCapture
                 if (server.Port == status?.RelayPort) // The project's own settings point at the relay.
                     port = server.Port;
                 else
-                    port = (await current.Command("upstream", new Json { ["url"] = $"tcp://{host}:{server.Port}" })).RelayPort;
+                    port = (await current.Command("upstream", upstream)).RelayPort;
             }));
             return pointing.Wait(timeout) ? port : 0;
         }
@@ -175,7 +176,8 @@ namespace TryllCapture
             }
             catch (Win32Exception)
             {
-                problem = "The tryll-capture program was not found. Install it, and run `tryll-capture setup` in the project's folder.";
+                problem = "The tryll-capture program was not found. "
+                    + "Install it, and run `tryll-capture setup` in the project's folder.";
             }
             Warn($"{problem} The game plays as usual, unrecorded.");
         }

@@ -5,7 +5,7 @@ using System.Threading.Tasks;
 
 namespace TryllCapture
 {
-    /// <summary>Blocking sockets on threads of their own, so that a game that fills the thread pool delays nothing.</summary>
+    /// <summary>Blocking sockets on threads of their own, where a busy thread pool cannot delay them.</summary>
     internal static class Sockets
     {
         public static Task OnOwnThread(Action work) =>

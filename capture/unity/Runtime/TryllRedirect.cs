@@ -87,7 +87,7 @@ namespace TryllCapture
 
         void PointClient(bool atForwarder)
         {
-            // What we did not write there is the server's new address. Tryll's tool windows set it, and so may the game.
+            // What we did not write there is the server's new address. Tryll or the game may set it at any time.
             var (host, port) = forwarder.Server;
             if (client.ServerHost != written.Host)
                 host = client.ServerHost;
@@ -120,7 +120,8 @@ namespace TryllCapture
         // Tryll has no list of agents, and no event for a new one.
         void NameNewAgents()
         {
-            foreach (var component in FindObjectsByType<TryllAgentComponent>(FindObjectsInactive.Include, FindObjectsSortMode.None))
+            var all = FindObjectsByType<TryllAgentComponent>(FindObjectsInactive.Include, FindObjectsSortMode.None);
+            foreach (var component in all)
             {
                 if (component.HasAgent && seen.Add(component.Agent) && isRelayed)
                     Recorder.Label(component.Agent.AgentId, component.name.Replace("(Clone)", "").Trim());
