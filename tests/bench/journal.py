@@ -43,6 +43,9 @@ class Recorder(Relay):
         self.command = command
         super().__init__("recorder", *ROOMY, "--max-journal-mb", "8000")
 
+    def family(self):
+        return super().family() if self.process.poll() is None else []
+
     def _command(self, name, upstream):
         return [*self.command, *super()._command("ours", upstream)[len(COMMAND) :]]
 
