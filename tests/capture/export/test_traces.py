@@ -313,7 +313,7 @@ def test_memory_does_not_grow_with_the_number_of_turns(tmp_path):
         return held[1] - held[0]
 
     steps = [shop(), *(chat(request, "a" * 2000, f"{request}") for request in range(3, 510))]
-    with opened(write_journal(tmp_path / "j.db", steps)) as source:
+    with opened(write_journal(tmp_path / "j.db", steps, packed=False)) as source:
         assert growth(ExportJob(source, format="execution-trace").render()) < 200_000
         assert growth(TurnReader(source).turns()) < 200_000
         assert stats_of(TurnReader(source).summaries()).turns == 507
