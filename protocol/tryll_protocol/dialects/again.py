@@ -1,5 +1,6 @@
 """Using a recorded exchange again: sending its request anew, or serving its answer."""
 
+from itertools import dropwhile, takewhile
 from typing import Any
 
 import msgspec
@@ -10,14 +11,17 @@ from tryll_protocol.values import at, items
 
 
 def with_definition(dialect: Dialect, recorded: Json, newer: Json) -> Json:
-    """What was said in one request, with the system prompt, tools and parameters of another."""
+    """What was said in one request, with the system prompt, tools and parameters of another.
+
+    A system message within the dialogue is that turn's own lore, and stays where it was.
+    """
     body = common.without(newer, *dialect.dialogue_keys)
     old, new = dialect.read_request(recorded), dialect.read_request(newer)
     for key in filter(recorded.__contains__, dialect.dialogue_keys):
         said = body[key] = recorded[key]
-        system = [message for message in items(newer, key) if _is_system(message)]
+        system = list(takewhile(_is_system, items(newer, key)))
         if isinstance(said, list):
-            body[key] = system + [message for message in said if not _is_system(message)]
+            body[key] = [*system, *dropwhile(_is_system, said)]
         elif isinstance(said, str) and system:
             body[key] = [*system, {"role": "user", "content": said}]
         elif isinstance(said, str) and old and new and old.system and not old.is_raw:

@@ -122,14 +122,23 @@ def _events(body: Json) -> Iterator[Json]:
     for index, item in enumerate(tables(body, "output")):
         place = {"output_index": index, "item_id": text(item, "id")}
         is_message = item.get("type") == "message"
-        empty = item | {"content": []} if is_message else item
+        is_call = item.get("type") == "function_call"
+        emptied: Json = {"content": []} if is_message else {"arguments": ""} if is_call else {}
+        empty = item | emptied
         yield {"type": "response.output_item.added", "output_index": index, "item": empty}
         for number, part in enumerate(tables(item, "content") if is_message else []):
             where = place | {"content_index": number}
             yield {"type": "response.content_part.added", **where, "part": part | {"text": ""}}
             for word in common.words(text(part, "text")):
                 yield {"type": "response.output_text.delta", **where, "delta": word, "logprobs": []}
+            whole = {"text": text(part, "text"), "logprobs": []}
+            yield {"type": "response.output_text.done", **where, **whole}
             yield {"type": "response.content_part.done", **where, "part": part}
+        if is_call:
+            call = {"name": text(item, "name"), "arguments": text(item, "arguments")}
+            stem = "response.function_call_arguments"
+            yield {"type": f"{stem}.delta", **place, "delta": call["arguments"]}
+            yield {"type": f"{stem}.done", **place, **call}
         yield {"type": "response.output_item.done", "output_index": index, "item": item}
     end = f"response.{text(body, 'status')}"
     yield {"type": end if end in _ENDS else _ENDS[0], "response": body}

@@ -88,6 +88,22 @@ def test_a_recorded_answer_can_be_served_again(tmp_path, stream):
         assert answer.text == turn.answer
 
 
+def test_a_served_call_streams_its_arguments():
+    made = {"type": "function_call", "call_id": "c", "name": "bell", "arguments": '{"n":2}'}
+    _, chunks = serve(dialect_for("/responses"), {"output": [made]}, stream=True)
+    events = [json.loads(one.partition(b"data: ")[2]) for one in chunks]
+    assert [one["delta"] for one in events if "delta" in one] == ['{"n":2}']
+    assert events[3]["type"] == "response.function_call_arguments.done"
+
+
+def test_a_newer_definition_leaves_each_turns_lore_alone():
+    def asked(system, lore):
+        return {"messages": lines("Ahoy", {"role": "system", "content": lore}, system=system)}
+
+    chat = dialect_for("/chat/completions")
+    assert with_definition(chat, asked("Kind", "Fog"), asked("Rude", "Sun")) == asked("Rude", "Fog")
+
+
 def test_a_request_can_take_a_newer_definition():
     old = {"messages": lines("Ahoy", "Aye", "Sail?"), "temperature": 1, "seed": 3}
     new = {"messages": lines("Other", system="Be rude."), "temperature": 0}
