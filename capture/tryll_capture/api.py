@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 import msgspec
 from msgspec.structs import asdict
 
+from tryll_capture.reading.reader import named_turn
 from tryll_capture.reading.recordings import Recordings, open_recordings
 from tryll_capture.reading.rules import load_rules
 from tryll_capture.settings import load_settings, nearest
@@ -25,7 +26,7 @@ from tryll_protocol.formats import actions, execution_trace, readback, turn_trac
 from tryll_protocol.redaction.policy import MAX_REMEMBERED, Secret
 from tryll_protocol.redaction.redactor import Redactor
 from tryll_protocol.turns import turn
-from tryll_protocol.turns.build import Record, build_turn
+from tryll_protocol.turns.build import Record
 
 __all__ = ["Recording", "TryllError", "Turn", "load_rules", "open"]
 
@@ -82,13 +83,8 @@ class Turn(turn.Turn, dict=True):
         )
         redactor.remember(self._origin.secrets)
         record = self._origin.record.redacted(redactor)
-        copy = build_turn(record)
-        own_id, at, _ = self.id.partition("@")
-        copy.character, copy.recording = (
-            redactor.label(self.character),
-            redactor.text(self.recording),
-        )
-        copy.id = f"{own_id}@{copy.recording}" if at else own_id
+        character, recording = redactor.label(self.character), redactor.text(self.recording)
+        copy = named_turn(record, character, recording, among_several="@" in self.id)
         # A finding that quotes an earlier turn cannot be worded again here, so it keeps its title.
         again = {(each.kind, each.node): each for each in findings(copy)}
         found = [

@@ -140,11 +140,8 @@ class TurnReader:
         return self._records.find(self._own(turn_id))
 
     def turn_of(self, record: Record, redactor: Redactor | None) -> Turn:
-        turn = build_turn(record.redacted(redactor))
-        turn.id += self.id_suffix
-        turn.recording = self.name
-        turn.character = self.character(record.agent) if redactor else self._character(record.agent)
-        return turn
+        character = self.character(record.agent) if redactor else self._character(record.agent)
+        return named_turn(record.redacted(redactor), character, self.name, bool(self.id_suffix))
 
     def character_names(self) -> Iterator[str]:
         """One for each agent."""
@@ -178,6 +175,15 @@ class TurnReader:
 
     def _own(self, turn_id: str) -> str:
         return turn_id.removesuffix(self.id_suffix)
+
+
+def named_turn(record: Record, character: str, recording: str, among_several: bool) -> Turn:
+    """All that it is given must be redacted already, if that is wanted."""
+    turn = build_turn(record)
+    turn.character, turn.recording = character, recording
+    if among_several:
+        turn.id += f"@{recording}"
+    return turn
 
 
 def stretch_of(matcher: Matcher) -> Selection:

@@ -52,9 +52,9 @@ class Recordings:
         """Why each file that is left out was. It grows if one turns out to be damaged."""
         self._by_name = {reader.name: reader for reader in readers}
         if len(readers) > 1:
-            characters = Characters(each for source in self.sources for each in source.namings())
+            share_characters(readers)
             for reader in readers:
-                reader.characters, reader.id_suffix = characters, f"@{reader.name}"
+                reader.id_suffix = f"@{reader.name}"
 
     def summaries(self, filter: Filter = ALL, *, newest_first: bool = False) -> Iterator[Summary]:
         return self.read_each(self.shown, self.originals(filter, newest_first))
@@ -206,6 +206,13 @@ def open_recordings(
         for reader in readers:
             reader.source.progress = progress
         yield Recordings(readers, map(str, failures))
+
+
+def share_characters(readers: list[TurnReader]) -> None:
+    """A name that was given in any of their recordings is then known in all."""
+    characters = Characters(each for reader in readers for each in reader.source.namings())
+    for reader in readers:
+        reader.characters = characters
 
 
 def split_id(turn_id: str) -> tuple[str, str]:

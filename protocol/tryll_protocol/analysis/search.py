@@ -78,7 +78,9 @@ def fold(text: str) -> str:
 
 
 def contains(text: str, phrase: str) -> bool:
-    return fold(phrase) in fold(text)
+    """For rules, which may be about the very line break or backtick that `fold` would change."""
+    part, whole = (unicodedata.normalize("NFC", each.casefold()) for each in (phrase, text))
+    return part in whole
 
 
 def turn_texts(turn: Turn, prompts: bool = False) -> Iterator[tuple[str, str]]:

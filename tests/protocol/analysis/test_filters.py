@@ -8,7 +8,7 @@ import pytest
 from msgspec.structs import replace
 
 from tryll_protocol.analysis.filters import Filter, Matcher
-from tryll_protocol.analysis.search import Match, Search
+from tryll_protocol.analysis.search import Match, Search, contains
 from tryll_protocol.analysis.summary import summary_of
 from tryll_protocol.analysis.times import parse_time
 from tryll_protocol.analysis.where import Condition
@@ -42,6 +42,13 @@ def test_a_match_is_placed_in_the_text_as_it_was_written():
     ]
     texts = [("input", "no"), ("answer", "a" * 50 + " key")]
     assert Search("KEY").find(texts) == Match("answer", "…" + "a" * 39 + " key")
+
+
+def test_a_rule_can_still_tell_apart_what_a_search_does_not():
+    assert contains("CAFE\u0301", "caf\u00e9")
+    assert [
+        mark for mark in ("\n", "`", "\u2019", "\u2026") if contains("I don't... no", mark)
+    ] == []
 
 
 @pytest.mark.parametrize(("expression", "holds"), CASES["where"])
