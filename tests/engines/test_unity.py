@@ -202,3 +202,8 @@ def test_the_window_and_a_connection_that_goes_around_the_relay(open_editor):
     editor.press("Resume")
     editor.shows("State: capturing")
     assert len(editor.console()) == 1
+
+    cli("stop", "--when-idle", cwd=editor.root)  # It forwards on, but no longer records.
+    editor.shows("State: not running")
+    assert editor.do("connected")
+    assert "has stopped" in editor.console()[1]

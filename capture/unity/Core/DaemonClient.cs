@@ -15,6 +15,7 @@ namespace TryllCapture
         internal DaemonStatus(XElement status)
         {
             State = (string)status.Element("state");
+            IsStopping = (bool)status.Element("stopping");
             Turns = (long)status.Element("turns");
             Warnings = status.Element("warnings").Elements().Select(warning => warning.Value).ToArray();
             var listen = (string)status.Element("listen");
@@ -23,6 +24,9 @@ namespace TryllCapture
 
         /// <summary>idle, capturing, paused or discarded.</summary>
         public string State { get; }
+
+        /// <summary>It still forwards its open connections, and records nothing more.</summary>
+        public bool IsStopping { get; }
 
         public long Turns { get; }
 

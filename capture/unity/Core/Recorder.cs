@@ -142,15 +142,18 @@ namespace TryllCapture
         {
             var found = DaemonClient.Find(project.Journal);
             var isNew = found?.Token != daemon?.Token;
+            DaemonStatus answer;
             try
             {
-                status = found == null ? null : await found.Status();
+                answer = found == null ? null : await found.Status();
             }
             catch (Exception) // Its process id has gone to another program, or it hangs.
             {
-                (found, status) = (null, null);
+                answer = null;
             }
-            daemon = found;
+            if (answer == null || answer.IsStopping)
+                (found, answer) = (null, null);
+            (daemon, status) = (found, answer);
             if (isNew && tags.Count > 0)
                 await Send("tag", new Json { ["tags"] = tags });
             return found != null;
