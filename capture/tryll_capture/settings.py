@@ -101,9 +101,8 @@ def load_settings(config: Path | None = None, **flags: Any) -> Settings:
     layers = [_from_file(config) if config else {}, _from_environment(), _from_flags(flags)]
     values: dict[str, Any] = {}
     for layer in layers:
-        if chosen := _tap(layer):  # it replaces the way in of the layers below
-            others = set().union(*_TAPS) - chosen
-            values = {key: value for key, value in values.items() if key not in others}
+        for key in _replaced_by(layer, values):
+            values.pop(key, None)
         tags = values.get("tags", {}) | layer.get("tags", {})
         values |= layer | {"tags": tags}
     return Settings(**values)
@@ -164,13 +163,22 @@ def _flag(key: str) -> str:
     return "--" + _FLAGS.get(key, key.replace("_", "-"))
 
 
-def _tap(layer: Mapping[str, Any]) -> set[str]:
+def _replaced_by(layer: Mapping[str, Any], below: Mapping[str, Any]) -> set[str]:
+    """A layer that chooses a tap does away with what the layers below say for another."""
     given = {key for key, value in layer.items() if value}
-    ways = [way for way in _TAPS if way & given]
-    if len(ways) > 1:
-        names = " and ".join(min(way & given) for way in ways)
+    taps = [tap for tap in _TAPS if tap & given]
+    if len(taps) > 1:
+        names = " and ".join(min(tap & given) for tap in taps)
         raise TryllError(f"{names} are different ways in; choose one")
-    return ways[0] if ways else set()
+    if not taps:
+        return set()
+    replaced = set().union(*_TAPS) - taps[0]
+    if "listen" in replaced:
+        return replaced | {"diagnostics", "launch"}
+    if "listen" in given and layer["listen"].strip().lower().startswith("http"):
+        launches_tryll = below.get("launch", "").strip().lower() == "auto"
+        return replaced | ({"diagnostics", "launch"} if launches_tryll else {"diagnostics"})
+    return replaced
 
 
 def _checked(key: str, value: Any, place: str, *, strict: bool = False) -> Any:
@@ -189,14 +197,23 @@ def _checked(key: str, value: Any, place: str, *, strict: bool = False) -> Any:
             check_tags(value)
         elif key == "redact_patterns":
             _check_patterns(value)
-        elif key in _PATHS and re.search("[\0-\x1f]", value):
-            raise TryllError("it has a control character; put a Windows path in 'single quotes'")
+        elif key in _PATHS:
+            _check_path(value)
     except msgspec.ValidationError as error:
         cure = _CURES.get(_TYPES[key], "see config/ for examples")
         raise FormatError(f"{place}: {error}; {cure}") from None
     except TryllError as error:
         raise FormatError(f"{place}: {error}") from None
     return value
+
+
+def _check_path(path: str) -> None:
+    if re.search("[\0-\x1f]", path):
+        raise TryllError("it has a control character; put a Windows path in 'single quotes'")
+    try:
+        os.fsencode(path)
+    except UnicodeEncodeError:
+        raise TryllError("this locale cannot spell the path; set LC_ALL=C.UTF-8") from None
 
 
 def _check_patterns(patterns: Iterable[str]) -> None:

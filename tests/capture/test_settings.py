@@ -48,6 +48,20 @@ def test_a_way_in_replaces_that_of_the_file_but_two_at_once_are_refused(config):
         load_settings(listen="tcp://127.0.0.1:0", connect="ws://a:1")
 
 
+@pytest.mark.parametrize(
+    ("flags", "kept"),
+    [
+        ({"sniff": "loopback"}, (False, "")),
+        ({"listen": "http://127.0.0.1:0"}, (False, "")),
+        ({"listen": "tcp://127.0.0.1:0"}, (True, "auto")),
+        ({"connect": "ws://a:1", "diagnostics": True}, (True, "")),
+    ],
+)
+def test_a_flag_for_another_tap_drops_the_files_settings_for_a_tryll_relay(config, flags, kept):
+    settings = load_settings(config('diagnostics = true\nlaunch = "auto"'), **flags)
+    assert (settings.diagnostics, settings.launch) == kept
+
+
 def test_tags_from_every_source_add_up(config, monkeypatch):
     file = config("[tags]\nbuild = '1'\nsite = 'Oslo'")
     monkeypatch.setenv("TRYLL_CAPTURE_TAGS", "build=2, tester=Zoë")
