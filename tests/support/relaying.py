@@ -64,7 +64,9 @@ class Relayed:
         return await asyncio.wait_for(self.accepted.get(), PATIENCE_S)
 
     async def idle(self):
-        await asyncio.wait_for(self.intake.idle(), PATIENCE_S)
+        """Until no connection is open."""
+        if self.intake.relayed:
+            await asyncio.wait_for(asyncio.wait(self.intake.relayed), PATIENCE_S)
 
     def records(self, kind=object):
         self.intake.backlog.seal()

@@ -6,6 +6,7 @@ something happened.
 """
 
 import asyncio
+import time
 from typing import Literal
 
 import structlog
@@ -57,6 +58,8 @@ class Intake:
         """Where a relay takes its next connection."""
         self.relayed: set[asyncio.Task[None]] = set()
         """A task for each connection that a relay has accepted, recorded or not."""
+        self.busy_until = 0.0
+        """A game that speaks HTTP may still be playing between its connections. Monotonic."""
         self.http_epoch = 0
         self.http_connections = 0
         self._last_epoch = last_epoch
@@ -68,9 +71,12 @@ class Intake:
         return len(self.relayed if self.is_closed else self.live)
 
     async def idle(self) -> None:
-        """Returns once no connection is being relayed."""
-        while self.relayed:
-            await asyncio.wait(self.relayed)
+        """Returns once no connection is being relayed, and the game is not about to make one."""
+        while self.relayed or time.monotonic() < self.busy_until:
+            if self.relayed:
+                await asyncio.wait(self.relayed)
+            else:
+                await asyncio.sleep(self.busy_until - time.monotonic())
 
     def warn(self, warning: str) -> None:
         """Into the log and `status`, once."""
@@ -145,11 +151,13 @@ class Connection:
 
         With no `dir`, as on a feed, their types will tell.
         """
-        traffic = Traffic(self.epoch, self._intake.time(at), dir, text, bodies, begun)
+        self.take(Traffic(self.epoch, self._intake.time(at), dir, text, bodies, begun))
+
+    def take(self, traffic: Traffic) -> None:
         if self._live:
             self._intake.backlog.offer(traffic)
         else:
-            self._hold(traffic, dir, sum(map(len, bodies)))
+            self._hold(traffic, traffic.dir, sum(map(len, traffic.bodies)))
 
     def heard_part(self, dir: Direction | None, offset: int, data: bytes) -> None:
         self._hold(Part(self.epoch, self._intake.time(), dir, offset, data), dir, len(data))

@@ -24,6 +24,8 @@ from msgspec import Struct
 CHARACTER_HEADER = b"x-tryll-character"
 TAGS_HEADER = b"x-tryll-tags"
 MAX_HEAD = 64 * 1024
+MAX_BODY = 32 * 1024 * 1024
+"""A longer body is forwarded, and recorded as its size."""
 
 _NAMED = re.compile(rb"/as/([^/?]+)/?(.*)", re.DOTALL)
 _METHOD = re.compile(rb"[\w!#$%&'*+.^`|~-]+(?= |\Z)")

@@ -6,9 +6,10 @@ import time
 from contextlib import suppress
 
 import anyio
+from msgspec.structs import replace
 from websockets.frames import CloseCode
 
-from tryll_capture.journal.records import Opened
+from tryll_capture.journal.records import Opened, Traffic
 from tryll_capture.relay.intake import Connection, Intake
 from tryll_capture.relay.taps.dial import unreachable
 from tryll_capture.relay.taps.handshake import dial_websocket
@@ -16,7 +17,6 @@ from tryll_capture.relay.taps.message_end import MessageEnd
 from tryll_capture.system.address import Endpoint
 from tryll_protocol.errors import DecodeError
 from tryll_protocol.schema.core import CORE
-from tryll_protocol.schema.model import Direction
 from tryll_protocol.wire.codec import Decoder, read_hello
 
 _KEEPALIVE_S = 5
@@ -70,28 +70,20 @@ class _FeedConnection(Connection):
     in_session = False
     _decoder = Decoder(CORE)
 
-    def heard(
-        self,
-        dir: Direction | None,
-        bodies: list[bytes],
-        text: bool = False,
-        at: int | None = None,
-        begun: int = 0,
-    ) -> None:
-        if begun:  # too large for a hello
-            super().heard(dir, bodies[:1], text, begun=begun)
-            bodies = bodies[1:]
-        start = 0
-        for index, body in enumerate(bodies):
-            is_hello = read_hello(body, text) is not None
-            if is_hello and self.in_session:
-                if index > start:
-                    super().heard(dir, bodies[start:index], text)
-                self.closed("a new session began")
-                self.epoch, start = 0, index
-            self.in_session = self.in_session or is_hello or self._has_agent(body, text)
-        if bodies:
-            super().heard(dir, bodies[start:], text)
+    def take(self, traffic: Traffic) -> None:
+        for body in traffic.bodies:
+            # The end of a message in parts is no hello, and tells nothing by itself.
+            if not traffic.begun:
+                self._follow_session(body, traffic.text)
+            super().take(replace(traffic, epoch=self.epoch, bodies=[body]))
+            traffic.begun = 0
+
+    def _follow_session(self, body: bytes, text: bool) -> None:
+        is_hello = read_hello(body, text) is not None
+        if is_hello and self.in_session:
+            self.closed("a new session began")
+            self.epoch = 0
+        self.in_session = self.in_session or is_hello or self._has_agent(body, text)
 
     def _has_agent(self, body: bytes, text: bool) -> bool:
         """We may have dialled in the middle of a session, whose hello we never saw."""

@@ -80,6 +80,12 @@ class RequestEnd(HttpEnd):
         self._unreachable = ""
         self._draining = False
 
+    @property
+    def was_used(self) -> bool:
+        """Whether it brought something for the server, unlike a probe or a refused page."""
+        decided = self.wants_server.done() and not self.wants_server.cancelled()
+        return decided and self.wants_server.result()
+
     def connect(self, server: ResponseEnd) -> None:
         self.peer = server
         server.join(self, "in", self.connection, self.guard)

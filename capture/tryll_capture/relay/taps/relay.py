@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+import time
 from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
 from http import HTTPStatus
@@ -25,6 +26,9 @@ from tryll_capture.relay.taps.websocket import WebSocketEnd
 from tryll_capture.system.address import Endpoint, admits, explain
 from tryll_protocol.schema.model import Schema
 from tryll_protocol.wire.http import looks_like_http
+
+HTTP_QUIET_S = 60.0
+"""How long after its last connection a game that speaks HTTP is taken to have ended."""
 
 _ACCEPT_AGAIN_S = 0.1
 
@@ -104,6 +108,8 @@ class Relay:
                     end.hang_up(clean=True, reason="the relay is stopping")
             for end in ends:
                 end.release()
+            if any(isinstance(end, RequestEnd) and end.was_used for end in ends):
+                self._intake.busy_until = time.monotonic() + HTTP_QUIET_S
             limit_collections(len(self._intake.relayed))
 
     async def _relay_http(

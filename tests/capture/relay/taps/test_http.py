@@ -2,6 +2,7 @@
 
 import json
 import sys
+import time
 
 import pytest
 
@@ -121,6 +122,17 @@ async def test_when_the_game_hangs_up_so_do_we():
         await relay.idle()
         assert [record.by for record in relay.records(HttpClosed)] == ["game"]
         assert stream_of(relay, "in") == STREAM
+
+
+async def test_a_game_is_idle_only_a_while_after_its_last_connection(monkeypatch):
+    monkeypatch.setattr("tryll_capture.relay.taps.relay.HTTP_QUIET_S", 0.3)
+    async with relaying("http", "http://{}") as relay:
+        game, server = await asked(relay)
+        before_the_close = time.monotonic()
+        await game.close()
+        await server.close()
+        await relay.intake.idle()
+        assert time.monotonic() >= before_the_close + 0.3
 
 
 async def test_a_game_that_only_half_closes_gets_its_answer():

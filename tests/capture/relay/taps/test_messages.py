@@ -177,7 +177,7 @@ async def test_forwarding_outlasts_recording_until_the_game_hangs_up():
         assert (relay.records(), relay.intake.sockets) == ([], 1)
         await game.close()
         await server.close()
-        await relay.idle()
+        await relay.intake.idle()
 
 
 async def test_many_connections_put_off_full_collections_and_need_none_when_they_end():
