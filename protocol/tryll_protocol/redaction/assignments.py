@@ -1,6 +1,7 @@
 """Secrets that follow their name: `password=x`, `--token x`, "my password is x", "密码是x"."""
 
 import re
+import string
 from collections.abc import Iterator
 
 from tryll_protocol.redaction import secret_names
@@ -8,10 +9,8 @@ from tryll_protocol.redaction.scripts import PUNCTUATION, UNSPACED
 from tryll_protocol.redaction.secret_names import PASSWORD_WORDS, Doubt, SecretName, secret_name
 from tryll_protocol.redaction.spans import Span
 
-_NAME_HINT = "|".join(sorted(hint.strip("_=") for hint in secret_names.HINTS))
 _ASSIGNMENT = re.compile(
-    rf"""(?aix) (?<![\w.-]) (?= (?:api|access|client)\  | [\w.-]{{0,80}}? (?:{_NAME_HINT}) )"""
-    r"""
+    r"""(?aix) (?<![\w.-])
     (?P<name> (?:(?:api|access|auth|client|secret(?=\ key))\ (?=key|token|secret))?
               (?<!\\)[\w.-]{1,80}+ )
     (?: (?P<quoted> \\{0,8}+["'] | \*\* )? [ \t]{0,8}+ (?P<sign> =>|:=|=(?!=)|: ) (?:\*\*)?
@@ -19,6 +18,10 @@ _ASSIGNMENT = re.compile(
       | (?=[ \t]) )
     (?P<below> (?<=:) \r?\n )? [ \t]{0,64}+"""
 )
+_IN_A_NAME = string.ascii_lowercase + string.digits + "_.-"
+_LONGEST_NAME = 80
+_FIRST_WORD = re.compile(r"(api|access|auth|client|secret) $")
+"""Of a name in two words, such as "API key"."""
 _ENDS_A_VALUE = (
     rf"""[&;,][\w.-]{{1,32}}=|\\{{0,8}}["'][,}}\]]|,\\{{0,8}}"|[\x00-\x1f{PUNCTUATION}]"""
 )
@@ -80,14 +83,14 @@ HINTS = secret_names.HINTS.union(_SPOKEN_WORDS)
 def assigned_secrets(line: str, hints: set[str]) -> Iterator[Span]:
     """`hints` are those that the line holds."""
     if not hints.isdisjoint(secret_names.HINTS):
-        yield from _assigned(line)
+        yield from _assigned(line, hints & secret_names.HINTS)
     if not hints.isdisjoint(_SPOKEN_WORDS):
         yield from _spoken(line)
 
 
-def _assigned(line: str) -> Iterator[Span]:
+def _assigned(line: str, hints: set[str]) -> Iterator[Span]:
     done = 0
-    for head in _ASSIGNMENT.finditer(line):
+    for head in _heads(line, hints):
         secret = secret_name(head["name"])
         if secret is None or head.end() <= done:
             continue
@@ -95,6 +98,24 @@ def _assigned(line: str) -> Iterator[Span]:
         if _assigns(head, secret, line[start:end], marked=start > head.end()):
             start, done = _value_at(line, head.end(), len(line))
             yield Span(start, done, secret.kind)
+
+
+def _heads(line: str, hints: set[str]) -> Iterator[re.Match[str]]:
+    """The names, with what follows them, that hold a hint. Other words are not looked at."""
+    lower = line.encode("ascii", "replace").lower().decode()  # `str.lower` can change the length
+    done = 0
+    for place in sorted(found.start() for hint in hints for found in re.finditer(hint, lower)):
+        if place < done:
+            continue
+        before = lower[max(0, place - _LONGEST_NAME) : place]
+        start = place - len(before) + len(before.rstrip(_IN_A_NAME))
+        first_word = _FIRST_WORD.search(lower, max(0, start - 8), start)
+        head = first_word and _ASSIGNMENT.match(line, first_word.start())
+        if not head or head.end("name") <= place:
+            head = _ASSIGNMENT.match(line, start)
+        if head:
+            done = head.end("name")
+            yield head
 
 
 def _assigns(head: re.Match[str], secret: SecretName, value: str, *, marked: bool) -> bool:

@@ -18,9 +18,11 @@ from tryll_protocol.redaction.spans import Span
 _ESCAPE_CHARACTER = r"(?:\x1b|\\{1,4}(?:u001[bB]|x1[bB]|033|e)|%1[bB])"
 _STYLES = r"(?i:colou?r|size|b|i|u|s|em|strong|mark|font|code|span|noparse)"
 _CONTINUATION = r"%[89ABab][0-9A-Fa-f]"
+_FIRST = r"[\x1b\x9b\\%&<\[\u00a0\u00ad\u200b-\u200f\u202f\u2060\u3000\ufeff-\uff5f]"
+_MAY_BEGIN = re.compile(_FIRST)
+"""Every disguise begins with one of these, and most texts have none."""
 _DISGUISE = re.compile(
-    # The first line only makes the search quick.
-    rf"""(?x) (?=[\x1b\x9b\\%&<\[\u00a0\u00ad\u200b-\u200f\u202f\u2060\u3000\ufeff-\uff5f]) (?:
+    rf"""(?x) (?={_FIRST}) (?:
       (?P<markup> (?:{_ESCAPE_CHARACTER}(?:\[|%5[bB])|\x9b) (?:[0-9;:?]|%3[bB]){{0,32}} [A-Za-z]
         | \x1b\(B
         | </?{_STYLES}(?:[= ][^<>\n]{{1,64}})?> | <\#[0-9A-Fa-f]{{3,8}}> | </>
@@ -37,7 +39,7 @@ Find = Callable[[str], Iterable[Span]]
 
 def find_disguised(text: str, find: Find) -> list[Span]:
     """What `find` finds in either reading of `text`. The spans may overlap."""
-    matches = list(_DISGUISE.finditer(text))
+    matches = list(_DISGUISE.finditer(text)) if _MAY_BEGIN.search(text) else []
     if not matches:
         return list(find(text))
     readings = (_Reading(text, matches, _as_written), _Reading(text, matches, _decoded))

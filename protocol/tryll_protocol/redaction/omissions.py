@@ -102,7 +102,7 @@ def _change_exchanges(payload: Payload, unwanted: Callable[[str, Any], bool]) ->
         return node | {"diagnostics": diagnostics}
 
     nodes = _nodes(payload)
-    if not any(_table(node, "diagnostics", "exchange") for node in nodes):
+    if not nodes or "translated_from" not in payload["debug_info"]:
         return payload
     return payload | {"debug_info": payload["debug_info"] | {"nodes": list(map(changed, nodes))}}
 

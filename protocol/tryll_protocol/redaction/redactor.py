@@ -155,6 +155,8 @@ class Redactor:
         return replace(event, type=name, payload=payload)
 
     def _stream(self, chunks: list[Chunk]) -> list[Event]:
+        if len(chunks) == 1 and self.removes_secrets and not self._mask:  # it was coalesced
+            return [self._event(chunks[0].event, self._scrubber.text(chunks[0].text))]
         find = self._scrubber.find if self.removes_secrets else lambda text: []
         done = [event for passage in passages(chunks, find) for event in self._passage(passage)]
         return sorted(done, key=lambda event: event.seq)

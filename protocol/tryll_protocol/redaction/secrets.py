@@ -34,7 +34,7 @@ def find_secrets(text: str) -> list[Span]:
 
 def _in_line(line: str) -> Iterator[Span]:
     lower = line.lower()
-    hints = {hint for hint in (_ASCII_HINTS if lower.isascii() else _HINTS) if hint in lower}
+    hints = set(filter(lower.__contains__, _ASCII_HINTS if lower.isascii() else _HINTS))
     if hints:
         yield from shapes.shaped_secrets(line, hints)
         yield from assignments.assigned_secrets(line, hints)
