@@ -73,7 +73,7 @@ class Scope:
             self._narrow_to_last(selection.last)
 
     def pages(
-        self, query: str, *, newest_first: bool = False, beyond: int = 0
+        self, query: str, *, newest_first: bool = False, beyond: int = 0, also: str = "1"
     ) -> Iterator[list[Any]]:
         """The chosen turns' rows, from a query of `turns` whose first column is `first_seq`."""
         if newest_first:
@@ -83,7 +83,7 @@ class Scope:
             start = max(beyond, self._lowest - 1)
             order = f"first_seq > ? AND first_seq <= {self._highest} ORDER BY first_seq"
         for among in self._sets(newest_first):
-            sql = f"{query} WHERE {self._turns} {among} AND {order}"
+            sql = f"{query} WHERE {self._turns} {among} AND {also} AND {order}"
             yield from self._snapshot.pages(sql, start)
 
     def rows(self, query: str, *, newest_first: bool = False, beyond: int = 0) -> Iterator[Any]:

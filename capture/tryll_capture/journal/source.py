@@ -1,6 +1,6 @@
 """`Source`: everything that can be asked of a journal or of an exported file."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -11,6 +11,7 @@ from tryll_capture.journal.contents import TURNS, Contents
 from tryll_capture.journal.excerpt import Excerpt
 from tryll_capture.journal.interleave import interleaved
 from tryll_capture.journal.render import RenderOptions
+from tryll_capture.journal.rows import decode_tags
 from tryll_capture.journal.selection import EVERYTHING, Scope, Selection
 from tryll_capture.journal.snapshot import Snapshot
 from tryll_capture.journal.store import UNCLEAN
@@ -29,6 +30,7 @@ from tryll_protocol.analysis.summary import Summary
 from tryll_protocol.redaction.policy import Secret
 
 _MAX_SELECTIONS = 8
+_MAX_LISTED = 1000
 
 
 class Source(Contents):
@@ -134,10 +136,21 @@ class Source(Contents):
         return int(self.snapshot.one(sql, after, self.ledger.last_closed)[0])
 
     def summaries(
-        self, selection: Selection = EVERYTHING, *, newest_first: bool = False, beyond: int = 0
+        self,
+        selection: Selection = EVERYTHING,
+        *,
+        newest_first: bool = False,
+        beyond: int = 0,
+        agent_test: Callable[[AgentRow], bool] | None = None,
+        tags_test: Callable[[dict[str, str]], bool] | None = None,
     ) -> Iterator[Summary]:
-        """Of conversations, open ones too, in the order of `turn_rows`."""
-        pages = self._scope(selection).pages(KEYS, newest_first=newest_first, beyond=beyond)
+        """Of conversations, open ones too, in the order of `turn_rows`.
+
+        The tests only save time: turns that fail one may be left out.
+        """
+        also = f"{self._agents_passing(agent_test)} AND {self._tags_passing(tags_test)}"
+        scope = self._scope(selection)
+        pages = scope.pages(KEYS, newest_first=newest_first, beyond=beyond, also=also)
         return (summary for page in pages for _, summary in self._index.summaries(page))
 
     def closed_summaries(self, after: int = 0) -> Iterator[tuple[int, Summary]]:
@@ -185,6 +198,22 @@ class Source(Contents):
         self._index = Index(self, lambda done, total: self.progress(done, total))
         self.origin, _ = headers.oldest_time(self)
 
+    def _agents_passing(self, test: Callable[[AgentRow], bool] | None) -> str:
+        if test is None:
+            return "1"
+        rows = self.snapshot.scan("SELECT * FROM agents WHERE id > ? ORDER BY id", 0)
+        return _among("+agent", [str(row[0]) for row in rows if test(self.agent_row(row))])
+
+    def _tags_passing(self, test: Callable[[dict[str, str]], bool] | None) -> str:
+        if test is None:
+            return "1"
+        rows = self.snapshot.all(f"SELECT DISTINCT tags FROM turns LIMIT {_MAX_LISTED + 1}")
+        if len(rows) > _MAX_LISTED:
+            return "1"
+        # In hex, so that no user's text is put into SQL.
+        passing = [(tags or "").encode().hex() for (tags,) in rows if test(decode_tags(tags))]
+        return _among("hex(turns.tags)", [f"'{tags.upper()}'" for tags in passing])
+
     def _turn_row(self, row: tuple[Any, ...], selection: Selection) -> TurnRow:
         turn, _, agent_id = self.located(row)
         if not turn.complete and selection != EVERYTHING:
@@ -194,3 +223,8 @@ class Source(Contents):
     def _closed_pages(self, query: str, after: int) -> Iterator[list[Any]]:
         sql = f"SELECT closed, * FROM ({query}) WHERE closed > ? AND closed <= ? ORDER BY closed"
         return self.snapshot.pages(sql, after, self.ledger.last_closed)
+
+
+def _among(column: str, values: list[str]) -> str:
+    """A list so long that it would cost more than it saves leaves out nothing."""
+    return f"{column} IN ({', '.join(values)})" if len(values) <= _MAX_LISTED else "1"

@@ -13,6 +13,7 @@ from tryll_capture.journal.summaries import SEARCHED, UNSTORED, Summarizer, stam
 from tryll_capture.journal.tables import END, UNSUMMARISED
 from tryll_protocol.agent_log.coalesce import coalesce_in_order
 from tryll_protocol.agent_log.model import Event, TurnRow
+from tryll_protocol.analysis.findings import LOOK_BACK
 from tryll_protocol.errors import TryllError
 from tryll_protocol.redaction import policy
 
@@ -70,17 +71,18 @@ class SummaryWriter:
         return done
 
     def remove(self, turn: StoredTurn) -> None:
-        """The summary of the agent's next turn goes too, since its findings may quote this one."""
+        """The summaries of the agent's next turns go too, since their findings may quote it."""
         self._db.execute("DELETE FROM secrets WHERE seq = ?", (turn.first_seq,))
         self._change(turn.closed)
         following = self._db.execute(
-            "SELECT first_seq, closed FROM turns WHERE agent = ? AND first_seq > ?"
-            " ORDER BY first_seq LIMIT 1",
+            "SELECT first_seq, closed, stamp FROM turns WHERE agent = ? AND first_seq > ?"
+            f" ORDER BY first_seq LIMIT {LOOK_BACK}",
             (turn.agent, turn.first_seq),
-        ).fetchone()
-        if following:
-            self._db.execute("UPDATE turns SET stamp = 0 WHERE first_seq = ?", following[:1])
-            self._change(following[1])
+        )
+        for first_seq, closed, stamp in following.fetchall():
+            if stamp > 0:
+                self._db.execute("UPDATE turns SET stamp = 0 WHERE first_seq = ?", (first_seq,))
+                self._change(closed)
 
     def save(self) -> None:
         """A page keeps only the entries of turns that are still there and still stamped."""

@@ -5,8 +5,8 @@ from msgspec.structs import replace
 
 from tests.support.journals import caught_up, opened, stored_text, write_journal
 from tests.support.scenes import chat, everything, shop, update
-from tests.support.talk import ask, done, m, opening, token, turn
-from tryll_capture.journal.records import Clear, Discard, Label, Score
+from tests.support.talk import ask, create, done, error, m, opening, token, turn
+from tryll_capture.journal.records import Clear, Discard, Label, Score, Tag
 from tryll_protocol.analysis import summary
 from tryll_protocol.schema.core import CORE
 
@@ -60,9 +60,10 @@ def test_an_index_that_was_made_with_the_wrong_schema_is_not_trusted(journal):
 
 def test_eviction_takes_a_turns_text_from_its_block_the_index_and_the_next_finding(journal):
     first = chat(3, "Swordfish?", "No.", "password=hunter2x", "Aye.")
-    write_journal(journal, [shop(), first, chat(4, "Hm", "Hm."), turn(5, 7, "kept")], packed=True)
-    assert "Swordfish" in served(journal)[0][1].findings[-1].text
-    write_journal(journal, [], turns=2, packed=False)
+    busy = [ask(4, 7, "?"), error(4, 3004, 7)]
+    write_journal(journal, [shop(), first, busy, chat(5, "Hm", "Hm."), turn(6, 7, "kept")])
+    assert "Swordfish" in served(journal)[0][2].findings[-1].text
+    write_journal(journal, [], turns=3, packed=False)
     text = stored_text(journal)
     assert (b"Swordfish" in text, b"hunter2x" in text, b"kept" in text) == (False, False, True)
     with opened(journal) as source:
@@ -87,6 +88,19 @@ def test_secrets_are_known_from_closed_turns_open_turns_and_between_turns(journa
     with opened(write_journal(journal, steps, packed=packed)) as source:
         found = {secret.value for secret in source.named_secrets(10)}
     assert found == {"hunter2x", "k3y-0f-th3-k33p", "swordf1sh"}
+
+
+def test_turns_can_be_passed_over_by_their_agent_or_their_tags(journal):
+    steps = [opening(), create(3, 8), turn(4, 7), Tag({"build": "2"}), turn(5, 8), turn(6, 7)]
+    with opened(write_journal(journal, steps)) as source:
+
+        def ids(**tests):
+            return [summary.id for summary in source.summaries(**tests)]
+
+        assert ids(agent_test=lambda agent: agent.agent_id == 7) == ["1:7:4", "1:7:6"]
+        assert ids(tags_test=bool) == ["1:8:5", "1:7:6"]
+        assert ids(tags_test=lambda tags: not tags) == ["1:7:4"]
+        assert ids(agent_test=lambda agent: False) == []
 
 
 def work_of(journal, question):
