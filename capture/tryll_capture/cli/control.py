@@ -92,7 +92,8 @@ def stop(
         remark(f"No daemon is running on {path}.")
         return
     found = daemon.command(records.Stop(when_idle))
-    if when_idle and found.connections:
+    # An HTTP client comes and goes, so the daemon also waits to see whether it is back.
+    if when_idle and (found.connections or (found.listen or "").startswith("http")):
         remark("Recording has stopped. The daemon forwards on, and ends when the game hangs up.")
         return
     deadline = time.monotonic() + _STOPPING_S

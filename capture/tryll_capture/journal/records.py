@@ -81,6 +81,8 @@ class HttpBytes(_Heard, tag=7):
     data: bytes
     starts_request: bool = False
     """`data` begins with a request's whole head, so a reader that lost its place can start here."""
+    skipped: int = 0
+    """In place of `data`: the size of a body past the limit. For a request, all that remained."""
 
 
 class HttpClosed(_Heard, tag=8):
