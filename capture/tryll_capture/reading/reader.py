@@ -54,7 +54,7 @@ class TurnReader:
         self, filter: Filter = ALL, *, newest_first: bool = False, beyond: int = 0
     ) -> Iterator[Summary]:
         """From the index, so quick; but with a redactor each turn that passes is read whole."""
-        return read_each(self.shown, self._chosen(filter, newest_first, beyond))
+        return read_each(self.shown, self.originals(filter, newest_first, beyond))
 
     def turns(self, filter: Filter = ALL) -> Iterator[Turn]:
         """In the order in which they began."""
@@ -107,13 +107,40 @@ class TurnReader:
         stretch = replace(stretch_of(matcher), turn=self._own(filter.turn))
         if not matcher.looks_inside:
             return replace(stretch, last=filter.last)
-        chosen = frozenset(summary.first_seq for summary in self._chosen(filter))
+        chosen = frozenset(summary.first_seq for summary in self.originals(filter))
         return replace(stretch, turns=chosen)
 
     def character(self, agent: AgentRow) -> str:
         return self._shown_name(self._character(agent))
 
     # What follows is unredacted, for `Recordings` and others that choose turns themselves.
+
+    def originals(
+        self, filter: Filter, newest_first: bool = False, beyond: int = 0
+    ) -> Iterator[Summary]:
+        matcher = Matcher(filter)
+        check_character(filter.character, self.character_names())
+        stretch = replace(
+            stretch_of(matcher),
+            turn=self._own(filter.turn),
+            unsuccessful=plain_status(filter.status) not in ("", "success", FAILED),
+        )
+
+        def is_wanted(agent: AgentRow) -> bool:
+            return matcher.takes_character(self._character(agent))
+
+        def scan(backwards: bool) -> Iterator[Summary]:
+            # The journal passes over most of the turns that would fail, without reading them.
+            stored = self.source.summaries(
+                stretch,
+                newest_first=backwards,
+                beyond=beyond,
+                agent_test=is_wanted if filter.character else None,
+                tags_test=matcher.takes_tags if filter.tag else None,
+            )
+            return with_progress(map(self.named, stored), [self.source])
+
+        return matcher.choose(scan, unless_evicted(self.original), newest_first)
 
     def scan(self, stretch: Selection, newest_first: bool, beyond: int = 0) -> Iterator[Summary]:
         """Raises Refusal at once if the agent, turn or epoch is not recorded."""
@@ -154,18 +181,6 @@ class TurnReader:
         if self.redactor:
             self.redactor.remember(self.source.named_secrets(MAX_REMEMBERED))
 
-    def _chosen(
-        self, filter: Filter, newest_first: bool = False, beyond: int = 0
-    ) -> Iterator[Summary]:
-        matcher = Matcher(filter)
-        check_character(filter.character, self.character_names())
-        stretch = stretch_of(matcher)
-
-        def scan(backwards: bool) -> Iterator[Summary]:
-            return with_progress(self.scan(stretch, backwards, beyond), [self.source])
-
-        return matcher.choose(scan, unless_evicted(self.original), newest_first)
-
     def _whole(self, selection: Selection) -> Iterator[Turn]:
         rows = with_progress(self.source.turn_rows(selection), [self.source])
         return filter(None, map(self.build, rows))
@@ -195,7 +210,6 @@ def stretch_of(matcher: Matcher) -> Selection:
         epoch=filter.epoch,
         since_ms=matcher.since_ms,
         until_ms=matcher.until_ms,
-        unsuccessful=plain_status(filter.status) not in ("", "success", FAILED),
     )
 
 

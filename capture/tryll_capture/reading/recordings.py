@@ -76,6 +76,9 @@ class Recordings:
 
     def originals(self, filter: Filter = ALL, newest_first: bool = False) -> Iterator[Summary]:
         """Unredacted, and so always quick. Pass any that is to be printed through `shown`."""
+        if len(self.readers) == 1 or split_id(filter.turn)[1]:
+            reader, own_id = self.locate(filter.turn)
+            return reader.originals(replace(filter, turn=own_id), newest_first)
         matcher = Matcher(filter)
         check_character(filter.character, self.character_names())
         stretch = stretch_of(matcher)
@@ -138,11 +141,7 @@ class Recordings:
         raise Refusal(f"{name} is not among the recordings that were opened")
 
     def _scan(self, stretch: Selection, newest_first: bool) -> Iterator[Summary]:
-        if len(self.readers) == 1 or split_id(stretch.turn)[1]:
-            reader, own_id = self.locate(stretch.turn)
-            return reader.scan(replace(stretch, turn=own_id), newest_first)
-        # A copy that succeeded must be seen, to displace one that was exported in mid-answer.
-        stretch = replace(stretch, unsuccessful=False)
+        """A copy that fails the filter is read too, since it may displace one that passes."""
         scans, refusals = [], []
         for reader in self.readers:
             try:

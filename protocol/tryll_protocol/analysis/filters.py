@@ -68,6 +68,7 @@ class Matcher:
                 raise TryllError(f"--until {filter.until!r} is before --since {filter.since!r}")
         self.search = Search(filter.search)
         self._conditions = [Condition(expression) for expression in filter.where]
+        self._tag_tests = [_tag_test(written) for written in filter.tag]
         self._tests = list(self._summary_tests())
 
     @property
@@ -89,6 +90,12 @@ class Matcher:
             if not condition.holds(summary):
                 return False
         return not self.search.words or self._has_words(summary, read)
+
+    def takes_character(self, name: str) -> bool:
+        return not self.filter.character or name_key(name) == name_key(self.filter.character)
+
+    def takes_tags(self, tags: dict[str, str]) -> bool:
+        return all(test(tags) for test in self._tag_tests)
 
     def matches_turn(self, turn: Turn, found: list[Finding]) -> bool:
         return self.matches(summary_of(turn, found), lambda _: turn)
@@ -118,13 +125,13 @@ class Matcher:
         if filter.finding:
             yield _finding_test(filter.finding)
         if filter.character:
-            wanted = name_key(filter.character)
-            yield lambda turn: name_key(turn.character) == wanted
+            yield lambda turn: self.takes_character(turn.character)
         if filter.tool:
             yield lambda turn: filter.tool in turn.called
         if filter.node:
             yield lambda turn: filter.node in turn.route
-        yield from map(_tag_test, filter.tag)
+        if filter.tag:
+            yield lambda turn: self.takes_tags(turn.tags)
 
 
 def _status_test(written: str) -> Callable[[Summary], bool]:
@@ -145,13 +152,13 @@ def _finding_test(written: str) -> Callable[[Summary], bool]:
     return lambda turn: any(finding.kind == kind for finding in turn.findings)
 
 
-def _tag_test(written: str) -> Callable[[Summary], bool]:
+def _tag_test(written: str) -> Callable[[dict[str, str]], bool]:
     key, equals, wanted = (part.strip() for part in fold(written).partition("="))
     if not key:
         raise TryllError(f"--tag {written!r} names no tag; write K=V, as in build=41")
 
-    def test(turn: Summary) -> bool:
-        value = fold(tag_value(turn, key))
+    def test(tags: dict[str, str]) -> bool:
+        value = fold(tag_value(tags, key))
         return value == wanted if equals else bool(value)
 
     return test

@@ -113,7 +113,7 @@ def grouping(by: str) -> Callable[[Summary], str]:
     kind = fold(by).strip()
     tag = kind[4:].strip()
     if kind.startswith(("tag:", "tag.")) and tag:
-        return lambda turn: tag_value(turn, tag)
+        return lambda turn: tag_value(turn.tags, tag)
     if kind not in GROUPINGS:
         raise TryllError(f"cannot group by {by!r}; use {', '.join(GROUPINGS)}, as in tag:build")
     return {"day": _day, "agent": _labelled_agent}.get(kind, attrgetter(kind))

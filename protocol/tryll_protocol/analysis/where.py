@@ -109,9 +109,9 @@ def values_of(turn: Summary, field: str) -> list[Any]:
     return [value for value in (found if isinstance(found, list) else [found]) if value is not None]
 
 
-def tag_value(turn: Summary, key: str) -> str:
-    """`key` is folded. Empty if the turn has no such tag."""
-    return next((value for name, value in turn.tags.items() if _fold_name(name) == key), "")
+def tag_value(tags: dict[str, str], key: str) -> str:
+    """`key` is folded. Empty if there is no such tag."""
+    return next((value for name, value in tags.items() if _fold_name(name) == key), "")
 
 
 def _unquoted(text: str) -> str:
