@@ -131,6 +131,8 @@ class ModelTraffic:
                 self._take_over(epoch)
         if isinstance(record, HttpClosed):
             http.close(record.connection, record.by, record.reason)
+        elif record.skipped:
+            http.skip(record.connection, record.dir, record.offset, record.skipped)
         else:
             starts = record.starts_request
             http.feed(

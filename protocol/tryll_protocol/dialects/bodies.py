@@ -38,6 +38,11 @@ class Inflater:
     def is_over(self) -> bool:
         return self._room < 0
 
+    def skip(self, size: int) -> None:
+        """Count bytes that were not handed over, since the body is past the limit."""
+        self.size += size
+        self._room = -1
+
     def feed(self, data: bytes) -> bytes:
         """Raises DecodeError."""
         self.size += len(data)
@@ -179,6 +184,10 @@ class Body:
         if self.problem:
             self._splitter = WholeBody()
         return events
+
+    def skip(self, size: int) -> None:
+        self.inflater.skip(size)
+        self.feed(b"")
 
     def finish(self) -> list[bytes]:
         splitter, self._splitter = self._splitter, WholeBody()

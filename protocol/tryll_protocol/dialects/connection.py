@@ -77,6 +77,20 @@ class Connection:
         else:
             self._read_responses(data)
 
+    def skip(self, dir: Direction, offset: int, size: int) -> None:
+        """The relay has left out the rest of a body that is past the limit."""
+        self.feed(dir, offset, b"", starts_request=False)
+        self._offsets[dir] = offset + size
+        if dir == "out" and self._asking:
+            self._asking.skip(dir, size)
+            self._end_request(self._asking)
+            self._deliver()
+        elif dir == "in" and self._asked:
+            exchange = self._asked.popleft()
+            exchange.skip(dir, size)
+            exchange.response_end()
+            self.lose()
+
     def close(self, by: str, reason: str) -> None:
         if self.is_doubtful:
             self.lose()
@@ -130,12 +144,15 @@ class Connection:
             elif isinstance(event, h11.Data) and self._asking:
                 self._asking.request_data(bytes(event.data))
             elif self._asking:
-                self._asking.request_end()
-                self._asked.append(self._asking)
                 rest = self._requests.trailing_data[0]
-                self._requests, self._asking = _request_reader(), None
+                self._end_request(self._asking)
                 return rest
         return b""
+
+    def _end_request(self, exchange: Exchange) -> None:
+        exchange.request_end()
+        self._asked.append(exchange)
+        self._requests, self._asking = _request_reader(), None
 
     def _read_responses(self, data: bytes) -> None:
         # Nothing in a response says that it answers a HEAD, so we must stop at its head's end.

@@ -12,6 +12,7 @@ from tryll_protocol.dialects.output import Output, Passed, Unread
 from tryll_protocol.dialects.response import Response
 from tryll_protocol.dialects.sanitise import Sanitiser, route_of
 from tryll_protocol.errors import DecodeError
+from tryll_protocol.schema.model import Direction
 from tryll_protocol.values import tables, text
 from tryll_protocol.wire.message import omitted
 
@@ -69,6 +70,9 @@ class Exchange:
 
     def response_end(self) -> None:
         pass
+
+    def skip(self, dir: Direction, size: int) -> None:
+        """The rest of a body is past the limit, and is known only by its size."""
 
     def cancel(self) -> None:
         """The game hung up."""
@@ -185,6 +189,12 @@ class _ModelCall(Exchange):
         if self._response:
             self._response.end()
         self._response = None
+
+    def skip(self, dir: Direction, size: int) -> None:
+        if dir == "out":
+            self._body.skip(size)
+        elif self._response:
+            self._response.skip(size)
 
     def cancel(self) -> None:
         if self._response:

@@ -34,6 +34,10 @@ class HttpTranslator:
             self._connections[connection] = Connection(self._output, self._begin, self._upgrade)
         self._connections[connection].feed(dir, offset, data, starts_request=starts_request)
 
+    def skip(self, connection: int, dir: Direction, offset: int, size: int) -> None:
+        if known := self._connections.get(connection):
+            known.skip(dir, offset, size)
+
     def close(self, connection: int, by: str, reason: str) -> None:
         if closed := self._connections.pop(connection, None):
             closed.close(by, reason)

@@ -49,6 +49,9 @@ class Response:
         self._read(self._body.feed(data))
         return self._has_ended
 
+    def skip(self, size: int) -> None:
+        self._body.skip(size)
+
     def end(self) -> None:
         """The server has said all that it will."""
         self._mark()

@@ -146,6 +146,19 @@ def test_a_body_cannot_expand_past_the_limit(tmp_path):
     assert "over the limit" in second.problems[0]
 
 
+def test_a_body_that_the_relay_skipped_is_recorded_as_its_size(tmp_path):
+    huge = {"Content-Length": MAX_BODY + 9}
+    asked, answered = request(b"{", headers=huge), response(b"{", headers=huge)
+    play = Play().bytes("out", asked)
+    play.add(records.HttpBytes, 1, "out", len(asked), b"", False, MAX_BODY + 8)
+    play.receive(response(completion("Aye."))).send(lines("Ahoy"), on=2).receive(answered, on=2)
+    play.add(records.HttpBytes, 2, "in", len(answered), b"", False, MAX_BODY + 8)
+    journal = play.exchange(lines("Well?"), "No.", on=2).journal(tmp_path)
+    assert [f"{MAX_BODY + 9:,} bytes" in error for error in local_errors(journal)] == [True, True]
+    said = [(turn.input, turn.answer, turn.gaps) for turn, _ in read_turns(journal)]
+    assert said == [("", "Aye.", []), ("Ahoy", "", []), ("Well?", "No.", [])]
+
+
 def test_a_huge_prompt_still_gives_a_turn_that_can_be_read(tmp_path):
     (turn,) = Play().exchange(lines(*["x" * 3_000_000] * 7), "Aye.").turns(tmp_path)
     assert (turn.answer, turn.status, turn.nodes[0].exchange.request) == ("Aye.", "success", None)
