@@ -62,6 +62,10 @@ class Backlog:
         """Dropping goes on until there is some, so that one overflow is one gap."""
         return self.size < self._capacity * 7 // 8
 
+    @property
+    def is_filling(self) -> bool:
+        return self.size > self._capacity * 3 // 4
+
     def offer(self, record: Droppable) -> None:
         content = sum(map(len, record.bodies)) if isinstance(record, Traffic) else len(record.data)
         size = content + _RECORD_BYTES

@@ -7,7 +7,6 @@ something happened.
 
 import asyncio
 import time
-from typing import Literal
 
 import structlog
 
@@ -16,14 +15,13 @@ from tryll_capture.journal.records import (
     Closed,
     Forced,
     Gap,
-    HttpBytes,
-    HttpClosed,
     Opened,
     Part,
     ServerNews,
     Traffic,
 )
 from tryll_capture.relay.backlog import Backlog
+from tryll_capture.relay.guard import Recorded
 from tryll_capture.system.address import Endpoint
 from tryll_capture.system.clock import Clock
 from tryll_protocol.agent_log.envelope import connection_state
@@ -35,7 +33,6 @@ SENDERS = {"out": "the game", "in": "the server", None: "the feed"}
 _MAX_HELD_BYTES = 2 * 1024 * 1024
 _MAX_WARNINGS = 20
 _RECORD_BYTES = 200
-_ANSWERED_LATE = "from the server: an answer came long after the game had closed; it is not kept"
 
 _Held = Opened | Traffic | Part | Broken | Gap
 
@@ -47,7 +44,7 @@ class Intake:
         self.backlog = backlog
         self.guard = backlog.guard
         self.clock = clock
-        self.live: set[Connection | HttpConnection] = set()
+        self.live: set[Recorded] = set()
         self.is_closed = False
         self.probes = 0
         self.sessions = 0
@@ -225,50 +222,3 @@ class Connection:
             self._intake.backlog.offer(record)
         else:
             self._intake.backlog.put(record)
-
-
-class HttpConnection:
-    """One socket's raw bytes. A run's HTTP connections share an epoch."""
-
-    def __init__(self, intake: Intake) -> None:
-        self._intake = intake
-        self._number = 0
-        """0 until the game has sent something."""
-        self._offsets = {"out": 0, "in": 0}
-        self._said_lost = False
-
-    def heard(self, dir: Direction, data: bytes, *, starts_request: bool = False) -> None:
-        intake = self._intake
-        if intake.is_closed:
-            return
-        if not self._number:
-            self._open()
-        offset = self._offsets[dir]
-        self._offsets[dir] += len(data)
-        epoch, at = intake.http_epoch, intake.time()
-        if self in intake.live:
-            record = HttpBytes(epoch, at, self._number, dir, offset, data, starts_request)
-            intake.backlog.offer(record)
-        elif dir == "in" and not self._said_lost:  # to a half-closed game, after a long silence
-            self._said_lost = True
-            intake.backlog.put(Broken(epoch, at, _ANSWERED_LATE))
-
-    def closed(self, by: Literal["game", "server", "relay"], reason: str) -> None:
-        intake = self._intake
-        if self in intake.live:
-            intake.live.remove(self)
-            closed = HttpClosed(intake.http_epoch, intake.time(), self._number, by, reason)
-            intake.backlog.put(closed)
-
-    def failed(self, error: Exception) -> None:
-        self._intake.recording_failed(self._intake.http_epoch, error)
-
-    def _open(self) -> None:
-        intake = self._intake
-        if not intake.http_epoch:
-            intake.http_epoch = intake.next_epoch()
-            intake.backlog.put(Opened(intake.http_epoch, intake.time()))
-            log.info("connected", epoch=intake.http_epoch)
-        intake.http_connections += 1
-        self._number = intake.http_connections
-        intake.live.add(self)

@@ -21,7 +21,7 @@ from typing import ClassVar, Literal
 
 import msgspec
 
-from tryll_capture.relay.intake import HttpConnection
+from tryll_capture.relay.http_intake import HttpConnection
 from tryll_capture.relay.taps.end import End
 from tryll_capture.relay.taps.request_policy import RequestPolicy
 from tryll_protocol.wire.http import (
@@ -63,7 +63,7 @@ class ResponseEnd(HttpEnd):
             self.record(self.listen, data, len(data))
 
     def listen(self, data: bytes) -> None:
-        self.connection.heard("in", data)
+        self.connection.heard_response(data)
 
 
 class RequestEnd(HttpEnd):
@@ -117,7 +117,8 @@ class RequestEnd(HttpEnd):
             outgoing.append(self._policy.addressed(item) if isinstance(item, Head) else item)
         if outgoing:
             self._forward(b"".join(outgoing))
-            self.record(self._hear, items[: len(outgoing)], len(data))
+            hear = partial(self._hear, in_body=self._splitter.in_body)
+            self.record(hear, items[: len(outgoing)], len(data))
         if refusal:
             self.write(_own_answer(HTTPStatus.FORBIDDEN, "forbidden", refusal))
             self._drain("the relay refused a request")
@@ -131,7 +132,7 @@ class RequestEnd(HttpEnd):
         unfinished = self._splitter.unfinished
         if unfinished and self.peer and not self._draining:
             self.peer.write(unfinished)
-            self.record(self._hear, [unfinished])
+            self.record(self.connection.heard_request, unfinished)
         self._decide(wants_server=False)
 
     def _forward(self, data: bytes) -> None:
@@ -142,12 +143,14 @@ class RequestEnd(HttpEnd):
             self.stop_reading()
             self._decide(wants_server=True)
 
-    def _hear(self, items: list[Head | bytes]) -> None:
+    def _hear(self, items: list[Head | bytes], in_body: bool) -> None:
         for item in items:
             if isinstance(item, Head):
-                self.connection.heard("out", item.raw, starts_request=True)
+                self.connection.heard_head(item)
             else:
-                self.connection.heard("out", item)
+                self.connection.heard_request(item)
+        if not in_body:
+            self.connection.request_ended()
 
     def _decide(self, *, wants_server: bool) -> None:
         if not self.wants_server.done():
@@ -162,7 +165,7 @@ class RequestEnd(HttpEnd):
 
     def _write_and_record(self, data: bytes) -> None:
         self.write(data)
-        self.record(partial(self.connection.heard, "in"), data)
+        self.record(self.connection.heard_response, data)
 
     def _drain(self, reason: str) -> None:
         self._draining = True

@@ -12,7 +12,8 @@ import structlog
 from websockets.datastructures import Headers
 
 from tryll_capture.journal.records import Opened
-from tryll_capture.relay.intake import Connection, HttpConnection, Intake
+from tryll_capture.relay.http_intake import HttpConnection
+from tryll_capture.relay.intake import Connection, Intake
 from tryll_capture.relay.pauses import limit_collections
 from tryll_capture.relay.taps.dial import dial, unreachable
 from tryll_capture.relay.taps.end import End

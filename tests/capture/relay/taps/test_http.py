@@ -135,6 +135,26 @@ async def test_a_game_is_idle_only_a_while_after_its_last_connection(monkeypatch
         assert time.monotonic() >= before_the_close + 0.3
 
 
+async def test_a_body_past_the_limit_is_forwarded_and_does_not_fill_the_queue(monkeypatch):
+    monkeypatch.setattr("tryll_capture.relay.http_intake.MAX_BODY", 1000)
+    body = "x" * 2**21
+    async with relaying("http", "http://{}") as relay:
+        monkeypatch.setattr(relay.intake.backlog, "_capacity", 2**20)
+        game, server = await asked(relay)
+        host = relay.intake.upstream.authority
+        game.send(post(body=body))
+        await server.expect(post(body=body, host=host))
+        server.send(STREAM + body.encode())
+        await game.expect(STREAM + body.encode())
+        game.send(post())
+        await server.expect(post(host=host))
+        records = relay.records(HttpBytes)
+        sent = sum(len(r.data) + r.skipped for r in records if r.dir == "out")
+        assert sent == len(post() * 2 + post(body=body))
+        assert [record.dir for record in records if record.skipped] == ["out", "in"]
+        assert (records[-1].data, relay.intake.backlog.missed) == (b"{}", 0)
+
+
 async def test_a_game_that_only_half_closes_gets_its_answer():
     async with relaying("http", "http://{}") as relay:
         game, server = await asked(relay)
