@@ -9,14 +9,12 @@ import brotli
 from tryll_protocol.dialects.model import NDJSON, SSE, Dialect, Json
 from tryll_protocol.errors import DecodeError
 from tryll_protocol.text import parse_json
+from tryll_protocol.wire.http import MAX_BODY
 
 if sys.version_info >= (3, 14):
     from compression import zstd
 else:
     from backports import zstd
-
-MAX_BODY = 32 * 1024 * 1024
-"""Bytes, after inflating. A larger body is kept as its size."""
 
 DONE = b"[DONE]"
 

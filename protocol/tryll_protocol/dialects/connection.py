@@ -15,13 +15,13 @@ from collections.abc import Callable
 
 import h11
 
-from tryll_protocol.dialects.bodies import MAX_BODY
 from tryll_protocol.dialects.exchange import Exchange, Head
 from tryll_protocol.dialects.output import Lost, Output, Unread
 from tryll_protocol.dialects.realtime import Realtime
 from tryll_protocol.dialects.response_parser import ResponseHead, ResponseParser, Switched
 from tryll_protocol.errors import DecodeError
 from tryll_protocol.schema.model import Direction
+from tryll_protocol.wire.http import MAX_BODY
 from tryll_protocol.wire.websocket import Op, WebSocketSplitter
 
 _MAX_HEAD = 256 * 1024

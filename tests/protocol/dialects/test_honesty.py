@@ -27,8 +27,8 @@ from tests.support.model_talk import (
 from tryll_capture.journal import records, store
 from tryll_capture.journal.retention import Limits
 from tryll_capture.journal.writer import Run, Writer
-from tryll_protocol.dialects.bodies import MAX_BODY
 from tryll_protocol.dialects.catalog import DIALECTS
+from tryll_protocol.wire.http import MAX_BODY
 
 MEDIA = base64.b64encode(b"pixels" * 50).decode()
 
