@@ -79,6 +79,12 @@ def test_the_erasers_ask_and_work_with_no_daemon(tmp_path):
     assert "discarded" in cli("status", "--journal", journal).stdout
 
 
+def test_clear_erases_the_log_of_a_journal_that_was_deleted(tmp_path):
+    (tmp_path / "journal.db-wal").write_text("Swordfish")
+    cli("clear", "--yes", "--journal", tmp_path / "journal.db")
+    assert b"Swordfish" not in on_disk(tmp_path)
+
+
 def test_a_command_for_the_wrong_journal_says_that_no_daemon_heard_it(tmp_path):
     remarks = cli("clear", "--yes", "--journal", tmp_path / "typo" / "journal.db").stderr
     assert ("no daemon and no journal" in remarks, "Erased" in remarks) == (True, False)

@@ -37,7 +37,9 @@ def ledger_to_start_from(journal: Path) -> Ledger:
 
 
 def command(journal: Path, command: Command) -> Status:
-    nothing_to_erase = not (journal.exists() or store.set_aside_files(journal))
+    nothing_to_erase = not (
+        journal.exists() or store.wal_size(journal) or store.set_aside_files(journal)
+    )
     if isinstance(command, Clear) and nothing_to_erase:
         erasure.erase_copies(journal)
     elif not isinstance(command, Flush | Stop):
