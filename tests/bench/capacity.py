@@ -119,9 +119,9 @@ def size(options):
             sampling(lambda: store.size_on_disk(relay.journal), 0.002) as sizes,
         ):
             game, server = relay.connect()
-            for request in range(10, 10 + 30 * limit):  # of noise, since turns are compressed
+            for request in range(10, 10 + 200 * limit):  # of noise, since turns are compressed
                 cross(game, server, framed(binary(ask(request, 7, "?"))))
-                noise = [token(request, 7, random.randbytes(1000).hex()) for _ in range(100)]
+                noise = [token(request, 7, random.randbytes(60).hex()) for _ in range(100)]
                 answer = map(binary, [*noise, done(request, 7)])
                 cross(server, game, b"".join(map(framed, answer)))
             assert relay.flush().evicted.turns

@@ -8,8 +8,7 @@ from msgspec import Struct
 from tryll_capture.journal.lookup import find_agent, no_such_turn
 from tryll_capture.journal.records import Refusal
 from tryll_capture.journal.snapshot import Snapshot
-from tryll_capture.journal.tables import ADDRESSED, TURN_SKEW
-from tryll_capture.journal.tables import END as END
+from tryll_capture.journal.tables import ADDRESSED, END, TURN_SKEW
 
 _TURNS_PER_QUERY = 1000
 
