@@ -12,7 +12,7 @@ from tryll_capture.cli.filters import filtered
 from tryll_capture.cli.options import print_json, remark
 from tryll_capture.cli.outputs import check_output
 from tryll_capture.cli.progress import showing_progress
-from tryll_capture.reading.recordings import Recordings
+from tryll_capture.reading.recordings import Recordings, share_characters
 from tryll_capture.reading.rules import load_rules
 from tryll_capture.settings import load_settings
 from tryll_capture.system.scratch import drafting
@@ -74,6 +74,8 @@ def compare(
 
             with drafting(html, settings.journal_path) as file:
                 file.writelines(comparison_page(comparison, before.name, after.name))
+        if old.unreadable or new.unreadable:
+            raise TryllError("some files could not be read, and so were not compared")
     if comparison.regressed:
         raise Exit(1)
 
@@ -82,6 +84,7 @@ def _compare(
     old: Recordings, new: Recordings, filter: Filter, rules: list[Rule], tolerance: float
 ) -> result.Comparison:
     """The filter chooses among A's turns, since B's have other ids, times and outcomes."""
+    share_characters(old.readers + new.readers)
     pairing = pair_up(old.summaries(filter), new.summaries())
     applied: set[str] = set()
 

@@ -70,7 +70,7 @@ def rerun(
             file.writelines(job.render())
 
         with showing_progress("Rerunning") as progress:
-            run = Rerun(plan, upstream, samples, key, timeout, remark, progress)
+            run = Rerun(plan, upstream, samples, key, model, timeout, remark, progress)
             anyio.run(run.record, settings, save)
         if not run.done:
             raise TryllError(f"no turn was rerun: {run.stopped}")

@@ -18,11 +18,18 @@ from tryll_capture.replay.recorded_answers import NotRecorded, RecordedAnswers, 
 from tryll_capture.system.address import Endpoint, admits, bound, is_our_host, listen_socket
 from tryll_protocol.dialects import again, bodies
 from tryll_protocol.dialects.catalog import dialect_for
-from tryll_protocol.dialects.model import Dialect
+from tryll_protocol.dialects.model import Dialect, Json
 from tryll_protocol.errors import DecodeError
+from tryll_protocol.values import tables, text
 from tryll_protocol.wire.http import CHARACTER_HEADER, character_name, split_character
 
 _MAX_BODY = 32 * 1024 * 1024
+_LOADED: Json = {
+    "response": "",
+    "message": {"role": "assistant", "content": ""},
+    "done": True,
+    "done_reason": "load",
+}
 
 
 class ModelReplay:
@@ -67,10 +74,14 @@ class ModelReplay:
         if request.method != "POST":
             return self._describe(path)
         try:
-            dialect = dialect_for(path)
-            asked = dialect.read_request(await _body(request)) if dialect else None
-            if dialect is None or asked is None:
-                return _error(404, "only requests for an answer are replayed")
+            dialect, body = dialect_for(path), await _body(request)
+            if path.endswith("/apply-template"):
+                return json_response({"prompt": _chatml(body)})
+            if dialect is None:
+                return _error(404, "this route is not replayed")
+            asked = dialect.read_request(body)
+            if asked is None:  # this is how a game has Ollama load a model
+                return json_response(_LOADED | {"model": body.get("model")})
             match = self._answers.match(dialect, asked, name)
         except DecodeError as error:
             return self._miss(400, f"a request cannot be read: {error}")
@@ -106,8 +117,8 @@ class ModelReplay:
             return json_response({"object": "list", "data": listed})
         if path.endswith("/api/tags"):
             return json_response({"models": [{"name": each, "model": each} for each in models]})
-        if path in ("/", "/health"):
-            return json_response({"status": "ok"})
+        if path in ("/", "/health", "/api/version"):
+            return json_response({"status": "ok", "version": "replay"})
         return _error(404, "this route is not replayed")
 
     def _miss(self, status: int, why: str) -> Response:
@@ -126,13 +137,19 @@ class ModelReplay:
             await anyio.sleep(ms / 1000 / self._speed)
 
 
-async def _body(request: Request) -> dict[str, object]:
+async def _body(request: Request) -> Json:
     data = bytearray()
     async for chunk in request.stream():
         data += chunk
         if len(data) > _MAX_BODY:
             raise DecodeError(f"it is over the limit of {_MAX_BODY:,} bytes")
     return bodies.parse_object(bytes(data))
+
+
+def _chatml(body: Json) -> str:
+    """LLMUnity has the server apply its template, and then sends the result as the prompt."""
+    lines = (f"{text(each, 'role')}\n{text(each, 'content')}" for each in tables(body, "messages"))
+    return "".join(f"<|im_start|>{line}<|im_end|>\n" for line in lines) + "<|im_start|>assistant\n"
 
 
 def _error(status: int, why: str) -> Response:

@@ -96,7 +96,7 @@ class RecordedAnswers:
     def _reply(self, answer: _Answer, dialect: Dialect, request: Request, name: str) -> Reply:
         reply = self._spill.read(answer.replies[0], Reply)
         if answer.replies[1:]:
-            for key in {request.input, dialect.read_answer(reply.body).link}:
+            for key in {request.input, request.link, dialect.read_answer(reply.body).link}:
                 self._tool_loops[name, key] = _Answer(answer.turn, answer.replies[1:])
             while len(self._tool_loops) > _MAX_TOOL_LOOPS:
                 del self._tool_loops[next(iter(self._tool_loops))]

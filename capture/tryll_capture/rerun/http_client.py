@@ -14,9 +14,10 @@ import msgspec
 from anyio.to_thread import run_sync
 
 from tryll_capture.system.address import Endpoint
+from tryll_protocol.analysis.comparison.pairs import BUSY_STATUSES
 from tryll_protocol.dialects.again import read_response
 from tryll_protocol.dialects.catalog import dialect_for
-from tryll_protocol.dialects.model import Call, Json
+from tryll_protocol.dialects.model import Answer, Json
 from tryll_protocol.errors import DecodeError, TryllError
 from tryll_protocol.replay.rerun import Line, with_strings_replaced
 from tryll_protocol.turns.turn import Exchange
@@ -26,7 +27,6 @@ MAX_WAIT_S = 900
 """For the rate limit of one turn, in all. Longer than that is a quota that has run out."""
 
 _LONGEST_BACKOFF_S = 60
-_BUSY = (429, 503)
 _CURES = {
     401: "name a variable that holds a valid key with --api-key-env",
     403: "name a variable that holds a valid key with --api-key-env",
@@ -44,10 +44,17 @@ class _Response(NamedTuple):
 
 class HttpClient:
     def __init__(
-        self, relay: Endpoint, prefix: str, key: str, timeout_s: float, warn: Callable[[str], None]
+        self,
+        relay: Endpoint,
+        prefix: str,
+        key: str,
+        model: str,
+        timeout_s: float,
+        warn: Callable[[str], None],
     ) -> None:
         """`prefix` is the path that the relay puts before each of ours."""
         self._relay, self._prefix, self._timeout_s, self._warn = relay, prefix, timeout_s, warn
+        self._model = model
         self._headers = {"Content-Type": "application/json"}
         if key:
             self._headers["Authorization"] = f"Bearer {key}"
@@ -57,7 +64,7 @@ class HttpClient:
         waited_s = 0.0
         for attempt in count():
             response = await self._converse(line)
-            if response.status not in _BUSY:
+            if response.status not in BUSY_STATUSES:
                 return
             wait_s = _retry_after(response) or min(2.0**attempt, _LONGEST_BACKOFF_S)
             waited_s += wait_s
@@ -69,25 +76,26 @@ class HttpClient:
     async def _converse(self, line: Line) -> _Response:
         """A tool loop's next request is sent if the model called the tools that it answers."""
         live_ids: dict[str, str] = {}
-        for exchange, following in zip(line.exchanges, [*line.exchanges[1:], None], strict=True):
+        for exchange in line.exchanges:
             body = with_strings_replaced(exchange.request, live_ids)
             response = await run_sync(self._post, line, exchange.path, body, abandon_on_cancel=True)
             if response.status in _CURES and response.status != exchange.status:
                 raise TryllError(f"{_quoted(response)}; {_CURES[response.status]}")
-            calls, recorded = _live_calls(exchange, response), _recorded_calls(exchange)
-            answered = [call.name for call in recorded] if following else []
-            for call in calls:
-                if call.name in answered:
-                    index = answered.index(call.name)
-                    answered.pop(index)
-                    old_id = recorded.pop(index).id
-                    live_ids |= {old_id: call.id} if old_id and call.id else {}
-                elif following or call.name not in [each.name for each in recorded]:
-                    self._warn(f"{line.id} called {call.name}, for which no result is recorded")
-                    return response
-            if not calls:
+            live, recorded = _live_answer(exchange, response), _recorded_answer(exchange)
+            self._check_model(live, recorded)
+            unanswered = _match_calls(live, recorded, live_ids)
+            if unanswered:
+                self._warn(f"{line.id} called {unanswered}, for which no result is recorded")
+            if unanswered or not live.calls:
                 break
         return response
+
+    def _check_model(self, live: Answer, recorded: Answer) -> None:
+        """llama-server answers with its one model, whichever is asked for."""
+        is_as_before = live.model and live.model == recorded.model
+        if is_as_before and not live.model.startswith(self._model):
+            self._warn(f"warning: {self._model} was asked for, and {live.model} answered as before")
+            self._model = ""  # once is enough
 
     def _post(self, line: Line, path: str, body: Json) -> _Response:
         if self._prefix.endswith("/v1"):  # as the SDKs' base URLs do
@@ -104,19 +112,30 @@ class HttpClient:
                 raise ConnectionError from None
 
 
-def _live_calls(exchange: Exchange, response: _Response) -> list[Call]:
+def _live_answer(exchange: Exchange, response: _Response) -> Answer:
     dialect = dialect_for(exchange.path)
     if dialect and response.status == 200:
         with suppress(DecodeError):
-            return read_response(
-                dialect, response.headers.get("Content-Type", ""), response.body
-            ).calls
-    return []
+            return read_response(dialect, response.headers.get("Content-Type", ""), response.body)
+    return Answer()
 
 
-def _recorded_calls(exchange: Exchange) -> list[Call]:
+def _recorded_answer(exchange: Exchange) -> Answer:
     dialect = dialect_for(exchange.path)
-    return dialect.read_answer(exchange.response).calls if dialect and exchange.response else []
+    return dialect.read_answer(exchange.response) if dialect and exchange.response else Answer()
+
+
+def _match_calls(live: Answer, recorded: Answer, live_ids: dict[str, str]) -> str:
+    """Notes the live id of each recorded one. Gives the name of a call that was not recorded."""
+    twins, unmatched = [(recorded.link, live.link)], list(recorded.calls)
+    for call in live.calls:
+        twin = next((each for each in unmatched if each.name == call.name), None)
+        if twin is None:
+            return call.name
+        unmatched.remove(twin)
+        twins.append((twin.id, call.id))
+    live_ids |= {old: new for old, new in twins if old and new}
+    return ""
 
 
 def _retry_after(response: _Response) -> float | None:

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from tryll_capture.daemon.scratch import ScratchDaemon, scratch_daemon
 from tryll_capture.export.job import ExportJob
 from tryll_capture.journal.records import Label, Tag
+from tryll_capture.journal.selection import EVERYTHING, Selection
 from tryll_capture.reading.opening import open_source
 from tryll_capture.rerun.http_client import HttpClient
 from tryll_capture.rerun.plan import Plan, Session
@@ -30,6 +31,7 @@ class Rerun:
     upstream: str
     samples: int
     key: str
+    model: str
     timeout_s: float
     remark: Callable[[str], None]
     progress: Callable[[int, int], None]
@@ -59,7 +61,8 @@ class Rerun:
                     await self._talk(daemon)
                 if self.done:
                     await daemon.settle()
-                    await run_sync(_export, replace(own, journal=str(daemon.journal)), save)
+                    recorded = replace(own, journal=str(daemon.journal))
+                    await run_sync(_export, recorded, save, talking.cancel_called)
         if starting.cancel_called or talking.cancel_called:
             self.stopped = "it was interrupted"
 
@@ -81,7 +84,7 @@ class Rerun:
 
     async def _play_http(self, session: Session, relay: Endpoint, daemon: ScratchDaemon) -> None:
         prefix = Endpoint.parse(self.upstream).path.rstrip("/")
-        client = HttpClient(relay, prefix, self.key, self.timeout_s, self.remark)
+        client = HttpClient(relay, prefix, self.key, self.model, self.timeout_s, self.remark)
         for line in self.plan.steps(session):
             assert isinstance(line, Line)
             await self._tag(line, daemon)
@@ -112,6 +115,8 @@ class Rerun:
         self.progress(self.done, self.plan.lines * self.samples)
 
 
-def _export(settings: Settings, save: Callable[[ExportJob], None]) -> None:
+def _export(settings: Settings, save: Callable[[ExportJob], None], interrupted: bool) -> None:
+    """A turn that Ctrl+C cut off is left out, or it would be taken for a failure."""
     with open_source(None, settings) as source:
-        save(ExportJob(source))
+        ended = frozenset(row.first_seq for row in source.turn_rows() if row.complete)
+        save(ExportJob(source, Selection(turns=ended) if interrupted else EVERYTHING))

@@ -11,7 +11,7 @@ from tryll_protocol.dialects.sanitise import CREDENTIAL
 from tryll_protocol.redaction.policy import is_redacted
 from tryll_protocol.schema import names
 from tryll_protocol.turns.turn import Exchange, ToolCall, Turn
-from tryll_protocol.values import tables, text
+from tryll_protocol.values import at, tables, text
 from tryll_protocol.wire.message import UNDECODED, Payload, is_omitted
 
 SET_UP = frozenset(
@@ -116,6 +116,8 @@ def obstacle(turn: Turn, *, over_http: bool) -> str:
         return "it went to Tryll, not to a model server"
     if not requests or None in requests:
         return "the recording holds no HTTP request for it"
+    if any(at(request, "conversation") for request in requests):
+        return "it would add to a conversation that the server keeps"
     return "its request held media or a credential" if lacks_data(requests) else ""
 
 

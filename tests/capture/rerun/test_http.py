@@ -13,6 +13,7 @@ import pytest
 from tests.support.command import COMMAND, PATIENCE_S, cli, cli_json
 from tests.support.interruptible import INTERRUPTIBLE, press_ctrl_c
 from tests.support.rig import Rig
+from tryll_protocol.dialects import llama
 
 KEY = "sk-test-71c0de55aa90b3f2"
 TOOLS = [{"type": "function", "function": {"name": "price", "parameters": {"type": "object"}}}]
@@ -96,7 +97,7 @@ def playtest(tmp_path_factory):
 
 
 def test_a_rerun_waits_out_a_rate_limit_and_answers_tools(playtest, tmp_path):
-    statuses, output = iter([429]), tmp_path / "rerun.json"
+    statuses, output = iter([429, 503]), tmp_path / "rerun.json"
     with scripted_model(lambda: next(statuses, 200)) as server:
         flags = ("--upstream", f"{server.url}/v1", "-o", output, "--api-key-env", "MY_KEY")
         said = cli("rerun", playtest, *flags, "--model", "big", env={"MY_KEY": KEY}).stderr
@@ -104,7 +105,7 @@ def test_a_rerun_waits_out_a_rate_limit_and_answers_tools(playtest, tmp_path):
     assert "answered 429; waiting" in said
     assert {(key, body["model"]) for key, body in server.heard} == {(f"Bearer {KEY}", "big")}
     result = {"role": "tool", "tool_call_id": str(server.server_port), "content": "5"}
-    assert server.heard[3][1]["messages"][-1] == result
+    assert server.heard[4][1]["messages"][-1] == result
     assert KEY not in output.read_text("utf-8") + said
     pairs = cli_json("compare", playtest, output, "--json")["pairs"]
     assert [(pair["verdict"], pair["difference"]["kind"]) for pair in pairs] == [
@@ -183,6 +184,11 @@ def test_a_replay_stands_in_for_the_model_server(playtest):
     with replaying(playtest, "--strict") as (process, url):
         assert converse(url, ["Hello", "How much?"]) == ["Aye. Hello", "Aye. 5"]
         with httpx.Client(base_url=url, trust_env=False) as client:
+            assert client.post("/api/generate", json={"model": "small"}).json()["done"]
+            applied = client.post(
+                "/apply-template", json={"messages": [{"role": "user", "content": "Hi"}]}
+            )
+            assert llama.DIALECT.read_request(applied.json()).input == "Hi"
             assert client.get("/v1/models").json()["data"][0]["id"] == "small"
             assert (
                 client.get("/v1/models", headers={"Origin": "http://a.example"}).status_code == 403

@@ -156,6 +156,13 @@ def test_a_server_that_is_down_leaves_the_output_alone(playtest, tmp_path):
     assert output.read_text() == "earlier"
 
 
+def test_a_name_in_one_recording_serves_for_both(tmp_path):
+    steps = [talk.opening(), talk.turn(3, 7, "Aye")]
+    named = write_journal(tmp_path / "a.db", [steps, records.Label("7", "Maren")])
+    (pair,) = cli_json("compare", named, write_journal(tmp_path / "b.db", steps), "--json")["pairs"]
+    assert (pair["character"], pair["verdict"]) == ("Maren", "same")
+
+
 def test_recordings_with_nothing_in_common_cannot_be_compared(playtest, tmp_path):
     other = write_journal(tmp_path / "other.db", [talk.opening(), talk.turn(3, 7, "Aye")])
     assert "no turn of B" in cli("compare", playtest, other, expect=2).stderr

@@ -9,12 +9,22 @@ from tryll_protocol.analysis.comparison.pairing import TIE, pair_up, tie_of
 from tryll_protocol.analysis.comparison.result import compare
 from tryll_protocol.analysis.findings import Finding
 from tryll_protocol.analysis.summary import summary_of
-from tryll_protocol.turns.turn import Hit, Node, PromptMessage, Retrieval, ToolCall, TurnError
+from tryll_protocol.turns.turn import (
+    Exchange,
+    Hit,
+    Node,
+    PromptMessage,
+    Retrieval,
+    ToolCall,
+    TurnError,
+)
 
 WELL = sample()
 FAILED = sample(status="error", errors=[TurnError(message="out of memory")])
 CALLED = sample(tool_calls=[ToolCall(name="check_stock")])
 RUDE = sample(broken=["polite"])
+BUSY = sample(status="error", nodes=[Node(name="a", exchange=Exchange(dialect="", status=503))])
+DROPPED = sample(status="disconnected", complete=False)
 CUT_OFF = sample(status="cancelled", answer="Ay", broken=["polite"])
 
 
@@ -45,7 +55,14 @@ def found(kind, **fields):
         ([WELL], [CUT_OFF], "changed", []),
         ([FAILED], [CUT_OFF], "changed", []),
         ([WELL], [found("model_loaded")], "same", []),
-        ([WELL], [found("rate_limited", status="error"), WELL], "same", []),
+        ([WELL], [BUSY, WELL], "same", []),
+        ([CUT_OFF], [found("no_hits")], "changed", []),
+        (
+            [WELL],
+            [DROPPED],
+            "regressed",
+            ["now fails: the connection dropped before the turn ended"],
+        ),
         ([WELL], [found("cache_miss")], "same", []),
         (
             [WELL],

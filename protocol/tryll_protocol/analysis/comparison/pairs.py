@@ -19,8 +19,10 @@ from tryll_protocol.turns.turn import Turn
 Verdict = Literal["regressed", "changed", "improved", "same"]
 WORST_FIRST: tuple[Verdict, ...] = ("regressed", "changed", "improved", "same")
 
-_RATE_LIMITED = "rate_limited"
-_CIRCUMSTANCES = frozenset({"gap", "busy", "model_loaded", _RATE_LIMITED})
+BUSY_STATUSES = (429, 503)
+"""A rerun waits these out, and tries again."""
+
+_CIRCUMSTANCES = frozenset({"gap", "busy", "model_loaded", "rate_limited"})
 """Findings about the recording, the game or the machine, and not about the character."""
 _OF_THE_CACHE = frozenset({"cache_miss", "history_dropped"})
 """These also depend on which other turns were played, so they count only where a cause is seen."""
@@ -70,6 +72,7 @@ class Evidence:
 
     def __init__(self, samples: list[Sample], tools: Collection[str], ignored: set[str]) -> None:
         self.samples = samples
+        self.is_whole = any(_ran_to_its_end(sample.turn) for sample in samples)
         self.faults = [_faults(sample, tools, ignored) for sample in samples]
         counts = Counter(fault for faults in self.faults for fault in faults)
         self.shares = {fault: count / len(samples) for fault, count in counts.items()}
@@ -106,8 +109,10 @@ def judge_pair(before: Evidence, after: Evidence, rate_rules: Collection[str] = 
     excused = {Fault("rule", name) for name in rate_rules}
     gained = [fault for fault in after.lacking_in(before) if fault not in excused]
     lost = [fault for fault in before.lacking_in(after) if fault not in excused]
-    if not any(_ran_to_its_end(sample.turn) for sample in after.samples):
+    if not after.is_whole:
         lost = []
+    if not before.is_whole:  # it may have been about to show the same
+        gained = [fault for fault in gained if fault.kind in ("failure", "tool")]
     old, _ = before.example(lost)
     new, details = after.example(gained)
     reasons = [_spelled(fault, details.get(fault, ""), after) for fault in gained]
@@ -122,14 +127,13 @@ def judge_pair(before: Evidence, after: Evidence, rate_rules: Collection[str] = 
 
 
 def _telling(samples: list[Sample]) -> list[Sample]:
-    """Without the tries that met a rate limit or were cut off, unless there are no others."""
-    whole = [
-        sample
-        for sample in samples
-        if _ran_to_its_end(sample.turn)
-        and not any(finding.kind == _RATE_LIMITED for finding in sample.findings)
-    ]
-    return whole or samples
+    """Without the tries that met a busy server or were cut off, unless there are no others."""
+    heard = [sample for sample in samples if not _was_turned_away(sample.turn)] or samples
+    return [sample for sample in heard if _ran_to_its_end(sample.turn)] or heard
+
+
+def _was_turned_away(turn: Turn) -> bool:
+    return any(node.exchange and node.exchange.status in BUSY_STATUSES for node in turn.nodes)
 
 
 def _ran_to_its_end(turn: Turn) -> bool:
@@ -140,7 +144,7 @@ def _faults(sample: Sample, tools: Collection[str], ignored: set[str]) -> dict[F
     """Each with its details. A turn that was cut off is not blamed for what it did not reach."""
     turn, faults = sample.turn, {}
     if not _ran_to_its_end(turn):
-        return {}
+        return {FAILURE: turn.problems[-1]} if turn.status == "disconnected" else {}
     if not turn.is_successful:
         faults[FAILURE] = "; ".join(turn.problems)
     for verdict in sample.verdicts:
