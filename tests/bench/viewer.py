@@ -5,6 +5,7 @@ import statistics
 import tempfile
 import time
 from pathlib import Path
+from urllib.parse import urlencode
 
 from playwright.sync_api import sync_playwright
 
@@ -15,6 +16,10 @@ from tests.support.viewing import chromium_path, viewing
 
 AGENTS = 50
 TARGET = 2
+QUESTIONS = {
+    "a search that only the oldest turn matches": {"q": '"number 100?"'},
+    "a sort by time to first token": {"sort": "ttft_ms"},
+}
 FIRST_SCREEN = """() => new Promise((resolve) => {
     const look = () =>
         document.querySelector("[data-expanded]") && document.querySelector("#inspector .message")
@@ -51,11 +56,11 @@ def first_screen_ms(browser, journal):
     return times
 
 
-def search_s(browser, journal):
-    """For words that only the oldest turn has."""
+def whole_journal_s(browser, journal, place):
+    """From navigation until a turn is listed that takes a look at every turn to find."""
     with viewing("--journal", journal) as url, browser.new_context() as context:
         page, began = context.new_page(), time.perf_counter()
-        page.goto(f"{url}&q=of+number+100%3F")
+        page.goto(f"{url}&{urlencode(place)}")
         page.wait_for_selector("article", timeout=600_000)
         return time.perf_counter() - began
 
@@ -69,7 +74,9 @@ def main():
         parser.error("install Chromium, or set CHROMIUM to its path")
     with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
         sizes = (100, options.turns)
-        journals = [write_journal(Path(folder, f"{n}.db"), conversation(n)) for n in sizes]
+        journals = [
+            write_journal(Path(folder, f"{n}.db"), conversation(n), packed=True) for n in sizes
+        ]
         browser = playwright.chromium.launch(executable_path=chromium)
         rounds = [[first_screen_ms(browser, j) for j in journals] for _ in range(options.rounds)]
         worst = 0
@@ -80,7 +87,8 @@ def main():
                 f"first screen {name}: {small:.0f} ms for 100 turns, {large:.0f} ms for"
                 f" {options.turns:,}; {large / small:.2f}x (<= {TARGET})"
             )
-        print(f"search of every turn: {search_s(browser, journals[1]):.1f} s")
+        for name, place in QUESTIONS.items():
+            print(f"{name}: {whole_journal_s(browser, journals[1], place):.1f} s")
     raise SystemExit(worst > TARGET)
 
 

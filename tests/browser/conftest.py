@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.browser.games import OllamaGame, TryllGame
 from tests.support.viewing import chromium_path
 
 _running = ExitStack()
@@ -35,6 +36,13 @@ def browser():
     return _browsers[0]
 
 
+@pytest.fixture(params=[TryllGame, OllamaGame], ids=["tryll", "ollama"])
+def game(request, tmp_path):
+    game = request.param(tmp_path / "game")
+    with game.rig:
+        yield game.start()
+
+
 @pytest.fixture
 def visit(browser):
     """`visit(url)` gives a new tab."""
@@ -53,5 +61,6 @@ def visit(browser):
         return page
 
     with browser.new_context(viewport={"width": 1280, "height": 800}, timezone_id="UTC") as context:
+        context.grant_permissions(["clipboard-read", "clipboard-write"])
         yield open_tab
     assert errors == []

@@ -1,7 +1,6 @@
 """The page beside a real daemon."""
 
 import json
-import random
 
 import pytest
 
@@ -9,32 +8,21 @@ from tests.support.command import eventually
 from tests.support.journals import exported, write_journal
 from tests.support.scenes import ack, calls, chat, paused, resume, sale
 from tests.support.talk import ask, create, done, opening, session, token, turn
-from tests.support.viewing import card, ids, press, section, url_of, viewing
+from tests.support.viewing import (
+    card,
+    confirm,
+    download,
+    drop,
+    ids,
+    press,
+    search,
+    section,
+    url_of,
+    viewing,
+)
 from tryll_capture.export.request import FORMATS
 
 expect = pytest.importorskip("playwright.sync_api").expect
-
-
-def confirm(page, name):
-    press(page.get_by_role("dialog"), name)
-
-
-def download(page, **choices):
-    press(page, "Export")
-    for name, value in choices.items():
-        page.get_by_role("dialog").get_by_label(name, exact=True).select_option(value)
-    with page.expect_download() as started:
-        confirm(page, "Download")
-    return started.value
-
-
-def drop(page, name, content):
-    make = "([name, bytes]) => { const given = new DataTransfer();"
-    make += " given.items.add(new File([new Uint8Array(bytes)], name)); return given }"
-    transfer = page.evaluate_handle(make, [name, list(content)])
-    page.dispatch_event("main", "dragover", {"dataTransfer": transfer})
-    expect(page.get_by_text("Drop an exported log to open it")).to_be_visible()
-    page.dispatch_event("main", "drop", {"dataTransfer": transfer})
 
 
 def test_tokens_stream_in_and_finished_turns_fold(rig, visit):
@@ -59,7 +47,7 @@ def test_tokens_stream_in_and_finished_turns_fold(rig, visit):
     expect(first.locator(".preview")).to_have_text("Any rope?Five gold.")
     expect(page.locator("[data-streaming]")).to_have_count(0)
 
-    page.get_by_role("searchbox", name="Search").fill("lantern")
+    search(page).fill("lantern")
     expect(page.locator("#vacancy p")).to_have_text("Nothing matches.")
     game.play(ask(6, 7, "A light?"), token(6, 7, "A lan"))
     expect(page.locator("#summary")).to_contain_text("3 turns")
@@ -210,35 +198,6 @@ def test_a_file_by_argument_and_by_dropping(visit, tmp_path):
         press(page, "Close file")
         expect(section(page, "Prompt & output")).to_contain_text("The given one.")
         eventually(lambda: not any(temp.glob("*.tmp")))
-
-
-def test_a_diff_can_be_read_back_to_both_prompts(rig, visit):
-    draw = random.Random(6)
-    words = ["rope", "lamp", "5", "é", "灯", "😀", " ", " ", " ", "\n", ", "]
-
-    def text(length):
-        return "".join(draw.choices(words, k=length))
-
-    def prompt():
-        return [
-            {"role": draw.choice(["user", "assistant"]), "content": text(draw.choice([0, 1, 30]))}
-            for _ in range(draw.randrange(6))
-        ]
-
-    def essay(middle):
-        return [{"role": "system", "content": f"{'word ' * 5000}{middle}{' more' * 5000}"}]
-
-    pairs = [*((prompt(), prompt()) for _ in range(200)), (essay(text(9000)), essay(text(9000)))]
-    pairs.append((essay("old"), essay("new")))
-    page = visit(url_of(rig()))
-    run = "async (pairs) => { const { diffPrompts } = await import('./static/diff.js');"
-    diffs = page.evaluate(f"{run} return pairs.map((pair) => diffPrompts(...pair)) }}", pairs)
-    for pair, diff in zip(pairs, diffs, strict=True):
-        for side, other in zip(pair, ("added", "removed"), strict=True):
-            kept = [message for message in diff if message["change"] != other]
-            texts = ["".join(p["text"] for p in m["parts"] if p["change"] != other) for m in kept]
-            assert texts == [message["content"] for message in side]
-    assert [p["text"] for p in diffs[-1][0]["parts"] if p["change"] != "same"] == ["old", "new"]
 
 
 def test_idle_connections_do_not_push_the_newest_turn_out_of_sight(visit, tmp_path):

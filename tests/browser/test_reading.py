@@ -9,7 +9,7 @@ from tests.support.command import eventually
 from tests.support.journals import exported, write_journal
 from tests.support.scenes import chat
 from tests.support.talk import ask, create, done, error, token, turn
-from tests.support.viewing import card, ids, press, section, viewing
+from tests.support.viewing import card, ids, press, search, section, viewing
 from tryll_capture.journal.records import Label, Mark, Pause, Resume, Score
 
 expect = pytest.importorskip("playwright.sync_api").expect
@@ -118,26 +118,25 @@ def test_a_turns_url_shows_all_that_is_known_of_it(visit, address):
 
 def test_search_finds_any_text(visit, address):
     page = visit(address)
-    search = page.get_by_role("searchbox", name="Search")
     for words, found in {
         "five GOLD": ["1:7:3"],
         '"filler 14"': [f"1:8:{n}" for n in range(140, 150)],  # across two tokens
         "cafe\u0301 crème": ["1:8:219"],
         "1:8:150": ["1:8:150"],
     }.items():
-        search.fill(words)
+        search(page).fill(words)
         expect(ids(page)).to_have_text(found)
-    search.fill('"hemp isle"')
+    search(page).fill('"hemp isle"')
     expect(page.locator("#vacancy p")).to_have_text("Nothing matches.")
     press(page, "Search prompts too")
     expect(page.locator(".match")).to_have_text("lore: ropeRope comes from Hemp Isle.")
     expect(section(page, "Retrieval").locator("mark")).to_have_text("Hemp Isle")
-    search.fill("closes shop")
+    search(page).fill("closes shop")
     expect(page.locator(".note mark")).to_have_text(["shop", "closes"])
     press(page, "Raw events")
-    search.fill("harbour")
+    search(page).fill("harbour")
     expect(page.locator(".event")).to_contain_text("CreateSessionRequest")
-    search.press("Escape")
+    search(page).press("Escape")
     expect(card(page, "1:7:311")).to_be_in_viewport()
 
 
@@ -198,7 +197,7 @@ def test_game_text_stays_text_and_ids_keep_every_digit(visit, address):
         expect(section(page, title)).to_contain_text(MARKUP)
     page.get_by_role("button", name="Raw JSON").click()
     expect(section(page, "Raw JSON")).to_contain_text(f'"agent_id": {BIG},')
-    page.get_by_role("searchbox", name="Search").fill(f'"{MARKUP}"')
+    search(page).fill(f'"{MARKUP}"')
     expect(card(page, name).locator("mark").first).to_have_text(MARKUP)
     expect(page.locator("img")).to_have_count(0)
 
@@ -223,4 +222,4 @@ def test_the_plot_and_the_keyboard_go_to_turns(visit, address):
     expect(page.get_by_role("dialog")).to_contain_text("Next turn")
     page.keyboard.press("Escape")
     page.keyboard.press("/")
-    expect(page.get_by_role("searchbox", name="Search")).to_be_focused()
+    expect(search(page)).to_be_focused()

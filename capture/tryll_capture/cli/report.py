@@ -12,6 +12,7 @@ from tryll_capture.cli.outputs import check_output
 from tryll_capture.export.job import redactor_for
 from tryll_capture.export.report import ReportJob, render
 from tryll_capture.export.report_lore import read_lore_ids
+from tryll_capture.reading.paths import recording_files
 from tryll_capture.reading.rules import load_rules
 from tryll_capture.settings import load_settings
 from tryll_capture.system.files import typed_path
@@ -65,7 +66,7 @@ def report(
     redactor = redactor_for(settings, redact, redact_text)
     typed = [source.as_posix() for source in sources or ([journal] if journal else [])]
     own_files = [*(lore or ()), *([rules] if rules else [])]
-    check_output("-o", path, settings, [*(sources or ()), *own_files])
+    check_output("-o", path, settings, [*recording_files(sources or []), *own_files])
     with options.recordings(sources, settings, filter, redactor, ignored=own_files) as opened:
         job = ReportJob(opened, filter, groupings, loaded_rules, lore_ids, typed, redactor)
         with drafting(path, settings.journal_path) as file:

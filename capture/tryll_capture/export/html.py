@@ -62,8 +62,8 @@ class _Page:
         self._turns[turn.agent] += 1
         if any(node.prompt for node in turn.nodes):
             self._prompted[turn.agent] = turn.id
-        searchable = _searchable(turn, self._job.reader.findings(turn))
-        return Item(turn=detail, searchable=searchable, chunks=chunks)
+        found = self._job.reader.findings(turn)
+        return Item(turn=detail, searchable=searchable(turn, found), chunks=chunks)
 
     def events(self, events: Iterable[Event]) -> Iterator[Item]:
         if self._job.coalesce:
@@ -103,7 +103,7 @@ class _Page:
         return self._job.redactor.events(events) if self._job.redactor else events
 
 
-def _searchable(turn: Turn, found: list[Finding]) -> Searchable:
+def searchable(turn: Turn, found: list[Finding]) -> Searchable:
     """Each text once, under the first place where it stands."""
     places: dict[str, str] = {}
     for place, text in turn_texts(turn):

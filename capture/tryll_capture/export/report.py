@@ -27,6 +27,7 @@ from tryll_protocol.redaction.redactor import Redactor
 from tryll_protocol.text import plural
 from tryll_protocol.values import count, text
 
+_FEW_TURNS = 5
 _MAX_TAG_VALUES = 20
 """A tag with more, such as an id, is plotted only if it is asked for."""
 
@@ -37,7 +38,7 @@ _SAMPLES = {
     "ttft": ("time to first token", "slowest", {"where": ("ttft_ms>=0",)}),
     "duration": ("duration", "longest", {}),
     "speed": ("tokens a second", "slowest", {"where": ("tokens_per_s>=0",)}),
-    "score": ("scores", "lowest", {"where": ("score>-1e300",)}),
+    "score": ("scores", "lowest", {"where": ("score>-inf",)}),
 }
 """For each sample of a `Group`: its title, which turns it keeps, and the filter for all of them."""
 
@@ -70,6 +71,14 @@ class Row(NamedTuple):
     name: str
     figures: Figures
     lists: dict[str, Listing]
+
+
+class Trouble(NamedTuple):
+    listing: Listing
+    characters: list[tuple[str, int]]
+    """Those that have it most."""
+    rates: list[tuple[str, float]]
+    """For the two values of a tag between which it differs most, if it does."""
 
 
 def render(job: ReportJob) -> Iterator[bytes]:
@@ -185,18 +194,35 @@ class _Report:
                 title = self._clean(by[4:]) if by.startswith("tag") else by
                 yield title, list(self._rows(by)), grouping.left_out
 
-    def _cause(self, title: str, cause: Cause, filter: Filter | None) -> tuple[Listing, list[Any]]:
+    def _trouble(self, title: str, cause: Cause, filter: Filter | None) -> Trouble:
         whose = [(self._name(name), turns) for name, turns in cause.characters.most_common(3)]
-        return self._listing(title, cause, filter), whose
+        contrasts = list(self._contrasts(cause))
+        rates = max(contrasts, key=lambda pair: pair[0][1] - pair[1][1], default=[])
+        return Trouble(self._listing(title, cause, filter), whose, rates)
 
-    def _findings(self) -> Iterator[tuple[str, Listing, list[Any]]]:
+    def _contrasts(self, cause: Cause) -> Iterator[list[tuple[str, float]]]:
+        """Each tag's worst and best value, where one has the trouble twice as often."""
+        for by, grouping in self._counts.plots.items():
+            rates = [
+                (cause.tags[by, value] / group.samples["all"].count, value)
+                for value, group in grouping.groups.items()
+                if value and group.samples["all"].count >= _FEW_TURNS
+            ]
+            if len(rates) < 2:
+                continue
+            worst, best = max(rates), min(rates)
+            if cause.tags[by, worst[1]] >= _FEW_TURNS and worst[0] >= 2 * best[0]:
+                tag = self._clean(by.removeprefix("tag:"))
+                yield [(f"{tag}={self._name(value)}", rate) for rate, value in (worst, best)]
+
+    def _findings(self) -> Iterator[tuple[str, Trouble]]:
         for kind, cause in sorted(self._counts.findings.items(), key=_commonest):
-            yield kind, *self._cause(TITLES.get(kind, kind), cause, self._where(f"finding={kind}"))
+            yield kind, self._trouble(TITLES.get(kind, kind), cause, self._where(f"finding={kind}"))
 
-    def _failures(self) -> Iterator[tuple[Listing, list[Any]]]:
+    def _failures(self) -> Iterator[Trouble]:
         for (what, value), cause in sorted(self._counts.failures.items(), key=_commonest):
             filter = self._where(f"{what}~{value}" if what == "error" else f"{what}={value}")
-            yield self._cause(self._clean(value), cause, _both(filter, {"status": FAILED}))
+            yield self._trouble(self._clean(value), cause, _both(filter, {"status": FAILED}))
 
     def _repeats(self, repeats: Repeats, title: str) -> list[Listing]:
         listings = []

@@ -92,10 +92,15 @@ class Cause(Sample):
     def __init__(self) -> None:
         super().__init__()
         self.characters: Counter[str] = Counter()
+        self.tags: Counter[tuple[str, str]] = Counter()
 
     def add(self, turn: Summary, rank: float = 0) -> None:
         super().add(turn, rank)
         self.characters[turn.character] += 1
+        for key, value in turn.tags.items():
+            tag = f"tag:{fold(key)}", value
+            if tag in self.tags or len(self.tags) < MAX_TAGS * MAX_GROUPS:
+                self.tags[tag] += 1
 
 
 class Repeats:

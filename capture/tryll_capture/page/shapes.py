@@ -236,7 +236,6 @@ class Survey(Struct, kw_only=True):
     partial: bool = False
     """Ask again for the rest."""
     turns: int = 0
-    failed: int = 0
     points: list[Point] = []
     plotted: int = 0
     """How many turns the points were chosen from."""

@@ -5,8 +5,8 @@ from itertools import islice
 
 from msgspec.structs import replace
 
-from tryll_capture.control.client import Daemon
 from tryll_capture.journal.gather import RecordReader
+from tryll_capture.journal.locks import daemon_runs
 from tryll_capture.journal.outline import Outline, TurnHead
 from tryll_capture.journal.records import Refusal
 from tryll_capture.journal.selection import Selection
@@ -44,7 +44,7 @@ class Section:
         """Move on to the present. False if that is as it was."""
         self.source.refresh()
         if not self.source.file_header:  # a daemon may have started or died since it was opened
-            self.source.live = Daemon.find(self.source.snapshot.path) is not None
+            self.source.live = daemon_runs(self.source.snapshot.path)
         if self._version() == self.version:
             return False
         self.reader.refresh()

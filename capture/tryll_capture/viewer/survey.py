@@ -26,7 +26,6 @@ class Surveyor:
     def __init__(self, view: View) -> None:
         self._view = view
         self._reached = 0
-        self._failed = 0
         self._plot = _Plot()
         self._slowest: dict[str, list[tuple[float, int]]] = {"duration_ms": [], "ttft_ms": []}
         self._characters: Counter[str] = Counter()
@@ -49,7 +48,6 @@ class Surveyor:
         return self._result()
 
     def _add(self, turn: Summary, recording: str) -> None:
-        self._failed += turn.failed
         self._characters[turn.character] += 1
         self._recordings[recording] += 1
         if turn.tags:
@@ -65,7 +63,6 @@ class Surveyor:
     def _result(self) -> Survey:
         return Survey(
             turns=self._characters.total(),
-            failed=self._failed,
             points=self._plot.points(),
             plotted=self._plot.turns,
             slowest={

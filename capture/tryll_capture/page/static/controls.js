@@ -11,12 +11,23 @@ const ERASED =
 
 /** @param {Viewer} viewer @param {Command} command @returns {Record<string, (arg: string) => unknown>} */
 export function journalControls(viewer, command) {
+  /** @param {string} turn */
+  const cardsOf = (turn) =>
+    [...viewer.feed.entries, viewer.inspector.detail?.entry].flatMap((entry) =>
+      entry?.card?.id === turn ? [entry.card] : [],
+    );
   /** The selected turn, which a newer one then no longer replaces. */
   const pinned = () => {
     const turn = viewer.selected;
     if (turn) viewer.go({ turn });
-    const cards = [...viewer.feed.entries, viewer.inspector.detail?.entry].map((e) => e?.card);
-    return cards.find((card) => card?.id === turn);
+    return cardsOf(turn).at(0);
+  };
+  /** @param {string} turn @param {number} score @param {string} note */
+  const giveScore = async (turn, score, note) => {
+    await command("score", { turn, score, note });
+    // The next key may come before the news does, and must not bring back the old note.
+    for (const card of cardsOf(turn)) Object.assign(card, { score, note });
+    tell(`Turn ${turn} is scored ${score}.`);
   };
   /** @param {string} name @param {string} title @param {string} verb @param {string} afterwards */
   const erase = (name, title, verb, afterwards) => {
@@ -53,18 +64,14 @@ export function journalControls(viewer, command) {
           input("score", "Score", { ...number, value: String(card.score ?? "") }),
           input("note", "Note", { value: card.note }),
         ],
-        async submit({ score, note }) {
-          await command("score", { turn: card.id, score: Number(score), note });
-          tell(`Turn ${card.id} is scored ${score}.`);
-        },
+        submit: ({ score, note }) => giveScore(card.id, Number(score), note),
       });
     },
     async rate(score) {
       const card = pinned();
       if (!card) return;
       actions.move("1"); // first, so that a quick second key scores the next turn
-      await command("score", { turn: card.id, score: Number(score), note: card.note });
-      tell(`Turn ${card.id} is scored ${score}.`);
+      await giveScore(card.id, Number(score), card.note);
     },
     rename(agent) {
       const value = viewer.overview?.agents.find(({ key }) => key === agent)?.label ?? "";

@@ -40,7 +40,7 @@ export function askForExport(viewer, source) {
       ),
       choice("scope", "Turns", scopes(viewer)),
       remembered("redaction", "Redaction", [
-        ["", "None"],
+        ["", "None: it holds what players said"],
         ["redact=true", "Secrets and e-mail addresses"],
         ["redact_text=true", "Secrets and all conversation text"],
       ]),

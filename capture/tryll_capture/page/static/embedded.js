@@ -71,7 +71,6 @@ export class Embedded {
     return {
       partial: false,
       turns: turns.length,
-      failed: turns.filter(({ failed }) => failed).length,
       points,
       plotted: points.length,
       slowest: { duration_ms: slowest("duration_ms"), ttft_ms: slowest("ttft_ms") },

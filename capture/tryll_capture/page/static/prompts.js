@@ -130,7 +130,7 @@ function changes({ detail: { turn }, nodes, other }) {
       return count && `${count} ${change}`;
     });
     const lacking = `no prompt in ${old ? turn.id : other.id}`;
-    const about = old && now ? facts(...tally) || "the same prompt" : lacking;
+    const about = facts(...tally, !(old && now) && lacking) || "the same prompt";
     const names = [...new Set([old?.name, now?.name])].filter(Boolean).join(" → ");
     return [h("h4", {}, names, h("small", {}, about)), diffRows(diffs, other.id)];
   });

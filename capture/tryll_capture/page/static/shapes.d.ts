@@ -339,7 +339,6 @@ interface Step {
 interface Survey {
   partial: boolean;
   turns: number;
-  failed: number;
   points: Point[];
   plotted: number;
   slowest: Record<string, number[]>;

@@ -18,14 +18,12 @@ const ORDERS = {
 export function condition(expression, { number_fields, text_fields }) {
   /** @param {string} why */
   const refusal = (why) => new Error(`${expression}: ${why}`);
-  const parts = /^([^=!<>~]+)(==|!=|!~|<=|>=|=|<|>|~)(.*)$/s.exec(expression);
+  const parts = /^([^=!<>~]+)(==|!=|!~|<=|>=|=|<|>|~)(.*)$/.exec(fold(expression));
   if (!parts) throw refusal("write FIELD OP VALUE, as in ttft_ms>500 or var.mood=angry");
-  const field = fold(parts[1]).trim();
+  const field = parts[1].trim();
   const negated = parts[2].startsWith("!");
   const operator = parts[2].replace("!", "").replace("==", "=");
-  const text = fold(parts[3])
-    .trim()
-    .replace(/^(['"])(.*)\1$/s, "$2");
+  const text = parts[3].trim().replace(/^(['"])(.*)\1$/s, "$2");
   const [number, order] = [numberOf(text), ORDERS[operator]];
   const [isNumber, isText] = [number_fields.includes(field), text_fields.includes(field)];
   if (!isNumber && !isText && !/^(var|tag)\../.test(field)) {
@@ -37,13 +35,14 @@ export function condition(expression, { number_fields, text_fields }) {
     throw refusal(`${field} is a number; use =, !=, <, <=, > or >=`);
   if ((isNumber || order) && Number.isNaN(number)) throw refusal(`'${text}' is not a number`);
 
-  /** @param {string | number} value */
-  const holds = (value) => {
+  /** @param {string | number} given */
+  const holds = (given) => {
+    // A game's floats have 32 bits, so its 0.1 is not ours.
+    const isFloat = typeof given === "number" && !Number.isInteger(given);
+    const value = isFloat && Math.abs(given - number) <= 1e-7 * Math.abs(given) ? number : given;
     if (order) return order(numberOf(value), number);
     if (operator === "~") return fold(String(value)).includes(text);
-    if (typeof value === "string") return fold(value).trim() === text;
-    // A game's floats have 32 bits, so its 0.1 is not ours.
-    return Math.abs(value - number) <= (Number.isInteger(value) ? 0 : 1e-7 * Math.abs(value));
+    return typeof value === "string" ? fold(value).trim() === text : value === number;
   };
   return (fields) => (fields[field] ?? []).some(holds) !== negated;
 }

@@ -1,0 +1,105 @@
+"""What the page must work out for itself, against Python's cases and against properties."""
+
+import random
+import sys
+import unicodedata
+
+import msgspec
+import pytest
+from msgspec.structs import replace
+
+from tests.protocol.analysis.test_filters import CASES, turn
+from tests.support.journals import exported, write_journal
+from tryll_capture.export.html import searchable
+from tryll_capture.page.overview import empty_overview
+from tryll_protocol.analysis.search import fold
+from tryll_protocol.turns.turn import ToolCall
+
+pytest.importorskip("playwright.sync_api")
+
+
+@pytest.fixture(scope="module")
+def address(tmp_path_factory):
+    journal = write_journal(tmp_path_factory.mktemp("javascript") / "journal.db", [])
+    journal.with_name("page.html").write_bytes(exported(journal, format="html"))
+    return journal.with_name("page.html").as_uri()
+
+
+def run(page, module, function, argument):
+    """`function` has the module as `m`."""
+    script = f"async (given) => {{ const m = await import('viewer/{module}');"
+    return page.evaluate(f"{script} return ({function})(given) }}", argument)
+
+
+def test_search_and_conditions_pass_pythons_table_of_cases(visit, address):
+    page = visit(address)
+    finds = "(cases) => cases.map((c) => !!m.find(c.texts.map((text) => ['', text]), c.query))"
+    found = run(page, "search.js", finds, CASES["search"])
+    assert found == [case["matches"] for case in CASES["search"]]
+
+    given = dict(CASES["summary"])
+    calls = [ToolCall(name=name) for name in given.pop("called")]
+    fields = searchable(replace(turn(**given), tool_calls=calls), []).fields
+    vocabulary = msgspec.to_builtins(empty_overview(None).vocabulary)
+    judges = "([cases, words, fields]) => cases.map(([c]) => [c, m.condition(c, words)(fields)])"
+    assert run(page, "where.js", judges, [CASES["where"], vocabulary, fields]) == CASES["where"]
+
+
+def test_letters_that_python_folds_alike_are_alike_in_the_page_and_no_others(visit, address):
+    letters = map(chr, range(sys.maxunicode // 8))
+    old = [
+        each for each in letters if unicodedata.ucd_3_2_0.category(each) not in ("Cn", "Cs", "Co")
+    ]
+    old = [each for each in old if not unicodedata.name(each, "").startswith(("CJK U", "HANGUL S"))]
+    folded = run(
+        visit(address), "search.js", "(text) => JSON.stringify([...text].map(m.fold))", "".join(old)
+    )
+    pairs = set(zip(map(fold, old), msgspec.json.decode(folded), strict=True))
+    assert len(pairs) == len({ours for ours, _ in pairs}) == len({theirs for _, theirs in pairs})
+
+
+def test_the_common_subsequence_is_a_longest_one(visit, address):
+    def longest(a, b):
+        row = [0] * (len(b) + 1)
+        for item in a:
+            above, row = row, [0]
+            for j, other in enumerate(b):
+                row.append(above[j] + 1 if item == other else max(above[j + 1], row[j]))
+        return row[-1]
+
+    draw = random.Random(3)
+    cases = [[draw.choices("abc", k=draw.randrange(14)) for _ in "ab"] for _ in range(1000)]
+    found = run(visit(address), "myers.js", "(all) => all.map((c) => m.commonPairs(...c))", cases)
+    for (a, b), pairs in zip(cases, found, strict=True):
+        assert all(a[i] == b[j] for i, j in pairs)
+        assert all(list(side) == sorted(set(side)) for side in zip(*pairs, strict=True))
+        assert len(pairs) == longest(a, b)
+
+
+def test_a_diff_can_be_read_back_to_both_prompts(visit, address):
+    draw = random.Random(6)
+    words = ["rope", "lamp", "5", "é", "灯", "😀", " ", " ", " ", "\n", ", "]
+
+    def text(length):
+        return "".join(draw.choices(words, k=length))
+
+    def prompt():
+        return [
+            {"role": draw.choice(["user", "assistant"]), "content": text(draw.choice([0, 1, 30]))}
+            for _ in range(draw.randrange(6))
+        ]
+
+    def essay(middle):
+        return [{"role": "system", "content": f"{'word ' * 5000}{middle}{' more' * 5000}"}]
+
+    pairs = [*((prompt(), prompt()) for _ in range(200)), (essay(text(9000)), essay(text(9000)))]
+    pairs.append((essay("old"), essay("new")))
+    pairs.append((essay(text(20_000)), [{"role": "system", "content": "x " * 9000}]))
+    compare = "(pairs) => JSON.stringify(pairs.map((pair) => m.diffPrompts(...pair)))"
+    diffs = msgspec.json.decode(run(visit(address), "diff.js", compare, pairs))
+    for pair, diff in zip(pairs, diffs, strict=True):
+        for side, other in zip(pair, ("added", "removed"), strict=True):
+            kept = [message for message in diff if message["change"] != other]
+            texts = ["".join(p["text"] for p in m["parts"] if p["change"] != other) for m in kept]
+            assert texts == [message["content"] for message in side]
+    assert [p["text"] for p in diffs[-2][0]["parts"] if p["change"] != "same"] == ["old", "new"]
