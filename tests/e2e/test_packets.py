@@ -18,7 +18,7 @@ from tests.support.interruptible import INTERRUPTIBLE, press_ctrl_c
 from tests.support.journals import document, exported
 from tests.support.packets import Wire, framed, pcap
 from tryll_capture.control import client, presence
-from tryll_capture.demo.daemon import scratch_daemon
+from tryll_capture.daemon.scratch import scratch_daemon
 from tryll_capture.demo.game import play
 from tryll_capture.demo.server import simulated_server
 from tryll_capture.journal.records import Pause, Resume, Stop
