@@ -238,16 +238,18 @@ class Writer:
         self.ledger.tags = tags
 
     def _label(self, label: records.Label) -> None:
+        name = label.agent
         if label.live:
-            epoch = max(self._epochs.unended(), default=0)
-            is_id = label.agent.isdecimal() and len(label.agent) <= 20
-            if not (epoch and is_id and 0 < int(label.agent) <= MAX_ID):
-                raise Refusal(f"no game is connected that could have an agent {label.agent!r}")
-            self._ingester.label(epoch, int(label.agent), label.text)
-        else:
-            self._rows.save()
-            id, _, _ = find_agent(self._snapshot, label.agent)
-            self._rows.agent_by_row(id).label = label.text
+            if not (name.isdecimal() and len(name) <= 20 and 0 < int(name) <= MAX_ID):
+                raise Refusal(f"{name!r} is no agent's id; a live label takes the bare number")
+            if epoch := max(self._epochs.unended(), default=0):
+                self._ingester.label(epoch, int(name), label.text)
+                return
+            # A game's last labels may arrive just after it has hung up.
+            name = f"{self.ledger.last_epoch}:{name}"
+        self._rows.save()
+        id, _, _ = find_agent(self._snapshot, name)
+        self._rows.agent_by_row(id).label = label.text
 
     def _erase(self) -> None:
         self._rows.save()

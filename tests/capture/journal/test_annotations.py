@@ -71,8 +71,10 @@ def test_a_live_label_is_for_the_newest_connection_even_during_a_pause(journal):
     steps = [opening(), turn(3, 7), "hangup", Pause(), opening(), Label("7", "Maren", live=True)]
     write_journal(journal, [steps, Resume(), turn(3, 7), "hangup"])
     assert each(journal, "label") == ["Agent 7", "Maren"]
-    with pytest.raises(Refusal, match="no game is connected"):
-        write_journal(journal, [Label("7", "Nobody", live=True)])
+    write_journal(journal, [Label("7", "Just after the hang-up", live=True)])
+    assert each(journal, "label") == ["Agent 7", "Just after the hang-up"]
+    with pytest.raises(Refusal, match="no agent '2:8'"):
+        write_journal(journal, [Label("8", "Nobody", live=True)])
 
 
 def test_a_name_outlives_its_agents_eviction_and_goes_into_a_filtered_export(journal):
