@@ -7,6 +7,7 @@ mended from the events. Memory holds a few numbers for each turn and agent.
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 
 from msgspec.structs import replace
 
@@ -22,6 +23,23 @@ Part = Header | AgentRow | Event | TurnRow
 
 def mended(parts: Iterable[Part]) -> Iterator[Part]:
     """Our own exports pass as they are. Of others, the agents and turns come last."""
+    rest = iter(parts)
+    opening = list(islice(rest, 2))
+    whole = chain(opening, rest)
+    yield from whole if _is_ours(opening) else _mend(whole)
+
+
+def _is_ours(opening: list[Part]) -> bool:
+    """We begin with a header that names our tool, and give every agent its epoch."""
+    match opening:
+        case [Header(), AgentRow(epoch=0)]:
+            return False
+        case [Header() as header, *_]:
+            return bool(header.exporter.tool)
+    return False
+
+
+def _mend(parts: Iterable[Part]) -> Iterator[Part]:
     plays, turns, agents = Plays(), _Turns(), _Agents()
 
     def follow(events: Iterable[Event]) -> Iterator[Event]:
@@ -29,13 +47,10 @@ def mended(parts: Iterable[Part]) -> Iterator[Part]:
             agents.follow(event)
             yield turns.follow(event)
 
-    parts = iter(parts)
-    for position, part in enumerate(parts):
+    for part in parts:
         match part:
             case Header():
                 yield part
-                if part.exporter.tool and position == 0:
-                    yield from parts
             case AgentRow():
                 agents.written[part.agent_id].append(part)
             case TurnRow():
