@@ -181,7 +181,8 @@ def test_our_files_are_private(rig):
     daemon.cli("export", cwd=daemon.folder)
     ours = [file for file in daemon.folder.iterdir() if file.name != "log.txt"]
     assert any(file.name.startswith("TryllAgentLog_Harbour_") for file in ours)
-    assert {stat.S_IMODE(file.stat().st_mode) for file in ours} == {0o600}
+    modes = {(file.is_dir(), stat.S_IMODE(file.stat().st_mode)) for file in ours}
+    assert modes == {(False, 0o600), (True, 0o700)}
 
 
 def test_the_log_is_json_on_request(rig):
