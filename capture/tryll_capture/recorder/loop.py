@@ -21,24 +21,25 @@ _RETRY_S = 0.25
 _BETWEEN_SLICES_S = 0.005
 """Long enough for the next batch of a burst to arrive."""
 _IDLE_S = 1.0
+"""Once the work is done. Looking for more after every batch would cost CPU for nothing."""
 
 
 def record(relay: Parent) -> None:
     start = relay.receive(Start)
     batches = _read_ahead(relay)
     with writer_lock(Path(start.journal)), closing(_Recorder(start, relay)) as recorder:
-        has_work = False
+        work_at = 0.0
         while True:
             try:
-                batch = batches.get(timeout=_BETWEEN_SLICES_S if has_work else _IDLE_S)
+                batch = batches.get(timeout=max(work_at - time.monotonic(), _BETWEEN_SLICES_S))
             except queue.Empty:
-                has_work = recorder.work()
+                if not recorder.work():
+                    work_at = time.monotonic() + _IDLE_S
                 continue
             if batch is None:
                 recorder.finish()
                 return
             recorder.write(batch)
-            has_work = True
 
 
 def _read_ahead(relay: Parent) -> queue.Queue[Batch | None]:
