@@ -10,6 +10,7 @@ import struct
 import sys
 import zlib
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from itertools import accumulate, pairwise
 from typing import Self
 
@@ -26,7 +27,7 @@ else:
 TURNS_PER_PAGE = 64
 """Of summaries. A turn's page is its closing number divided by this."""
 
-DAMAGE = (zstd.ZstdError, struct.error, msgspec.DecodeError)
+DAMAGE = (zstd.ZstdError, EOFError, struct.error, msgspec.DecodeError)
 """What reading a damaged block raises."""
 
 Entries = dict[int, bytes]
@@ -34,7 +35,6 @@ Entries = dict[int, bytes]
 
 _HEAD = struct.Struct("<qII")
 """An entry's key, length and CRC-32."""
-_SALVAGE_STEP = 1024
 _PART_BYTES = PAGE_BYTES - 48
 _MAX_PARTS = 2**24
 
@@ -102,19 +102,17 @@ def compress(entries: Mapping[int, bytes], level: int) -> bytes:
 
 
 def decompress(data: bytes) -> Entries:
-    return {key: entry for key, _, entry in _split(zstd.decompress(data))}
+    return {key: entry for key, _, entry in _read(data)}
 
 
 def salvage(data: bytes) -> Entries:
     """The entries that are still whole."""
-    decompressor, plain = zstd.ZstdDecompressor(), bytearray()
-    for start in range(0, len(data), _SALVAGE_STEP):
-        try:
-            plain += decompressor.decompress(data[start : start + _SALVAGE_STEP])
-        except (zstd.ZstdError, EOFError):
-            break
-    found = _split(bytes(plain))
-    return {key: entry for key, crc, entry in found if entry and zlib.crc32(entry) == crc}
+    found = {}
+    with suppress(*DAMAGE):
+        for key, crc, entry in _read(data):
+            if entry and zlib.crc32(entry) == crc:
+                found[key] = entry
+    return found
 
 
 def rows_of(block: int, data: bytes) -> Iterator[tuple[int, int, bytes]]:
@@ -132,13 +130,14 @@ def parts_of(block: int) -> str:
     return f"id >= {first_id(block)} AND id < {first_id(block + 1)}"
 
 
-def _split(plain: bytes) -> Iterator[tuple[int, int, bytes]]:
-    end = 0
-    while end + _HEAD.size <= len(plain):
-        key, length, crc = _HEAD.unpack_from(plain, end)
-        start = end + _HEAD.size
-        end = start + length
-        yield key, crc, plain[start:end]
+def _read(data: bytes) -> Iterator[tuple[int, int, bytes]]:
+    """An entry at a time, which is much quicker than filling one large buffer and cutting it up."""
+    decompressor = zstd.ZstdDecompressor()
+    head = decompressor.decompress(data, _HEAD.size)
+    while head or not decompressor.eof:
+        key, length, crc = _HEAD.unpack(head)
+        yield key, crc, decompressor.decompress(b"", length) if length else b""
+        head = b"" if decompressor.eof else decompressor.decompress(b"", _HEAD.size)
 
 
 def _differences(values: tuple[int, ...]) -> list[int]:
