@@ -15,7 +15,12 @@ MAX_JSON_DEPTH = 100
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 # Those of them that JSON may hold raw, in UTF-8.
 _RAW_IN_JSON = re.compile(rb"\x7f|\xc2[\x80-\x9f]|\xe2\x80[\xa8-\xae]|\xe2\x81[\xa6-\xa9]")
-_SURROGATE = re.compile("[\ud800-\udfff]")
+_TOKEN = re.compile(
+    r'(?s)"(?:[^"\\]++|\\.)*+"?|(?P<constant>NaN|-?Infinity)|-?\d++(?:\.\d++)?(?:[eE][+-]?\d++)?'
+)
+_ESCAPE = re.compile(r"(?is)\\ud[89ab]..\\ud[c-f]..|(?P<half>\\ud[89a-f][\da-f]{2})|\\.")
+_CONTAINERS = frozenset({dict, list})
+_decode = msgspec.json.Decoder().decode
 _TOO_DEEP = f"JSON is nested more than {MAX_JSON_DEPTH} deep"
 
 
@@ -61,44 +66,51 @@ def json_line(value: Any) -> bytes:
     return printable_json(msgspec.json.encode(value)) + b"\n"
 
 
-def _read_float(written: str) -> float | str:
-    return spell_float(float(written))
-
-
-def _refuse_constant(name: str) -> None:
-    raise ValueError(f"{name} is not JSON")
-
-
-# The standard library's parser, since msgspec's refuses the half emoji that real senders write.
-JSON_WITH_NAN = json.JSONDecoder(parse_float=_read_float, parse_constant=str)
-_JSON = json.JSONDecoder(parse_float=_read_float, parse_constant=_refuse_constant)
-
-
 def parse_json(text: str | bytes, *, allow_nan: bool = False) -> Any:
     """Parse JSON into values that can always be written again. Raises ValueError."""
-    if isinstance(text, bytes):
-        text = text.decode(errors="replace").removeprefix("\ufeff")
-    elif not text.isascii() and _SURROGATE.search(text):
-        text = tidy(text)
     try:
-        value = (JSON_WITH_NAN if allow_nan else _JSON).decode(text)
+        try:
+            value = _decode(text)
+        except ValueError:
+            value = _decode(_standard(text, allow_nan))
     except RecursionError:
         raise ValueError(_TOO_DEEP) from None
-    return writable(value, text)
+    if len(text) > 2 * MAX_JSON_DEPTH and _openers(text) > MAX_JSON_DEPTH:
+        check_depth(value)
+    return value
 
 
-def writable(value: Any, source: str, max_depth: int = MAX_JSON_DEPTH) -> Any:
-    """`value`, parsed from `source`, made fit to write. Raises ValueError if it is too deep."""
-    if len(source) > 2 * max_depth and source.count("{") + source.count("[") > max_depth:
-        level = [value] if type(value) in (dict, list) else []
-        for _ in range(max_depth):
-            members = (each.values() if type(each) is dict else each for each in level)
-            level = [item for items in members for item in items if type(item) in (dict, list)]
-            if not level:
-                break
-        else:
-            raise ValueError(_TOO_DEEP)
-    return tidy(value) if "\\ud" in source or "\\uD" in source else value
+def _standard(text: str | bytes, allow_nan: bool) -> str:
+    """Without what real senders write and JSON forbids: a BOM, half an emoji, NaN and 1e999."""
+
+    def mend(match: re.Match[str]) -> str:
+        token = match[0]
+        if token.startswith('"'):
+            return _ESCAPE.sub(lambda escape: r"\ufffd" if escape["half"] else escape[0], token)
+        if match["constant"] and not allow_nan:
+            raise ValueError(f"{token} is not JSON")
+        spelled = spell_float(float(token)) if token.strip("-0123456789") else None
+        return f'"{spelled}"' if isinstance(spelled, str) else token
+
+    whole = text.decode("utf-8-sig", "replace") if isinstance(text, bytes) else tidy(text)
+    return _TOKEN.sub(mend, whole)
+
+
+def check_depth(value: Any, limit: int = MAX_JSON_DEPTH) -> None:
+    """Raises ValueError if `value` is nested deeper."""
+    level = [value] if type(value) in _CONTAINERS else []
+    for _ in range(limit):
+        members = [each.values() if type(each) is dict else each for each in level]
+        level = [item for items in members for item in items if type(item) in _CONTAINERS]
+        if not level:
+            return
+    raise ValueError(_TOO_DEEP)
+
+
+def _openers(text: str | bytes) -> int:
+    if isinstance(text, bytes):
+        return text.count(b"{") + text.count(b"[")
+    return text.count("{") + text.count("[")
 
 
 def tidy(value: Any) -> Any:

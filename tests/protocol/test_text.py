@@ -42,6 +42,7 @@ def test_a_terminal_cannot_obey_game_text():
         (b"\xef\xbb\xbf[1]", [1]),
         (b'"\xff"', "\ufffd"),
         ("[1e999]", ["Infinity"]),
+        ('["\\\\ud83d NaN 1e999", "\\udc00\\ud83d\\ude00"]', ["\\ud83d NaN 1e999", "\ufffd😀"]),
     ],
 )
 def test_json_at_its_edges(text, value):

@@ -8,7 +8,7 @@ from itertools import chain
 from typing import Any
 
 from tryll_protocol.errors import FormatError
-from tryll_protocol.text import JSON_WITH_NAN, MAX_JSON_DEPTH, writable
+from tryll_protocol.text import MAX_JSON_DEPTH, check_depth, spell_float, tidy
 
 MAX_ITEM = 128 * 1024 * 1024
 """In characters: the largest message that is decoded still fits with every byte escaped."""
@@ -20,6 +20,9 @@ _LOOKAHEAD = 16
 """Longer than any literal or escape, so that a fault further from the end is not a cut."""
 
 _NOT_SPACE = re.compile(r"[^ \t\r\n]")
+_SURROGATE = re.compile(r"\\u[dD]")
+# Only the standard library's decoder can read one value and say where it ended.
+_DECODER = json.JSONDecoder(parse_constant=str, parse_float=lambda text: spell_float(float(text)))
 
 
 class Scanner:
@@ -64,7 +67,10 @@ class Scanner:
             while (found := self._whole_value()) is None:
                 self._read_more()
             value, end = found
-            value = writable(value, self._text[self._at : end], MAX_JSON_DEPTH + _ENVELOPE_DEPTH)
+            if end - self._at > 2 * MAX_JSON_DEPTH:
+                check_depth(value, MAX_JSON_DEPTH + _ENVELOPE_DEPTH)
+            if _SURROGATE.search(self._text, self._at, end):
+                value = tidy(value)
         except (ValueError, RecursionError):
             raise self.damaged("a value is nested too deep or has too many digits") from None
         self._at = end
@@ -76,7 +82,7 @@ class Scanner:
     def _whole_value(self) -> tuple[Any, int] | None:
         near_end = len(self._text) - _LOOKAHEAD
         try:
-            value, end = JSON_WITH_NAN.raw_decode(self._text, self._at)
+            value, end = _DECODER.raw_decode(self._text, self._at)
         except json.JSONDecodeError as error:
             if error.pos < near_end and not error.msg.startswith("Unterminated"):
                 self._at = error.pos
