@@ -15,6 +15,7 @@ MAX_JSON_DEPTH = 100
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 # Those of them that JSON may hold raw, in UTF-8.
 _RAW_IN_JSON = re.compile(rb"\x7f|\xc2[\x80-\x9f]|\xe2\x80[\xa8-\xae]|\xe2\x81[\xa6-\xa9]")
+_MAY_NEED_MENDING = re.compile(r"\\u[dD]|NaN|Infinity|[eE]\+?\d{3}|(?<!\d)\d{200}")
 _TOKEN = re.compile(
     r'(?s)"(?:[^"\\]++|\\.)*+"?|(?P<constant>NaN|-?Infinity)|-?\d++(?:\.\d++)?(?:[eE][+-]?\d++)?'
 )
@@ -93,7 +94,7 @@ def _standard(text: str | bytes, allow_nan: bool) -> str:
         return f'"{spelled}"' if isinstance(spelled, str) else token
 
     whole = text.decode("utf-8-sig", "replace") if isinstance(text, bytes) else tidy(text)
-    return _TOKEN.sub(mend, whole)
+    return _TOKEN.sub(mend, whole) if _MAY_NEED_MENDING.search(whole) else whole
 
 
 def check_depth(value: Any, limit: int = MAX_JSON_DEPTH) -> None:
