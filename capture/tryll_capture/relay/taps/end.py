@@ -221,7 +221,9 @@ class End(asyncio.BufferedProtocol, Generic[C]):
     def connection_lost(self, error: Exception | None) -> None:
         self.gone.set()
         self._error = error
-        # Python 3.11's transport refers to itself, which only a full collection would undo.
+        # Cycles that only a full collection would undo: on Windows a closed transport still refers
+        # to us, and in Python 3.11 to itself.
+        self.transport.set_protocol(asyncio.Protocol())
         getattr(self.transport, "__dict__", {}).pop("_read_ready_cb", None)
         if not self.joined:
             return
