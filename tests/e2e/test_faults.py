@@ -5,12 +5,12 @@ import random
 import sqlite3
 import subprocess
 import time
-from contextlib import closing, suppress
+from contextlib import closing
 
 import psutil
 import pytest
 
-from tests.support.command import cli, eventually, have_ended
+from tests.support.command import cli, eventually, have_ended, kill_all
 from tests.support.interruptible import press_ctrl_c
 from tests.support.journals import document, write_journal
 from tests.support.talk import ask, binary, opening, token, turn
@@ -47,9 +47,7 @@ def test_everything_killed_at_a_random_moment(rig, seed):
         if count % 100 == 0:  # with no barrier, so this is what got there by itself
             with closing(sqlite3.connect(daemon.journal)) as db:
                 committed = max(0, db.execute("SELECT count(*) FROM events").fetchone()[0] - 7)
-    for process in reversed(family):
-        with suppress(psutil.NoSuchProcess):
-            process.kill()
+    kill_all(reversed(family))
     # At once, as a user's script would: the dying daemon may still hold its lock and its port.
     kept = answer(daemon.export()).split()
     assert kept == [str(number) for number in range(len(kept))]
@@ -207,8 +205,7 @@ def test_traffic_flows_while_the_journal_cannot_be_opened_and_a_kill_then_leaves
         db.execute("BEGIN IMMEDIATE")
         daemon.start(recording=False).play(opening(), turn(3, 7, "lost"))
         family = family_of(daemon)
-        for process in family:
-            process.kill()
+        kill_all(family)
         eventually(lambda: have_ended(family))
     assert "not end cleanly" in client.status(daemon.journal).warnings[0]
     log = daemon.start().export()

@@ -30,7 +30,7 @@ from pathlib import Path
 import psutil
 
 from tests.support import talk
-from tests.support.command import COMMAND, PATIENCE_S
+from tests.support.command import COMMAND, PATIENCE_S, kill_all
 from tests.support.rig import Rig
 from tryll_capture.control import client
 from tryll_capture.journal import records
@@ -169,9 +169,7 @@ class Play(ExitStack):
         self._kill([relay, *relay.children(recursive=True)])
 
     def _kill(self, processes):
-        for process in processes:
-            with suppress(psutil.NoSuchProcess):
-                process.kill()
+        kill_all(processes)
         self.rig.process.wait(PATIENCE_S)
         for said in self.said:
             said.may_be_lost |= not said.committed

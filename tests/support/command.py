@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import time
+from contextlib import suppress
 
 import psutil
 
@@ -39,6 +40,13 @@ def eventually(condition, seconds=PATIENCE_S):
         assert time.monotonic() < deadline, "it never came true"
         time.sleep(0.02)
     return value
+
+
+def kill_all(processes):
+    """One may end by itself once another has been killed."""
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
 
 
 def have_ended(processes):
