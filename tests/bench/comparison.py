@@ -30,7 +30,8 @@ def compare(options):
         for turns in (options.turns // 10, options.turns):
             journal = Path(folder, f"{turns}.db")
             write_journal(journal, playtest(turns), turns=turns, observations=2**30)
-            took, memory = measure(COMMAND, ("compare", journal, journal, "--json"), journal)
+            arguments = ("compare", journal, journal, "--json")
+            took, memory = measure(COMMAND, arguments, journal, min(options.rounds, 3))
             seconds.append(took)
             yield f"{turns:,} pairs: {took:.1f} s in {memory:.0f} MiB"
     yield "time with ten times the turns", seconds[1] / seconds[0], "<=", 12
