@@ -43,12 +43,8 @@ def export(
     ] = None,
     format: Annotated[str, Option(metavar="NAME", help=f"{', '.join(FORMATS)}.")] = AGENT_LOG,
     coalesce: Annotated[bool, Option(help="Merge streamed deltas.")] = True,
-    redact: Annotated[
-        bool, Option("--redact", help="Remove secrets and e-mail addresses.")
-    ] = False,
-    redact_text: Annotated[
-        bool, Option("--redact-text", help="Remove all conversation text as well.")
-    ] = False,
+    redact: options.Redact = False,
+    redact_text: options.RedactText = False,
     no_prompts: Annotated[
         bool, Option("--no-prompts", help="Leave out prompts, lore and variables.")
     ] = False,

@@ -45,6 +45,8 @@ Project = Annotated[
 SchemaPath = Annotated[
     Path | None, Option(metavar="PATH", help="A plugin folder, a .bfbs or a .fbs.")
 ]
+Redact = Annotated[bool, Option("--redact", help="Remove secrets and e-mail addresses.")]
+RedactText = Annotated[bool, Option("--redact-text", help="Remove all conversation text as well.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Text = Annotated[str, Argument(callback=typed)]
 

@@ -47,12 +47,8 @@ def report(
         list[Path] | None,
         Option(metavar="FILE", help="A lore file, to list what was never retrieved."),
     ] = None,
-    redact: Annotated[
-        bool, Option("--redact", help="Remove secrets and e-mail addresses.")
-    ] = False,
-    redact_text: Annotated[
-        bool, Option("--redact-text", help="Remove all conversation text as well.")
-    ] = False,
+    redact: options.Redact = False,
+    redact_text: options.RedactText = False,
     journal: options.Journal = None,
     config: options.Config = None,
 ) -> None:
