@@ -22,6 +22,7 @@ from tryll_capture.daemon.scratch import scratch_daemon
 from tryll_capture.demo.game import play
 from tryll_capture.demo.server import simulated_server
 from tryll_capture.journal.records import Pause, Resume, Stop
+from tryll_capture.settings import Settings
 
 TALK = [*talk.opening(), *talk.turn(3, 7, "Ahoy", " there")]
 CAPTURE = pcap(Wire().whole(*TALK))
@@ -153,7 +154,10 @@ def capturing(dumpcap, file, port, *flags):
 @pytest.mark.anyio
 async def test_real_captures_tell_the_same_conversation_as_the_relay(tmp_path, dumpcap):
     ethernet, cooked, sniffed = tmp_path / "lo.pcapng", tmp_path / "any.pcap", tmp_path / "live.db"
-    async with simulated_server() as server, scratch_daemon(server) as relay:
+    async with (
+        simulated_server() as server,
+        scratch_daemon(Settings(listen="tcp://127.0.0.1:0", upstream=str(server))) as relay,
+    ):
         url = await relay.relay_url()
         port = int(url.rpartition(":")[2])
         with (
