@@ -99,6 +99,7 @@ def memory(options):
             play_turns(*link, 10 + first, 1000)
             levels.append(relay.mebibytes())
             status = relay.flush()
+        eventually(lambda: _has_caught_up(relay), 600)
         cpu = relay.cpu_seconds()
         time.sleep(20)
         idle = (relay.cpu_seconds() - cpu) / 20 * 100
@@ -110,6 +111,13 @@ def memory(options):
     yield f"peak MiB of all processes over {options.frames:,} frames", max(levels), "<=", 150
     yield "memory in the last fifth, to the second", late / early, "<=", 1.05
     yield "idle CPU, percent of a core", idle, "<=", 1
+
+
+def _has_caught_up(relay):
+    """Indexing and packing wait for the end of a burst."""
+    cpu = relay.cpu_seconds()
+    time.sleep(1)
+    return relay.cpu_seconds() - cpu < 0.1
 
 
 def size(options):
