@@ -153,11 +153,6 @@ class Source(Contents):
         pages = scope.pages(KEYS, newest_first=newest_first, beyond=beyond, also=also)
         return (summary for page in pages for _, summary in self._index.summaries(page))
 
-    def closed_summaries(self, after: int = 0) -> Iterator[tuple[int, Summary]]:
-        """In the order of `closed_turns`."""
-        for page in self._closed_pages(KEYS, after):
-            yield from self._index.summaries([row[1:] for row in page])
-
     def summary(self, turn: str) -> Summary | None:
         rows = self.snapshot.all(f"{KEYS} WHERE name = ?", turn)
         return next((summary for _, summary in self._index.summaries(rows)), None)
