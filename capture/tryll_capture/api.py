@@ -11,9 +11,9 @@ from typing import Any, NamedTuple, Self, TypeVar
 import msgspec
 from msgspec.structs import asdict
 
-from tryll_capture.reading.reader import named_turn
-from tryll_capture.reading.recordings import Recordings, open_recordings
-from tryll_capture.reading.rules import load_rules
+from tryll_capture.recordings.reader import named_turn
+from tryll_capture.recordings.rules import load_rules
+from tryll_capture.recordings.several import Recordings, open_recordings
 from tryll_capture.settings import load_settings, nearest
 from tryll_protocol.agent_log.model import format_utc
 from tryll_protocol.analysis.filters import Filter
@@ -22,7 +22,7 @@ from tryll_protocol.analysis.rules import Rule, Verdict, judge
 from tryll_protocol.analysis.stats import stats_of
 from tryll_protocol.analysis.summary import Summary
 from tryll_protocol.errors import TryllError
-from tryll_protocol.formats import actions, execution_trace, readback, turn_trace
+from tryll_protocol.interchange import actions, execution_trace, readback, turn_trace
 from tryll_protocol.redaction.policy import MAX_REMEMBERED, Secret
 from tryll_protocol.redaction.redactor import Redactor
 from tryll_protocol.turns import turn

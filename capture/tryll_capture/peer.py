@@ -23,12 +23,12 @@ from websockets.typing import Subprotocol
 from tryll_capture.system.address import Endpoint, admits, bound, explain, listen_socket
 from tryll_capture.system.tasks import ungrouped
 from tryll_protocol.errors import FormatError, TryllError
-from tryll_protocol.schema.core import CORE
-from tryll_protocol.schema.model import Direction, Schema
-from tryll_protocol.wire.codec import MAX_MESSAGE, Decoder
-from tryll_protocol.wire.framing import MAX_FRAME, FrameSplitter, frame
-from tryll_protocol.wire.message import Message, Payload, encode_text
-from tryll_protocol.wire.writer import Encoder
+from tryll_protocol.tryll.schema.core import CORE
+from tryll_protocol.tryll.schema.model import Direction, Schema
+from tryll_protocol.tryll.wire.codec import MAX_MESSAGE, Decoder
+from tryll_protocol.tryll.wire.framing import MAX_FRAME, FrameSplitter, frame
+from tryll_protocol.tryll.wire.message import Message, Payload, encode_text
+from tryll_protocol.tryll.wire.writer import Encoder
 
 # A failed handshake is the caller's affair, and websockets would log a traceback for each.
 _SILENT = logging.Logger(__name__, logging.CRITICAL)

@@ -15,8 +15,8 @@ from tryll_capture.system.address import Endpoint
 from tryll_capture.system.files import read_text, typed_path
 from tryll_capture.system.tags import check_tags, parse_tags
 from tryll_protocol.errors import FormatError, TryllError
-from tryll_protocol.schema.marks import Marks
-from tryll_protocol.schema.model import Direction, Merge
+from tryll_protocol.tryll.schema.marks import Marks
+from tryll_protocol.tryll.schema.model import Direction, Merge
 
 ENVIRONMENT_PREFIX = "TRYLL_CAPTURE_"
 PROJECT_FILE = Path("tryll.toml")

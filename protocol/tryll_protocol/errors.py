@@ -11,3 +11,7 @@ class DecodeError(TryllError):
 
 class FormatError(TryllError):
     """A log, schema or settings file is not what it should be."""
+
+
+class Refusal(TryllError):
+    """A command that cannot be carried out as given. Nothing has changed."""

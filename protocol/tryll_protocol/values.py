@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+Json = dict[str, Any]
+
 MAX_COUNT = 2**32 - 1
 MAX_MS = 1e15
 

@@ -15,8 +15,8 @@ from tests.support.command import COMMAND, eventually
 from tests.support.journals import opened
 from tests.support.talk import ask, binary, done, token
 from tryll_capture.control import client
-from tryll_capture.journal import store
-from tryll_capture.journal.locks import daemon_runs
+from tryll_capture.journal.format import store
+from tryll_capture.journal.format.locks import daemon_runs
 
 
 @contextmanager

@@ -25,7 +25,7 @@ from tests.bench.relays import ROOMY, Relay
 from tests.support.command import COMMAND, eventually
 from tests.support.playtest import SAID_ONCE, playtest
 from tests.support.talk import binary
-from tryll_capture.journal.tables import UNSUMMARISED
+from tryll_capture.journal.format.tables import UNSUMMARISED
 
 RELEASE = "58d13a8"
 EXPORT = ("export", "-o", "-")

@@ -10,7 +10,7 @@ from itertools import cycle, islice
 from websockets.frames import Frame, Opcode
 
 from tests.support.talk import ask, binary, done, token
-from tryll_protocol.wire.framing import frame
+from tryll_protocol.tryll.wire.framing import frame
 
 WORDS = "the tide turns at dawn"
 TOKEN = binary(token(3, 7, WORDS))

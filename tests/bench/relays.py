@@ -11,7 +11,7 @@ from websockets.utils import accept_key
 
 from tests.support.command import COMMAND, eventually
 from tryll_capture.control import client, presence
-from tryll_capture.journal.records import Flush
+from tryll_capture.journal.write.records import Flush
 
 ROOMY = ("--max-turns", "1000000", "--max-observations", "100000000")
 _UPGRADE = "Upgrade: websocket\r\nConnection: Upgrade\r\n"

@@ -11,7 +11,7 @@ from unittest.mock import patch
 
 from tests.support.plugins import large_schema, unity_project, unreal_project, write
 from tryll_capture.project import load
-from tryll_protocol.schema.marks import Marks
+from tryll_protocol.tryll.schema.marks import Marks
 
 RUNS = 5
 

@@ -15,9 +15,9 @@ from tests.bench.load import TOKEN, begin, cross, framed, in_lockstep, paced, pe
 from tests.bench.relays import ROOMY, Relay
 from tests.support.command import COMMAND
 from tests.support.talk import binary, token
-from tryll_protocol.schema.core import CORE
-from tryll_protocol.wire.flat_reader import FlatReader
-from tryll_protocol.wire.framing import MAX_FRAME
+from tryll_protocol.tryll.schema.core import CORE
+from tryll_protocol.tryll.wire.flat_reader import FlatReader
+from tryll_protocol.tryll.wire.framing import MAX_FRAME
 
 
 def interleaved(

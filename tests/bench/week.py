@@ -12,7 +12,7 @@ from tests.bench.journal import measure
 from tests.support.command import COMMAND
 from tests.support.journals import write_journal
 from tests.support.playtest import playtest
-from tryll_capture.journal import records
+from tryll_capture.journal.write import records
 
 JOURNALS, EXPORTS = 10, 3
 

@@ -5,7 +5,7 @@ import pytest
 from tests.support import talk
 from tests.support.command import cli
 from tests.support.journals import write_journal
-from tryll_capture.journal.records import Label
+from tryll_capture.journal.write.records import Label
 
 expect = pytest.importorskip("playwright.sync_api").expect
 

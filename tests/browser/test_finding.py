@@ -6,7 +6,7 @@ from contextlib import ExitStack
 import pytest
 from msgspec.structs import replace
 
-from tests.protocol.dialects import test_realtime as realtime
+from tests.protocol.calls import test_realtime as realtime
 from tests.support import model_talk, scenes
 from tests.support.journals import exported, write_journal
 from tests.support.talk import ask, create, done, error, m, opening, token
@@ -21,7 +21,7 @@ from tests.support.viewing import (
     section,
     viewing,
 )
-from tryll_capture.journal.records import Label, Tag
+from tryll_capture.journal.write.records import Label, Tag
 
 expect = pytest.importorskip("playwright.sync_api").expect
 

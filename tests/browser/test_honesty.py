@@ -10,7 +10,7 @@ from tests.support.model_talk import read_turns
 from tests.support.scenes import chat
 from tests.support.talk import opening, turn
 from tests.support.viewing import card, confirm, download, drop, press, section, url_of
-from tryll_capture.page.present import HOLE
+from tryll_capture.viewer.page.present import HOLE
 
 expect = pytest.importorskip("playwright.sync_api").expect
 

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from tests.protocol.analysis.test_filters import CASES, turn
 from tests.support.journals import exported, write_journal
 from tryll_capture.export.html import searchable
-from tryll_capture.page.overview import empty_overview
+from tryll_capture.viewer.page.overview import empty_overview
 from tryll_protocol.analysis.search import fold
 from tryll_protocol.turns.turn import ToolCall
 

@@ -10,7 +10,7 @@ from tests.support.journals import exported, write_journal
 from tests.support.scenes import chat
 from tests.support.talk import ask, create, done, error, token, turn
 from tests.support.viewing import card, ids, press, search, section, viewing
-from tryll_capture.journal.records import Label, Mark, Pause, Resume, Score
+from tryll_capture.journal.write.records import Label, Mark, Pause, Resume, Score
 
 expect = pytest.importorskip("playwright.sync_api").expect
 

@@ -9,7 +9,7 @@ from tests.support.command import cli, cli_json
 from tests.support.journals import write_journal
 from tests.support.talk import ask, done, opening, token
 from tests.support.viewing import section
-from tryll_capture.journal.records import Label, Score, Tag
+from tryll_capture.journal.write.records import Label, Score, Tag
 
 expect = pytest.importorskip("playwright.sync_api").expect
 

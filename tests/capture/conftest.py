@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.journals import opened, write_journal
 from tests.support.scenes import shop
-from tryll_capture.reading.reader import TurnReader
+from tryll_capture.recordings.reader import TurnReader
 
 
 @pytest.fixture

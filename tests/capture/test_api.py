@@ -8,7 +8,7 @@ import tryll_capture
 from tests.support import scenes
 from tests.support.journals import exported, write_journal
 from tests.support.talk import ask, done
-from tryll_capture.journal import records
+from tryll_capture.journal.write import records
 
 
 @pytest.fixture

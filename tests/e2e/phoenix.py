@@ -19,7 +19,7 @@ import pytest
 from tests.support.command import cli, eventually
 from tests.support.journals import opened
 from tryll_capture.demo.story import GAME
-from tryll_capture.reading.reader import TurnReader
+from tryll_capture.recordings.reader import TurnReader
 
 pytestmark = pytest.mark.timeout(900)
 

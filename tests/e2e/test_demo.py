@@ -11,7 +11,7 @@ import pytest
 
 from tests.support.command import COMMAND, PATIENCE_S, cli, eventually, have_ended
 from tests.support.plugins import unity_project
-from tryll_capture.journal.locks import daemon_runs
+from tryll_capture.journal.format.locks import daemon_runs
 
 TEMP = "TEMP" if sys.platform == "win32" else "TMPDIR"
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")

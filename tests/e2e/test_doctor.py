@@ -23,7 +23,7 @@ from tryll_capture.project.editors import (
 )
 from tryll_capture.project.recordable import changes_to_record
 from tryll_capture.settings import load_settings
-from tryll_protocol.wire.framing import frame
+from tryll_protocol.tryll.wire.framing import frame
 
 SNIFF = "run --sniff loopback"
 

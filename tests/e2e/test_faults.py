@@ -16,7 +16,7 @@ from tests.support.journals import document, write_journal
 from tests.support.talk import ask, binary, opening, token, turn
 from tryll_capture.control import client
 from tryll_capture.control.status import Unmet
-from tryll_capture.journal.records import Clear, Discard, Pause
+from tryll_capture.journal.write.records import Clear, Discard, Pause
 
 
 def gaps(log):

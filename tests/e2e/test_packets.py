@@ -21,7 +21,7 @@ from tryll_capture.control import client, presence
 from tryll_capture.daemon.scratch import scratch_daemon
 from tryll_capture.demo.game import play
 from tryll_capture.demo.server import simulated_server
-from tryll_capture.journal.records import Pause, Resume, Stop
+from tryll_capture.journal.write.records import Pause, Resume, Stop
 from tryll_capture.settings import Settings
 
 TALK = [*talk.opening(), *talk.turn(3, 7, "Ahoy", " there")]

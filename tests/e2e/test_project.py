@@ -13,9 +13,9 @@ from tests.support.command import cli, cli_json, eventually
 from tests.support.flatc import BFBS, CORE_FBS, build_verifier, generate, to_binary
 from tests.support.plugins import LATER, LATER_ROOT, unity_project, unreal_project, write
 from tests.support.talk import binary, create, opening, session
-from tryll_protocol.schema.core import CORE
-from tryll_protocol.wire.codec import Decoder
-from tryll_protocol.wire.framing import MAX_FRAME
+from tryll_protocol.tryll.schema.core import CORE
+from tryll_protocol.tryll.wire.codec import Decoder
+from tryll_protocol.tryll.wire.framing import MAX_FRAME
 
 IDS = {"request_id": 3, "agent_id": 7}
 PARAMS = {"system_prompt": "You keep the harbour.", "template": "{{x}}", "sampling": {"top_k": 4}}

@@ -20,7 +20,7 @@ from tryll_capture.control import presence
 from tryll_capture.control.client import Daemon
 from tryll_capture.demo.game import play
 from tryll_capture.demo.server import simulated_server
-from tryll_capture.journal.records import Clear, Stop
+from tryll_capture.journal.write.records import Clear, Stop
 from tryll_capture.project.schemas import read_schema
 from tryll_capture.system.address import Endpoint
 

@@ -9,7 +9,7 @@ from tests.support.documents import saved
 from tests.support.journals import document, exported, write_journal
 from tests.support.talk import ask, create, done, error, m, node_event, session, token
 from tryll_capture.export.request import FORMATS
-from tryll_capture.journal import records
+from tryll_capture.journal.write import records
 from tryll_protocol.redaction.redactor import Redactor
 
 # Built from parts, so that secret scanners leave this file alone.

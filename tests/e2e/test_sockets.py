@@ -10,7 +10,7 @@ import pytest
 
 from tests.support.command import eventually
 from tests.support.talk import ask, binary, done, opening, token, turn
-from tryll_protocol.wire.framing import MAX_FRAME, frame
+from tryll_protocol.tryll.wire.framing import MAX_FRAME, frame
 
 
 def states(log):

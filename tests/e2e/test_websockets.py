@@ -17,7 +17,7 @@ from tests.support.command import eventually
 from tests.support.relaying import relaying
 from tests.support.talk import binary, opening, text, token, turn
 from tryll_capture.relay.taps import dial
-from tryll_protocol.wire.codec import MAX_MESSAGE
+from tryll_protocol.tryll.wire.codec import MAX_MESSAGE
 
 NODE = Path(__file__).with_name("node")
 

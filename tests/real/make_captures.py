@@ -16,7 +16,7 @@ from pathlib import Path
 from tests.real import clients, servers
 from tests.real.clients import TOOLS, door_lesson, line
 
-CAPTURES = Path(__file__).parents[1] / "protocol/dialects/captures.json"
+CAPTURES = Path(__file__).parents[1] / "protocol/providers/captures.json"
 ASKED = [line("system", "You are Odile, who runs the ferry."), line("user", "When do we sail?")]
 
 

@@ -33,7 +33,7 @@ from tests.support import talk
 from tests.support.command import COMMAND, PATIENCE_S, kill_all
 from tests.support.rig import Rig
 from tryll_capture.control import client
-from tryll_capture.journal import records
+from tryll_capture.journal.write import records
 
 if sys.version_info >= (3, 14):
     from compression import zstd

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from tryll_protocol.wire.framing import frame
+from tryll_protocol.tryll.wire.framing import frame
 
 SCHEMAS = Path(__file__).with_name("schemas")
 CORE_FBS = SCHEMAS / "core.fbs"

@@ -6,15 +6,17 @@ from contextlib import closing
 
 from tests.support import talk
 from tryll_capture.export.job import ExportJob
-from tryll_capture.journal import blocks, records, store
-from tryll_capture.journal.retention import Limits
-from tryll_capture.journal.selection import Selection
-from tryll_capture.journal.tables import ADDED_COLUMNS, ADDED_INDEXES, ADDED_TABLES
-from tryll_capture.journal.writer import Run, Writer
-from tryll_capture.reading.opening import open_source
+from tryll_capture.journal.format import blocks, store
+from tryll_capture.journal.format.tables import ADDED_COLUMNS, ADDED_INDEXES, ADDED_TABLES
+from tryll_capture.journal.read.selection import Selection
+from tryll_capture.journal.write import records
+from tryll_capture.journal.write.retention import Limits
+from tryll_capture.journal.write.writer import Run, Writer
+from tryll_capture.recorder.ingest import Ingester
+from tryll_capture.recordings.opening import open_source
 from tryll_capture.settings import Settings
-from tryll_protocol.schema.core import CORE
-from tryll_protocol.wire.message import Message
+from tryll_protocol.tryll.schema.core import CORE
+from tryll_protocol.tryll.wire.message import Message
 
 USUAL_LIMITS = {
     "turns": 2000,
@@ -35,7 +37,7 @@ def write_journal(
     """
     with closing(store.open_to_write(path)) as db:
         run = Run(uuid.uuid4().hex, Limits(**USUAL_LIMITS | limits), schema)
-        writer = Writer(db, path, run)
+        writer = Writer(db, path, run, Ingester)
         at = max(talk.START_MS * 1000, writer.ledger.last_at)
         newest, epochs, current, pending, number = writer.ledger.last_epoch, {}, 1, [], 0
 
@@ -87,7 +89,7 @@ def downgraded(path):
 def caught_up(path, schema=CORE):
     """With all the work done that a daemon does in quiet moments, and nothing recorded."""
     with closing(store.open_to_write(path)) as db:
-        writer = Writer(db, path, Run("", Limits(**USUAL_LIMITS), schema))
+        writer = Writer(db, path, Run("", Limits(**USUAL_LIMITS), schema), Ingester)
         while writer.work(final=True):
             pass
     return path

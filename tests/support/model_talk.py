@@ -5,11 +5,11 @@ from pathlib import Path
 
 from tests.support import talk
 from tests.support.journals import opened, write_journal
-from tryll_capture.journal import records
-from tryll_capture.reading.reader import TurnReader
+from tryll_capture.journal.write import records
+from tryll_capture.recordings.reader import TurnReader
 
 CHAT = "/v1/chat/completions"
-CAPTURES = json.loads((Path(__file__).parents[1] / "protocol/dialects/captures.json").read_text())
+CAPTURES = json.loads((Path(__file__).parents[1] / "protocol/providers/captures.json").read_text())
 """Real servers' bytes, from tests/real/make_captures.py."""
 
 

@@ -6,13 +6,13 @@ from itertools import count
 from typing import NamedTuple
 
 from tests.support import talk
-from tryll_capture.journal import records
+from tryll_capture.journal.write import records
 from tryll_capture.relay.guard import Guard
 from tryll_capture.relay.intake import Intake
 from tryll_capture.relay.taps.packets.decoder import CaptureDecoder
 from tryll_capture.system.clock import Clock
 from tryll_protocol.errors import FormatError
-from tryll_protocol.wire.framing import frame
+from tryll_protocol.tryll.wire.framing import frame
 
 FIN, SYN, RST, ACK = 1, 2, 4, 16
 START = talk.START_MS * 1000

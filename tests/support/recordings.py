@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from tests.support.scenes import GRAPH, ack, chat, update
 from tests.support.talk import ask, create, done, error, m, session, token
-from tryll_capture.journal.records import Gap, Mark, Pause, Resume
+from tryll_capture.journal.write.records import Gap, Mark, Pause, Resume
 
 AGENTS = (7, 8)
 

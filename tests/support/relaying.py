@@ -3,7 +3,7 @@
 import asyncio
 from contextlib import AsyncExitStack, asynccontextmanager
 
-from tryll_capture.journal.records import Batch
+from tryll_capture.journal.write.records import Batch
 from tryll_capture.relay.backlog import Backlog
 from tryll_capture.relay.intake import Intake
 from tryll_capture.relay.taps.relay import Relay

@@ -18,7 +18,7 @@ from tests.support.command import PATIENCE_S, cli, eventually
 from tests.support.interruptible import INTERRUPTIBLE
 from tests.support.journals import document
 from tryll_capture.control import presence
-from tryll_protocol.wire.framing import frame
+from tryll_protocol.tryll.wire.framing import frame
 
 TRANSPORTS = {
     "tcp": ("tcp", "tcp"),

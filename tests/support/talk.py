@@ -5,10 +5,10 @@ import json
 from tryll_protocol.agent_log.envelope import message_event
 from tryll_protocol.agent_log.model import format_utc
 from tryll_protocol.agent_log.tracker import Tracker
-from tryll_protocol.schema.core import CORE, CORE_MARKS
-from tryll_protocol.wire.codec import Decoder
-from tryll_protocol.wire.message import Message, encode_text
-from tryll_protocol.wire.writer import Encoder
+from tryll_protocol.tryll.schema.core import CORE, CORE_MARKS
+from tryll_protocol.tryll.wire.codec import Decoder
+from tryll_protocol.tryll.wire.message import Message, encode_text
+from tryll_protocol.tryll.wire.writer import Encoder
 
 START_MS = 1_767_323_045_000
 _ENCODER = Encoder(CORE)

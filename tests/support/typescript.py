@@ -6,8 +6,8 @@ from typing import get_args
 from msgspec import inspect
 
 from tryll_capture.control.status import Status
-from tryll_capture.page import shapes
-from tryll_capture.page.assets import STATIC
+from tryll_capture.viewer.page import shapes
+from tryll_capture.viewer.page.assets import STATIC
 
 FILE = STATIC / "shapes.d.ts"
 HEADING = "// Generated from page/shapes.py by `python -m tests.support.typescript`. Do not edit.\n"

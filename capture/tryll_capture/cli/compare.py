@@ -12,8 +12,8 @@ from tryll_capture.cli.filters import filtered
 from tryll_capture.cli.options import print_json, remark
 from tryll_capture.cli.outputs import check_output
 from tryll_capture.cli.progress import showing_progress
-from tryll_capture.reading.recordings import Recordings, share_characters
-from tryll_capture.reading.rules import load_rules
+from tryll_capture.recordings.rules import load_rules
+from tryll_capture.recordings.several import Recordings, share_characters
 from tryll_capture.settings import load_settings
 from tryll_capture.system.scratch import drafting
 from tryll_capture.terminal import junit as junit_xml
@@ -70,7 +70,7 @@ def compare(
             raise TryllError(_NO_PAIRS)
         add_cases(comparison, report)
         if html:
-            from tryll_capture.export.comparison import comparison_page
+            from tryll_capture.report.comparison import comparison_page
 
             with drafting(html, settings.journal_path) as file:
                 file.writelines(comparison_page(comparison, before.name, after.name))

@@ -11,9 +11,9 @@ from tryll_capture.cli.confirm import Yes, confirm
 from tryll_capture.cli.options import AsJson, Config, Journal, Text, print_json, remark, typed
 from tryll_capture.control import client
 from tryll_capture.control.status import PAUSE_LIMIT, Status, Unmet
-from tryll_capture.journal import records
-from tryll_capture.journal.locks import daemon_runs
-from tryll_capture.journal.store import UNCLEAN
+from tryll_capture.journal.format.locks import daemon_runs
+from tryll_capture.journal.format.store import UNCLEAN
+from tryll_capture.journal.write import records
 from tryll_capture.settings import load_settings
 from tryll_capture.system.tags import parse_tags
 from tryll_protocol.text import one_line, plural

@@ -15,7 +15,7 @@ from tryll_capture.cli.outputs import check_output
 from tryll_capture.cli.progress import showing_progress
 from tryll_capture.export.job import ExportJob, check_rules_fit
 from tryll_capture.export.request import AGENT_LOG, FORMATS, ExportRequest
-from tryll_capture.reading.caveats import filter_caveats
+from tryll_capture.recordings.caveats import filter_caveats
 from tryll_capture.settings import Settings, load_settings
 from tryll_capture.system import scratch
 from tryll_capture.system.files import typed_path

@@ -15,8 +15,8 @@ from tryll_capture.settings import Settings
 from tryll_protocol.text import one_line, plural
 
 if TYPE_CHECKING:
-    from tryll_capture.journal.source import Source
-    from tryll_capture.reading.recordings import Recordings
+    from tryll_capture.journal.read.source import Source
+    from tryll_capture.recordings.several import Recordings
     from tryll_protocol.analysis.filters import Filter
     from tryll_protocol.redaction.redactor import Redactor
 
@@ -56,7 +56,7 @@ def reading(
     file: Path | None, settings: Settings, *, missing_ok: bool = False
 ) -> Iterator["Source"]:
     """The source, after its warnings. If it lacks the newest traffic, the command ends with 2."""
-    from tryll_capture.reading.opening import open_source
+    from tryll_capture.recordings.opening import open_source
 
     with (
         showing_progress("Reading") as progress,
@@ -78,8 +78,8 @@ def recordings(
     ignored: Iterable[Path] = (),
 ) -> Iterator["Recordings"]:
     """Like `reading`. It ends by naming what was left out: files, and turns near `filter`."""
-    from tryll_capture.reading.caveats import filter_caveats
-    from tryll_capture.reading.recordings import open_recordings
+    from tryll_capture.recordings.caveats import filter_caveats
+    from tryll_capture.recordings.several import open_recordings
 
     with (
         showing_progress("Reading") as progress,

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from tryll_capture.journal import store
+from tryll_capture.journal.format import store
 from tryll_capture.settings import Settings
 from tryll_protocol.errors import TryllError
 

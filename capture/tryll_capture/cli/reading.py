@@ -11,9 +11,9 @@ from typer import Option
 from tryll_capture.cli import options
 from tryll_capture.cli.filters import filtered
 from tryll_capture.cli.options import print_json, remark
-from tryll_capture.journal.source import Source
-from tryll_capture.reading.reader import TurnReader
-from tryll_capture.reading.recordings import Recordings, split_id
+from tryll_capture.journal.read.source import Source
+from tryll_capture.recordings.reader import TurnReader
+from tryll_capture.recordings.several import Recordings, split_id
 from tryll_capture.settings import load_settings
 from tryll_capture.terminal import listing
 from tryll_capture.terminal.following import follow
@@ -27,7 +27,7 @@ from tryll_protocol.analysis.filters import ALL, Filter
 from tryll_protocol.analysis.search import Search
 from tryll_protocol.analysis.stats import GROUPINGS, Stats, grouping, stats_of
 from tryll_protocol.errors import TryllError
-from tryll_protocol.formats.readback import readback
+from tryll_protocol.interchange.readback import readback
 from tryll_protocol.text import plural
 from tryll_protocol.turns.details import missing_diagnostics
 from tryll_protocol.turns.turn import Turn

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from tryll_capture.cli.progress import showing_progress
-from tryll_capture.journal import recovery
+from tryll_capture.journal.rebuild import recovery
 from tryll_protocol.text import one_line
 
 

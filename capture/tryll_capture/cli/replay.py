@@ -10,7 +10,7 @@ from typer import Option
 from tryll_capture.cli import options
 from tryll_capture.cli.options import reading, remark
 from tryll_capture.cli.progress import showing_progress
-from tryll_capture.reading.reader import TurnReader
+from tryll_capture.recordings.reader import TurnReader
 from tryll_capture.replay.loading import load_epoch, was_text
 from tryll_capture.replay.model_server import ModelReplay
 from tryll_capture.replay.recorded_answers import RecordedAnswers
@@ -21,7 +21,7 @@ from tryll_capture.system.address import Endpoint, is_loopback
 from tryll_capture.system.signals import on_interrupt
 from tryll_protocol.analysis.filters import Filter
 from tryll_protocol.errors import TryllError
-from tryll_protocol.replay.matching import Matching
+from tryll_protocol.resending.matching import Matching
 
 
 def replay(

@@ -10,10 +10,10 @@ from tryll_capture.cli.filters import filtered
 from tryll_capture.cli.options import remark
 from tryll_capture.cli.outputs import check_output
 from tryll_capture.export.job import redactor_for
-from tryll_capture.export.report import ReportJob, render
-from tryll_capture.export.report_lore import read_lore_ids
-from tryll_capture.reading.paths import recording_files
-from tryll_capture.reading.rules import load_rules
+from tryll_capture.recordings.paths import recording_files
+from tryll_capture.recordings.rules import load_rules
+from tryll_capture.report.lore import read_lore_ids
+from tryll_capture.report.playtest import ReportJob, render
 from tryll_capture.settings import load_settings
 from tryll_capture.system.files import typed_path
 from tryll_capture.system.scratch import drafting

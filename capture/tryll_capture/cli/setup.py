@@ -23,11 +23,11 @@ from tryll_capture.project.changes import OWN_FOLDER, Change, Changes
 from tryll_capture.project.editors import UNREAL_SETTINGS, find_project
 from tryll_capture.project.lines import Lines
 from tryll_capture.project.recordable import PACKAGE_FOLDER, changes_to_record
-from tryll_capture.reading.opening import load_setup
+from tryll_capture.recordings.opening import load_setup
 from tryll_capture.settings import load_settings
 from tryll_protocol.errors import FormatError
-from tryll_protocol.schema.describe import changes_from_core, counts, listing
 from tryll_protocol.text import one_line, plural, tidy
+from tryll_protocol.tryll.schema.describe import changes_from_core, counts, listing
 
 _OTHER_ENGINES = "other games need no `setup`, only `run --listen` or `run --connect`"
 _NEXT = {

@@ -11,8 +11,8 @@ from tryll_capture.cli.filters import filtered
 from tryll_capture.cli.options import print_json, remark
 from tryll_capture.cli.outputs import check_output
 from tryll_capture.control import client
-from tryll_capture.journal import records
-from tryll_capture.reading.rules import load_rules
+from tryll_capture.journal.write import records
+from tryll_capture.recordings.rules import load_rules
 from tryll_capture.settings import load_settings
 from tryll_capture.terminal.junit import reporting
 from tryll_capture.terminal.output import remark_on_eviction, show_lines

@@ -47,8 +47,8 @@ def view(
 
     import anyio
 
-    from tryll_capture.reading.opening import open_source
-    from tryll_capture.viewer.serve import serve
+    from tryll_capture.recordings.opening import open_source
+    from tryll_capture.viewer.server.serve import serve
 
     if not sources:  # A journal that cannot be read is told here, not in the page.
         with open_source(None, settings, missing_ok=True):

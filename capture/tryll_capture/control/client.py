@@ -11,10 +11,10 @@ import msgspec
 from tryll_capture.control import presence
 from tryll_capture.control.erasure import Erasure, erase_copies
 from tryll_capture.control.status import Status, Unmet
-from tryll_capture.journal.locks import daemon_runs
-from tryll_capture.journal.records import Command, Refusal
+from tryll_capture.journal.format.locks import daemon_runs
+from tryll_capture.journal.write.records import Command
 from tryll_capture.system.address import Endpoint, explain
-from tryll_protocol.errors import TryllError
+from tryll_protocol.errors import Refusal, TryllError
 
 _STARTING_S = 30.0
 _PING_S = 1.5

@@ -8,8 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from tryll_capture.control.status import Unmet
-from tryll_capture.journal import store
-from tryll_capture.journal.records import Clear, Discard
+from tryll_capture.journal.format import store
+from tryll_capture.journal.write.records import Clear, Discard
 from tryll_capture.system import scratch
 from tryll_capture.system.files import create_private
 

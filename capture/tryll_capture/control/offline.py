@@ -5,11 +5,11 @@ from pathlib import Path
 from tryll_capture.control import erasure, presence
 from tryll_capture.control.erasure import Erasure
 from tryll_capture.control.status import STILL_READ, Status, Unmet, status_of
-from tryll_capture.journal import store
-from tryll_capture.journal.locks import writer_lock
-from tryll_capture.journal.records import Clear, Command, Flush, Stop
-from tryll_capture.journal.sink import apply_command, read_state
-from tryll_capture.journal.tables import Ledger
+from tryll_capture.journal.format import store
+from tryll_capture.journal.format.locks import writer_lock
+from tryll_capture.journal.format.tables import Ledger
+from tryll_capture.journal.write.records import Clear, Command, Flush, Stop
+from tryll_capture.journal.write.sink import apply_command, read_state
 
 _PATIENCE_S = 5.0
 

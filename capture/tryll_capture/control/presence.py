@@ -14,8 +14,8 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from tryll_capture.journal import store
-from tryll_capture.journal.locks import Lock, daemon_lock
+from tryll_capture.journal.format import store
+from tryll_capture.journal.format.locks import Lock, daemon_lock
 from tryll_capture.system.files import create_private, replacing
 from tryll_protocol.errors import TryllError
 

@@ -22,7 +22,7 @@ from uvicorn.protocols.http.h11_impl import H11Protocol
 from uvicorn.server import ServerState
 
 from tryll_capture.control.status import Status, Unmet
-from tryll_capture.journal.records import Command
+from tryll_capture.journal.write.records import Command
 from tryll_capture.system.address import Endpoint, is_loopback
 from tryll_protocol.errors import TryllError
 from tryll_protocol.text import parse_json

@@ -5,8 +5,8 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from tryll_capture.journal import store
-from tryll_capture.journal.tables import Ledger
+from tryll_capture.journal.format import store
+from tryll_capture.journal.format.tables import Ledger
 from tryll_protocol.agent_log.model import Evicted, State
 from tryll_protocol.errors import TryllError
 
@@ -94,6 +94,6 @@ def status_of(journal: Path, ledger: Ledger) -> Status:
 def _otlp_progress(journal: Path, ledger: Ledger) -> dict[str, Any] | None:
     if not store.beside(journal, ".otlp").exists():
         return None
-    from tryll_capture.journal.otlp_progress import progress
+    from tryll_capture.journal.format.otlp_progress import progress
 
     return progress(journal, ledger)

@@ -14,9 +14,10 @@ from msgspec.structs import replace
 from tryll_capture.control.erasure import Erasure, erase_copies
 from tryll_capture.control.status import STILL_READ, Status, Unmet, status_of
 from tryll_capture.daemon.supervisor import PATIENCE_S, RecorderSupervisor
-from tryll_capture.journal.records import Command, Flush, Refusal, Resume, Stop, mode_after
+from tryll_capture.journal.write.records import Command, Flush, Resume, Stop, mode_after
 from tryll_capture.relay.intake import Intake
 from tryll_protocol.agent_log.model import State
+from tryll_protocol.errors import Refusal
 
 QUIET_S = 60.0
 STOPPED = "the capture was stopped"

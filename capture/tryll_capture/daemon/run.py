@@ -28,12 +28,12 @@ from tryll_capture.daemon.controller import STOPPED, Controller
 from tryll_capture.daemon.listeners import Listeners, listening
 from tryll_capture.daemon.supervisor import RecorderSupervisor
 from tryll_capture.export.downloads import export_route
-from tryll_capture.journal.records import Stop, Tag
-from tryll_capture.journal.retention import Limits
-from tryll_capture.journal.tables import Ledger
-from tryll_capture.journal.writer import Run
+from tryll_capture.journal.format.tables import Ledger
+from tryll_capture.journal.write.records import Stop, Tag
+from tryll_capture.journal.write.retention import Limits
+from tryll_capture.journal.write.writer import Run
 from tryll_capture.project import Setup
-from tryll_capture.reading.opening import load_setup
+from tryll_capture.recordings.opening import load_setup
 from tryll_capture.relay.backlog import Backlog
 from tryll_capture.relay.intake import Intake
 from tryll_capture.settings import Settings
@@ -42,7 +42,7 @@ from tryll_capture.system.clock import Clock
 from tryll_capture.system.logs import logging_to_stderr
 from tryll_capture.system.signals import on_interrupt
 from tryll_capture.system.tasks import ungrouped
-from tryll_capture.viewer.routes import viewer_routes
+from tryll_capture.viewer.server.routes import viewer_routes
 
 _FINISHING_S = 25.0
 """How long the recorder may pack and index after its last batch. Cutting it short loses nothing."""

@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from tryll_capture.control.client import Daemon
 from tryll_capture.control.presence import Presence
 from tryll_capture.control.status import Status
-from tryll_capture.journal.records import Command
+from tryll_capture.journal.write.records import Command
 from tryll_capture.settings import Settings
 from tryll_capture.system.channel import ChannelClosed, Parent, serve_parent
 from tryll_capture.system.children import Child, start_child

@@ -18,13 +18,14 @@ from msgspec.structs import replace
 from tryll_capture.control import erasure
 from tryll_capture.control.erasure import Erasure
 from tryll_capture.control.status import RecorderStatus, Unmet
-from tryll_capture.journal.records import Command, Refusal
-from tryll_capture.journal.tables import Ledger
-from tryll_capture.journal.writer import Run
+from tryll_capture.journal.format.tables import Ledger
+from tryll_capture.journal.write.records import Command
+from tryll_capture.journal.write.writer import Run
 from tryll_capture.recorder.pipe import Receipt, Start
 from tryll_capture.relay.backlog import Backlog
 from tryll_capture.system.channel import RAISED, ChannelClosed
 from tryll_capture.system.children import Child, Exit, start_child
+from tryll_protocol.errors import Refusal
 
 PATIENCE_S = 5.0
 """How long a barrier waits with no sign of progress."""

@@ -10,13 +10,13 @@ from anyio.to_thread import run_sync
 from tryll_capture.daemon.controller import Controller
 from tryll_capture.daemon.launch import launched_server
 from tryll_capture.daemon.listeners import Listeners
-from tryll_capture.journal.tables import Ledger
+from tryll_capture.journal.format.tables import Ledger
 from tryll_capture.relay.taps.feed import follow_feed
 from tryll_capture.relay.taps.relay import Relay
 from tryll_capture.settings import Settings
 from tryll_capture.system.address import Endpoint, bound
 from tryll_protocol.errors import TryllError
-from tryll_protocol.schema.model import Schema
+from tryll_protocol.tryll.schema.model import Schema
 
 
 def check_flags(settings: Settings) -> None:

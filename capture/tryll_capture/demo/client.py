@@ -13,8 +13,8 @@ from tryll_capture.peer import Peer, dial
 from tryll_capture.system.address import Endpoint
 from tryll_capture.system.tasks import ungrouped
 from tryll_protocol.errors import TryllError
-from tryll_protocol.schema import names
-from tryll_protocol.wire.message import Message, Payload
+from tryll_protocol.tryll.schema import names
+from tryll_protocol.tryll.wire.message import Message, Payload
 
 TIMEOUT_S = 30
 """How long the game waits for the next message about a request."""

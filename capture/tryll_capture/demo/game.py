@@ -10,8 +10,8 @@ from tryll_capture.demo.client import Client, connect
 from tryll_capture.demo.story import CAST, GAME, MODEL, TOOLS, Cast, Line, Npc
 from tryll_capture.system.address import Endpoint
 from tryll_protocol.agent_log.tracker import INFERENCE_FAILED
-from tryll_protocol.schema import names
-from tryll_protocol.wire.message import Payload
+from tryll_protocol.tryll.schema import names
+from tryll_protocol.tryll.wire.message import Payload
 
 
 class Heard(NamedTuple):

@@ -6,7 +6,7 @@ from itertools import takewhile
 from operator import eq
 
 from tryll_capture.demo.story import INTENTS, LORE, MODEL, TOOLS, Call, Npc
-from tryll_protocol.wire.message import Payload
+from tryll_protocol.tryll.wire.message import Payload
 
 INTENT_THRESHOLD = 0.4
 SAMPLING = {"model_name": MODEL, "temperature": 0.7, "top_p": 0.9, "top_k": 40, "max_tokens": 128}

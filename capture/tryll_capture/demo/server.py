@@ -14,9 +14,9 @@ from tryll_capture.demo.turn import Agent, Pace, SimulatedTurn
 from tryll_capture.peer import Peer, serve
 from tryll_capture.system.address import Endpoint
 from tryll_protocol.errors import DecodeError
-from tryll_protocol.schema import names
-from tryll_protocol.schema.core import CORE
-from tryll_protocol.wire.message import Message, Payload
+from tryll_protocol.tryll.schema import names
+from tryll_protocol.tryll.schema.core import CORE
+from tryll_protocol.tryll.wire.message import Message, Payload
 
 HELLO = {
     "protocol_version": CORE.version,

@@ -13,8 +13,8 @@ from tryll_capture.demo.game import play
 from tryll_capture.demo.server import simulated_server
 from tryll_capture.demo.story import PUZZLE
 from tryll_capture.export.job import ExportJob
-from tryll_capture.journal.records import Label
-from tryll_capture.reading.opening import open_source
+from tryll_capture.journal.write.records import Label
+from tryll_capture.recordings.opening import open_source
 from tryll_capture.settings import Settings
 from tryll_capture.system.address import Endpoint
 from tryll_capture.system.files import replacing

@@ -26,16 +26,18 @@ from tryll_capture.demo.story import CAST, Cast, cast_with
 from tryll_capture.demo.turn import Pace
 from tryll_capture.demo.virtual_time import VirtualTimeLoop
 from tryll_capture.export.job import ExportJob
-from tryll_capture.journal import records, store
-from tryll_capture.journal.retention import Limits
-from tryll_capture.journal.writer import Run, Writer
+from tryll_capture.journal.format import store
+from tryll_capture.journal.write import records
+from tryll_capture.journal.write.retention import Limits
+from tryll_capture.journal.write.writer import Run, Writer
 from tryll_capture.peer import Peer
-from tryll_capture.reading.opening import open_source
+from tryll_capture.recorder.ingest import Ingester
+from tryll_capture.recordings.opening import open_source
 from tryll_capture.settings import Settings
 from tryll_capture.system.files import replacing
 from tryll_protocol.errors import TryllError
-from tryll_protocol.schema.core import CORE
-from tryll_protocol.schema.model import Direction
+from tryll_protocol.tryll.schema.core import CORE
+from tryll_protocol.tryll.schema.model import Direction
 
 BUILDS = {"0.9.1": CAST, "0.9.2": cast_with("Maren", threshold=0.2)}
 """The second has tightened Maren's retrieval, so that she finds less lore and makes more up."""
@@ -93,7 +95,7 @@ def _record(journal: Path, playtest: Playtest, start: datetime) -> None:
         usual.max_journal_mb,
     )
     with closing(store.open_to_write(journal)) as db:
-        recorder = _Recorder(Writer(db, journal, Run(journal.stem, limits)), start)
+        recorder = _Recorder(Writer(db, journal, Run(journal.stem, limits), Ingester), start)
         anyio.run(_play_all, recorder, playtest, backend_options={"loop_factory": VirtualTimeLoop})
 
 

@@ -13,9 +13,9 @@ from tryll_capture.doctor.model_servers import check_model_server, find_model_se
 from tryll_capture.doctor.ports import check_feed, check_listen, check_upstream, same_place
 from tryll_capture.doctor.probe import Answer, probe
 from tryll_capture.doctor.unreal import check_steps
-from tryll_capture.journal.source import Source
+from tryll_capture.journal.read.source import Source
 from tryll_capture.project import Setup
-from tryll_capture.reading.opening import load_setup, open_source
+from tryll_capture.recordings.opening import load_setup, open_source
 from tryll_capture.settings import Settings
 from tryll_capture.system.address import Endpoint
 from tryll_protocol.errors import TryllError

@@ -7,7 +7,7 @@ from tryll_capture.doctor.probe import TIMEOUT_S, Answer, probe
 from tryll_capture.project import Setup
 from tryll_capture.system.address import Endpoint, is_loopback, listen_socket
 from tryll_protocol.errors import TryllError
-from tryll_protocol.wire.message import Message
+from tryll_protocol.tryll.wire.message import Message
 
 _START_SERVER = (
     "give `run` the options `--launch auto --project DIR`, or start"

@@ -10,9 +10,9 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketExce
 from websockets.sync.client import connect
 
 from tryll_capture.system.address import Endpoint, explain
-from tryll_protocol.wire.codec import read_hello
-from tryll_protocol.wire.framing import FrameSplitter
-from tryll_protocol.wire.message import Message
+from tryll_protocol.tryll.wire.codec import read_hello
+from tryll_protocol.tryll.wire.framing import FrameSplitter
+from tryll_protocol.tryll.wire.message import Message
 
 TIMEOUT_S = 3.0
 

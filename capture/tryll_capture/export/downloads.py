@@ -14,7 +14,7 @@ from starlette.types import Receive, Scope, Send
 from tryll_capture.control.server import Controls
 from tryll_capture.control.status import Unmet
 from tryll_capture.export.request import FORMATS, ExportRequest, ExportTask
-from tryll_capture.journal.records import Flush
+from tryll_capture.journal.write.records import Flush
 from tryll_capture.settings import Settings
 from tryll_capture.system.channel import REFUSED, ChannelClosed
 from tryll_capture.system.children import start_child

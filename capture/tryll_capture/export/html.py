@@ -7,11 +7,11 @@ import msgspec
 from msgspec.structs import replace
 
 from tryll_capture.export.job import ExportJob
-from tryll_capture.journal.outline import Outline
-from tryll_capture.page import overview, present
-from tryll_capture.page.assets import standalone_page
-from tryll_capture.page.shapes import Entry, Item, Overview, Raw, Searchable
-from tryll_capture.page.turns import Presenter
+from tryll_capture.journal.read.outline import Outline
+from tryll_capture.viewer.page import overview, present
+from tryll_capture.viewer.page.assets import standalone_page
+from tryll_capture.viewer.page.shapes import Entry, Item, Overview, Raw, Searchable
+from tryll_capture.viewer.page.turns import Presenter
 from tryll_protocol.agent_log.coalesce import coalesce
 from tryll_protocol.agent_log.model import Event
 from tryll_protocol.analysis import where

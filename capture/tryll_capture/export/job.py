@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Self, TypeVar
 
 from tryll_capture.export.request import AGENT_LOG, FORMATS, ExportRequest
-from tryll_capture.journal.selection import EVERYTHING, Selection
-from tryll_capture.journal.source import Source
-from tryll_capture.reading.reader import TurnReader
+from tryll_capture.journal.read.selection import EVERYTHING, Selection
+from tryll_capture.journal.read.source import Source
+from tryll_capture.recordings.reader import TurnReader
 from tryll_capture.settings import Settings
 from tryll_protocol.analysis.summary import Summary
 from tryll_protocol.errors import TryllError

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from tryll_capture.export.job import ExportJob
-from tryll_protocol.formats.screenplay import render_screenplay
+from tryll_protocol.interchange.screenplay import render_screenplay
 
 
 def render(job: ExportJob) -> Iterator[bytes]:

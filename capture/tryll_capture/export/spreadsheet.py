@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator
 
 from tryll_capture.export.job import ExportJob
-from tryll_protocol.formats.spreadsheet import render_table
+from tryll_protocol.interchange.spreadsheet import render_table
 
 
 def render(job: ExportJob) -> Iterator[bytes]:

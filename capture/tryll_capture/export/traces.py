@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator
 from msgspec.structs import replace
 
 from tryll_capture.export.job import ExportJob
-from tryll_capture.reading.rules import load_rules
+from tryll_capture.recordings.rules import load_rules
 from tryll_protocol.analysis.rules import Rule, Verdict, judge
-from tryll_protocol.formats.execution_trace import execution_trace, format_for_reflection
-from tryll_protocol.formats.readback import readback
-from tryll_protocol.formats.turn_trace import turn_trace
+from tryll_protocol.interchange.execution_trace import execution_trace, format_for_reflection
+from tryll_protocol.interchange.readback import readback
+from tryll_protocol.interchange.turn_trace import turn_trace
 from tryll_protocol.redaction.omissions import LEFT_OUT
 from tryll_protocol.text import json_line, printable
 from tryll_protocol.turns.turn import Turn

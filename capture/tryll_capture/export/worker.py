@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tryll_capture.export.job import ExportJob
 from tryll_capture.export.request import ExportTask
-from tryll_capture.reading.opening import open_source
+from tryll_capture.recordings.opening import open_source
 from tryll_capture.system.channel import Parent, serve_parent
 
 _PIECE_BYTES = 64 * 1024

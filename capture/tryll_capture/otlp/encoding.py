@@ -9,12 +9,12 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, ArrayValue, KeyValue
 from opentelemetry.proto.trace.v1 import trace_pb2 as otlp
 
-from tryll_capture.journal.records import Refusal
-from tryll_capture.reading.reader import TurnReader
+from tryll_capture.recordings.reader import TurnReader
 from tryll_capture.version import VERSION
 from tryll_protocol.agent_log.model import TurnRow
-from tryll_protocol.formats.span_ids import identify
-from tryll_protocol.formats.spans import Span, error_type, spans_of
+from tryll_protocol.errors import Refusal
+from tryll_protocol.interchange.span_ids import identify
+from tryll_protocol.interchange.spans import Span, error_type, spans_of
 from tryll_protocol.text import tidy
 
 MAX_TURNS = 64

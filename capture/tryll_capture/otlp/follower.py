@@ -19,14 +19,14 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from tryll_capture.export.job import redactor_for
-from tryll_capture.journal.otlp_progress import Cursor
-from tryll_capture.journal.snapshot import Erased, open_journal
-from tryll_capture.journal.source import Source
+from tryll_capture.journal.format.otlp_progress import Cursor
+from tryll_capture.journal.read.snapshot import Erased, open_journal
+from tryll_capture.journal.read.source import Source
 from tryll_capture.otlp.client import Answer, Client
 from tryll_capture.otlp.encoding import MAX_TURNS, Batch, TurnEncoder, batched
 from tryll_capture.otlp.target import Target
-from tryll_capture.reading.opening import load_setup, render_options
-from tryll_capture.reading.reader import TurnReader
+from tryll_capture.recordings.opening import load_setup, render_options
+from tryll_capture.recordings.reader import TurnReader
 from tryll_capture.settings import Settings
 from tryll_protocol.agent_log.model import TurnRow
 from tryll_protocol.errors import TryllError

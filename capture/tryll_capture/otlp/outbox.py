@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager, suppress
 import anyio
 import structlog
 
-from tryll_capture.journal.otlp_progress import cursor_path
+from tryll_capture.journal.format.otlp_progress import cursor_path
 from tryll_capture.otlp.target import load_target
 from tryll_capture.settings import Settings
 from tryll_capture.system.channel import RAISED, REFUSED, ChannelClosed

@@ -9,8 +9,8 @@ from pathlib import Path
 import msgspec
 import platformdirs
 
-from tryll_protocol import schema as readers
-from tryll_protocol.schema.model import Schema
+from tryll_protocol.tryll import schema as readers
+from tryll_protocol.tryll.schema.model import Schema
 
 _CHECKSUM_SIZE = hashlib.sha256().digest_size
 

@@ -9,10 +9,10 @@ from tryll_capture.project.editors import Project, find_project, project_around
 from tryll_capture.project.schemas import read_schema
 from tryll_protocol.agent_log.model import Exporter
 from tryll_protocol.errors import TryllError
-from tryll_protocol.schema.core import CORE
-from tryll_protocol.schema.marks import Marks, locate, with_marks
-from tryll_protocol.schema.model import Schema
 from tryll_protocol.text import one_line
+from tryll_protocol.tryll.schema.core import CORE
+from tryll_protocol.tryll.schema.marks import Marks, locate, with_marks
+from tryll_protocol.tryll.schema.model import Schema
 
 
 class Setup(Struct, frozen=True):

@@ -17,8 +17,8 @@ from tryll_capture.project.cache import cached
 from tryll_capture.project.editors import project_at
 from tryll_capture.project.engine_files import read_source
 from tryll_protocol.errors import FormatError
-from tryll_protocol.schema.model import Schema
-from tryll_protocol.schema.source_text import integer, without_comments
+from tryll_protocol.tryll.schema.model import Schema
+from tryll_protocol.tryll.schema.source_text import integer, without_comments
 
 MAX_FOLDERS = 5_000
 """How far a search for generated code goes, should it be given a whole drive."""
@@ -82,7 +82,7 @@ def read_schema(path: Path) -> Found:
 
 
 def _read_file(path: Path) -> Schema:
-    from tryll_protocol.schema.bfbs import read_bfbs
+    from tryll_protocol.tryll.schema.bfbs import read_bfbs
 
     data = _compile(path) if path.suffix.lower() == ".fbs" else path.read_bytes()
     return read_bfbs(data, str(path))
@@ -140,8 +140,8 @@ def _sources(folder: Path, language: _Language) -> dict[str, str]:
 
 def _parse(language: _Language, sources: dict[str, str], folder: Path) -> Schema:
     # Compiling their patterns is wasted on the many commands that find the cache warm.
-    from tryll_protocol.schema.cpp import read_cpp
-    from tryll_protocol.schema.csharp import read_csharp
+    from tryll_protocol.tryll.schema.cpp import read_cpp
+    from tryll_protocol.tryll.schema.csharp import read_csharp
 
     return (read_cpp if language is _CPP else read_csharp)(sources, str(folder))
 

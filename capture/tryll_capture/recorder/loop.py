@@ -9,13 +9,14 @@ import time
 from contextlib import closing, suppress
 from pathlib import Path
 
-from tryll_capture.journal.locks import writer_lock
-from tryll_capture.journal.records import Batch, HttpBytes, Refusal, Stop, Traffic
-from tryll_capture.journal.sink import Sink
+from tryll_capture.journal.format.locks import writer_lock
+from tryll_capture.journal.write.records import Batch, HttpBytes, Stop, Traffic
+from tryll_capture.journal.write.sink import Sink
+from tryll_capture.recorder.ingest import Ingester
 from tryll_capture.recorder.parts import Parts
 from tryll_capture.recorder.pipe import Receipt, Start
 from tryll_capture.system.channel import ChannelClosed, Parent
-from tryll_protocol.errors import TryllError
+from tryll_protocol.errors import Refusal, TryllError
 
 _RETRY_S = 0.25
 _BETWEEN_SLICES_S = 0.005
@@ -60,7 +61,7 @@ def _read_ahead(relay: Parent) -> queue.Queue[Batch | None]:
 class _Recorder:
     def __init__(self, start: Start, relay: Parent) -> None:
         self._relay = relay
-        self._sink = Sink(Path(start.journal), start.run, start.ledger, self._show_life)
+        self._sink = Sink(Path(start.journal), start.run, start.ledger, self._show_life, Ingester)
         self._parts = Parts()
         self._erasure = start.erasure
         self._must_wipe = bool(start.erasure)

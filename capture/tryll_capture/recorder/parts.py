@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
-from tryll_capture.journal.records import Closed, Gap, Part, Record, Traffic
-from tryll_protocol.schema.model import Direction
+from tryll_capture.journal.write.records import Closed, Gap, Part, Record, Traffic
+from tryll_protocol.tryll.schema.model import Direction
 
 
 class Parts:

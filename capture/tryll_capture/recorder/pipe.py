@@ -2,8 +2,8 @@
 
 from msgspec import Struct
 
-from tryll_capture.journal.tables import Ledger
-from tryll_capture.journal.writer import Run
+from tryll_capture.journal.format.tables import Ledger
+from tryll_capture.journal.write.writer import Run
 
 
 class Start(Struct):

@@ -7,7 +7,15 @@ from typing import NamedTuple
 import msgspec
 import structlog
 
-from tryll_capture.journal.records import Batch, Command, Gap, HttpBytes, Part, Record, Traffic
+from tryll_capture.journal.write.records import (
+    Batch,
+    Command,
+    Gap,
+    HttpBytes,
+    Part,
+    Record,
+    Traffic,
+)
 from tryll_capture.relay.guard import Guard
 from tryll_capture.system.channel import LENGTH, packed
 from tryll_capture.system.clock import Clock

@@ -9,10 +9,10 @@ from typing import Literal
 
 import structlog
 
-from tryll_capture.journal.records import Broken, HttpBytes, HttpClosed, Opened
+from tryll_capture.journal.write.records import Broken, HttpBytes, HttpClosed, Opened
 from tryll_capture.relay.intake import Intake
-from tryll_protocol.schema.model import Direction
-from tryll_protocol.wire.http import MAX_BODY, Head
+from tryll_protocol.http.requests import MAX_BODY, Head
+from tryll_protocol.tryll.schema.model import Direction
 
 _ANSWERED_LATE = "from the server: an answer came long after the game had closed; it is not kept"
 

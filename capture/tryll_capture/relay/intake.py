@@ -10,7 +10,7 @@ import time
 
 import structlog
 
-from tryll_capture.journal.records import (
+from tryll_capture.journal.write.records import (
     Broken,
     Closed,
     Forced,
@@ -25,8 +25,8 @@ from tryll_capture.relay.guard import Recorded
 from tryll_capture.system.address import Endpoint
 from tryll_capture.system.clock import Clock
 from tryll_protocol.agent_log.envelope import connection_state
-from tryll_protocol.schema.model import Direction
-from tryll_protocol.wire.codec import MAX_MESSAGE
+from tryll_protocol.tryll.schema.model import Direction
+from tryll_protocol.tryll.wire.codec import MAX_MESSAGE
 
 SENDERS = {"out": "the game", "in": "the server", None: "the feed"}
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterator
 
-from tryll_capture.journal.selection import Selection
-from tryll_capture.journal.source import Source
-from tryll_capture.reading.reader import TurnReader
+from tryll_capture.journal.read.selection import Selection
+from tryll_capture.journal.read.source import Source
+from tryll_capture.recordings.reader import TurnReader
 from tryll_capture.replay.recorded_epoch import RecordedEpoch
 from tryll_capture.replay.spill import Spill
 from tryll_protocol.agent_log.model import Event

@@ -13,15 +13,16 @@ from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 
 from tryll_capture.control.server import json_response, serving_app
-from tryll_capture.journal.snapshot import Erased
+from tryll_capture.journal.read.snapshot import Erased
 from tryll_capture.replay.recorded_answers import NotRecorded, RecordedAnswers, Reply
 from tryll_capture.system.address import Endpoint, admits, bound, is_our_host, listen_socket
-from tryll_protocol.dialects import again, bodies
-from tryll_protocol.dialects.catalog import dialect_for
-from tryll_protocol.dialects.model import Dialect, Json
 from tryll_protocol.errors import DecodeError
-from tryll_protocol.values import tables, text
-from tryll_protocol.wire.http import CHARACTER_HEADER, character_name, split_character
+from tryll_protocol.http import bodies
+from tryll_protocol.http.requests import CHARACTER_HEADER, character_name, split_character
+from tryll_protocol.providers import again
+from tryll_protocol.providers.catalog import dialect_for
+from tryll_protocol.providers.model import Dialect
+from tryll_protocol.values import Json, tables, text
 
 _MAX_BODY = 32 * 1024 * 1024
 _LOADED: Json = {

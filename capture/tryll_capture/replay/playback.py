@@ -10,11 +10,11 @@ from tryll_capture.peer import Peer
 from tryll_protocol.agent_log.model import Event
 from tryll_protocol.agent_log.tracker import INFERENCE_FAILED
 from tryll_protocol.errors import FormatError
-from tryll_protocol.replay.exchanges import CANCEL, RESUME, SEND
-from tryll_protocol.replay.script import Script, Wait
-from tryll_protocol.replay.unmerge import unmerge
-from tryll_protocol.schema import names
-from tryll_protocol.wire.message import UNDECODED, Message, Payload
+from tryll_protocol.resending.exchanges import CANCEL, RESUME, SEND
+from tryll_protocol.resending.script import Script, Wait
+from tryll_protocol.resending.unmerge import unmerge
+from tryll_protocol.tryll.schema import names
+from tryll_protocol.tryll.wire.message import UNDECODED, Message, Payload
 
 NOT_RECORDED = 9001
 """Our own error code, outside Tryll's ranges."""

@@ -8,11 +8,12 @@ from msgspec import Struct
 
 from tryll_capture.replay.spill import Place, Spill
 from tryll_protocol.analysis.characters import name_key
-from tryll_protocol.dialects.catalog import dialect_for
-from tryll_protocol.dialects.model import Dialect, Json, Request
 from tryll_protocol.errors import TryllError
-from tryll_protocol.replay.matching import Matching, Usage, closest
+from tryll_protocol.providers.catalog import dialect_for
+from tryll_protocol.providers.model import Dialect, Request
+from tryll_protocol.resending.matching import Matching, Usage, closest
 from tryll_protocol.turns.turn import Turn
+from tryll_protocol.values import Json
 
 _MAX_TOOL_LOOPS = 1024
 

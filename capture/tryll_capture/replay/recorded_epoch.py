@@ -8,13 +8,13 @@ from msgspec.structs import replace
 
 from tryll_capture.replay.spill import Place, Spill
 from tryll_protocol.agent_log.model import AgentRow, Event, Header
-from tryll_protocol.replay.exchanges import SEND, Fingerprints, Sorter, message_of, subject_of
-from tryll_protocol.replay.matching import closest
-from tryll_protocol.replay.opening import Opening
-from tryll_protocol.replay.script import Script, script_of
-from tryll_protocol.schema import names
-from tryll_protocol.schema.model import Schema
-from tryll_protocol.wire.message import Message
+from tryll_protocol.resending.exchanges import SEND, Fingerprints, Sorter, message_of, subject_of
+from tryll_protocol.resending.matching import closest
+from tryll_protocol.resending.opening import Opening
+from tryll_protocol.resending.script import Script, script_of
+from tryll_protocol.tryll.schema import names
+from tryll_protocol.tryll.schema.model import Schema
+from tryll_protocol.tryll.wire.message import Message
 
 
 class Key(NamedTuple):

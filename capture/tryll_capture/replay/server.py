@@ -12,7 +12,7 @@ from tryll_capture.replay.recorded_epoch import RecordedEpoch
 from tryll_capture.replay.session import answer_connection
 from tryll_capture.system.address import Endpoint
 from tryll_protocol.errors import FormatError
-from tryll_protocol.replay.matching import EXACT, Matching
+from tryll_protocol.resending.matching import EXACT, Matching
 
 
 class Replay:

@@ -10,11 +10,11 @@ from tryll_capture.replay.recorded_epoch import Key, RecordedEpoch
 from tryll_protocol.agent_log.envelope import METADATA
 from tryll_protocol.agent_log.model import Event
 from tryll_protocol.errors import DecodeError, FormatError
-from tryll_protocol.replay.exchanges import BY_ORDER, CANCEL, RESUME, SEND, message_of
-from tryll_protocol.replay.matching import Matching, Usage
-from tryll_protocol.replay.script import AGENT_BUSY, Script, Wait
-from tryll_protocol.schema import names
-from tryll_protocol.wire.message import UNDECODED, Message
+from tryll_protocol.resending.exchanges import BY_ORDER, CANCEL, RESUME, SEND, message_of
+from tryll_protocol.resending.matching import Matching, Usage
+from tryll_protocol.resending.script import AGENT_BUSY, Script, Wait
+from tryll_protocol.tryll.schema import names
+from tryll_protocol.tryll.wire.message import UNDECODED, Message
 
 DESTROY = names.DESTROY_AGENT_REQUEST
 MALFORMED = 5001

@@ -8,7 +8,7 @@ from typing import BinaryIO, NamedTuple, TypeVar
 
 import msgspec
 
-from tryll_capture.journal.snapshot import Erased
+from tryll_capture.journal.read.snapshot import Erased
 from tryll_capture.system.scratch import temporary
 from tryll_protocol.errors import TryllError
 

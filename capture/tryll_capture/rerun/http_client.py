@@ -15,13 +15,14 @@ from anyio.to_thread import run_sync
 
 from tryll_capture.system.address import Endpoint
 from tryll_protocol.analysis.comparison.pairs import BUSY_STATUSES
-from tryll_protocol.dialects.again import read_response
-from tryll_protocol.dialects.catalog import dialect_for
-from tryll_protocol.dialects.model import Answer, Json
 from tryll_protocol.errors import DecodeError, TryllError
-from tryll_protocol.replay.rerun import Line, with_strings_replaced
+from tryll_protocol.http.requests import CHARACTER_HEADER
+from tryll_protocol.providers.again import read_response
+from tryll_protocol.providers.catalog import dialect_for
+from tryll_protocol.providers.model import Answer
+from tryll_protocol.resending.rerun import Line, with_strings_replaced
 from tryll_protocol.turns.turn import Exchange
-from tryll_protocol.wire.http import CHARACTER_HEADER
+from tryll_protocol.values import Json
 
 MAX_WAIT_S = 900
 """For the rate limit of one turn, in all. Longer than that is a quota that has run out."""

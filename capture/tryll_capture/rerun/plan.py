@@ -5,26 +5,26 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from tryll_capture.journal.selection import Selection
-from tryll_capture.journal.source import Source
-from tryll_capture.reading.recordings import Recordings, split_id
+from tryll_capture.journal.read.selection import Selection
+from tryll_capture.journal.read.source import Source
+from tryll_capture.recordings.several import Recordings, split_id
 from tryll_capture.replay.loading import was_text
 from tryll_capture.replay.spill import Place, Spill
 from tryll_protocol.analysis.characters import name_key
 from tryll_protocol.analysis.comparison.pairing import TIE, tie_of
 from tryll_protocol.analysis.filters import ALL, Filter
 from tryll_protocol.analysis.summary import Summary
-from tryll_protocol.dialects.again import with_definition
-from tryll_protocol.dialects.catalog import dialect_for
+from tryll_protocol.providers.again import with_definition
+from tryll_protocol.providers.catalog import dialect_for
 from tryll_protocol.redaction.policy import is_redacted
-from tryll_protocol.replay import rerun
-from tryll_protocol.replay.rerun import Line, SetUp
-from tryll_protocol.schema import names
-from tryll_protocol.schema.model import Schema
+from tryll_protocol.resending import rerun
+from tryll_protocol.resending.rerun import Line, SetUp
+from tryll_protocol.tryll.schema import names
+from tryll_protocol.tryll.schema.model import Schema
+from tryll_protocol.tryll.wire.codec import Decoder
+from tryll_protocol.tryll.wire.message import Payload
+from tryll_protocol.tryll.wire.writer import Encoder
 from tryll_protocol.turns.turn import Exchange
-from tryll_protocol.wire.codec import Decoder
-from tryll_protocol.wire.message import Payload
-from tryll_protocol.wire.writer import Encoder
 
 
 class Session(NamedTuple):

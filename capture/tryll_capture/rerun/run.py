@@ -9,9 +9,9 @@ from msgspec.structs import replace
 
 from tryll_capture.daemon.scratch import ScratchDaemon, scratch_daemon
 from tryll_capture.export.job import ExportJob
-from tryll_capture.journal.records import Label, Tag
-from tryll_capture.journal.selection import EVERYTHING, Selection
-from tryll_capture.reading.opening import open_source
+from tryll_capture.journal.read.selection import EVERYTHING, Selection
+from tryll_capture.journal.write.records import Label, Tag
+from tryll_capture.recordings.opening import open_source
 from tryll_capture.rerun.http_client import HttpClient
 from tryll_capture.rerun.plan import Plan, Session
 from tryll_capture.rerun.tryll_client import connected
@@ -19,7 +19,7 @@ from tryll_capture.settings import Settings
 from tryll_capture.system.address import Endpoint
 from tryll_capture.system.signals import on_interrupt
 from tryll_protocol.errors import TryllError
-from tryll_protocol.replay.rerun import Line
+from tryll_protocol.resending.rerun import Line
 
 _NO_LIMIT = 2**40
 _LISTENERS = {"tcp": "tcp", "ws": "ws", "wss": "ws", "http": "http", "https": "http"}

@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from heapq import merge
 
-from tryll_capture.journal.records import Refusal
-from tryll_capture.journal.snapshot import Erased
-from tryll_capture.reading.reader import TurnReader
+from tryll_capture.journal.read.snapshot import Erased
+from tryll_capture.recordings.reader import TurnReader
 from tryll_protocol.agent_log.model import Event
 from tryll_protocol.analysis.filters import Filter, Matcher
 from tryll_protocol.analysis.summary import Summary
-from tryll_protocol.schema import names
+from tryll_protocol.errors import Refusal
+from tryll_protocol.tryll.schema import names
 
 POLL_S = 0.2
 PATIENCE_S = 3.0

@@ -10,7 +10,7 @@ import msgspec
 from rich.console import Console
 from rich.text import Text
 
-from tryll_capture.journal.source import Source
+from tryll_capture.journal.read.source import Source
 from tryll_protocol.analysis.summary import Summary
 from tryll_protocol.text import one_line, plural, printable
 from tryll_protocol.turns.turn import Turn

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
-from tryll_capture.reading.reader import TurnReader
-from tryll_capture.reading.recordings import Recordings
+from tryll_capture.recordings.reader import TurnReader
+from tryll_capture.recordings.several import Recordings
 from tryll_capture.terminal.junit import JUnit
 from tryll_capture.terminal.output import line
 from tryll_protocol.analysis.filters import ALL, Filter

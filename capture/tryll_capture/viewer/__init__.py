@@ -1,1 +1,1 @@
-"""The browser viewer: its routes, the child that answers its queries, and the page itself."""
+"""The browser viewer: its page, and the server that feeds it."""

@@ -21,8 +21,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from tryll_protocol.agent_log.model import Event
-from tryll_protocol.schema.model import Merge
-from tryll_protocol.wire.message import Payload, is_omitted, omitted
+from tryll_protocol.tryll.schema.model import Merge
+from tryll_protocol.tryll.wire.message import Payload, is_omitted, omitted
 
 MergeRule = Callable[[Event], Merge | None]
 """Says how an event merges, by the schema of its epoch."""

@@ -3,9 +3,9 @@
 from typing import Any
 
 from tryll_protocol.agent_log.model import Event, Kind, Scope
-from tryll_protocol.schema import names
 from tryll_protocol.text import parse_json
-from tryll_protocol.wire.message import Message, Payload
+from tryll_protocol.tryll.schema import names
+from tryll_protocol.tryll.wire.message import Message, Payload
 
 LOCAL_KINDS: dict[str, Kind] = {
     names.LOG_CONNECTION_STATE: "connection",

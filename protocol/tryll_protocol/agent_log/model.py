@@ -6,9 +6,9 @@ from typing import Literal
 
 from msgspec import UNSET, Struct, UnsetType
 
-from tryll_protocol.schema import names
-from tryll_protocol.schema.model import Direction
-from tryll_protocol.wire.message import Payload
+from tryll_protocol.tryll.schema import names
+from tryll_protocol.tryll.schema.model import Direction
+from tryll_protocol.tryll.wire.message import Payload
 
 FORMAT = "tryll.agent_log"
 FORMAT_VERSION = 1

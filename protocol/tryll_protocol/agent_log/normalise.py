@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from tryll_protocol.agent_log.check import TURN_ID
 from tryll_protocol.agent_log.model import AgentRow, Event, Header, Server, TurnRow, default_label
 from tryll_protocol.agent_log.parse import Part
-from tryll_protocol.schema import names
+from tryll_protocol.tryll.schema import names
 
 _CREATIONS = frozenset({names.CREATE_AGENT_REQUEST, names.CREATE_VOICE_INPUT_REQUEST})
 """Only the reply tells which owner these begin."""

@@ -4,8 +4,8 @@ import math
 from typing import NamedTuple
 
 from tryll_protocol.agent_log.envelope import inline_diagnostics
-from tryll_protocol.schema import names
-from tryll_protocol.wire.message import Message
+from tryll_protocol.tryll.schema import names
+from tryll_protocol.tryll.wire.message import Message
 
 
 class Outcome(NamedTuple):

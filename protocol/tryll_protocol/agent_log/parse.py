@@ -21,7 +21,7 @@ from tryll_protocol.agent_log.plugin_log import Part, mended
 from tryll_protocol.agent_log.scanner import Scanner
 from tryll_protocol.errors import FormatError
 from tryll_protocol.text import one_line
-from tryll_protocol.wire.message import MAX_ID
+from tryll_protocol.tryll.wire.message import MAX_ID
 
 __all__ = ["Part", "read_as_written", "read_log"]
 

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from tryll_protocol.agent_log.model import Event
-from tryll_protocol.schema import names
+from tryll_protocol.tryll.schema import names
 
 MAX_HELD = 1000
 """A new Play makes a request long before this many events, so they belong to the old one."""

@@ -21,8 +21,8 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 
 from tryll_protocol.agent_log.envelope import kind_of
-from tryll_protocol.schema import names
-from tryll_protocol.wire.message import Message
+from tryll_protocol.tryll.schema import names
+from tryll_protocol.tryll.wire.message import Message
 
 MAX_PENDING = 4096
 MAX_OPEN_TURNS = 4096

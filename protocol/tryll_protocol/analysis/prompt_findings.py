@@ -10,8 +10,8 @@ from itertools import takewhile
 from msgspec import Struct
 
 from tryll_protocol.analysis.finding import Finding
-from tryll_protocol.schema import names
 from tryll_protocol.text import one_line, plural
+from tryll_protocol.tryll.schema import names
 from tryll_protocol.turns.agent import HISTORY_EDITS
 from tryll_protocol.turns.turn import Node, PromptMessage, Turn
 from tryll_protocol.values import at

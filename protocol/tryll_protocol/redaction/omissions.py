@@ -9,8 +9,8 @@ from typing import Any
 
 from tryll_protocol.agent_log.envelope import LOCAL_KINDS
 from tryll_protocol.redaction.structure import KNOWN_TYPES, is_structure
-from tryll_protocol.schema import names
-from tryll_protocol.wire.message import Payload
+from tryll_protocol.tryll.schema import names
+from tryll_protocol.tryll.wire.message import Payload
 
 LEFT_OUT = "<left out>"
 

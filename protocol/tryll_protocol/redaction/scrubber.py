@@ -15,7 +15,7 @@ from tryll_protocol.redaction.secret_names import SecretName, secret_name
 from tryll_protocol.redaction.secrets import find_secrets
 from tryll_protocol.redaction.spans import REDACTED, Span, cut, merged
 from tryll_protocol.redaction.structure import VOCABULARY, embedded_json, is_structure
-from tryll_protocol.wire.message import Payload
+from tryll_protocol.tryll.wire.message import Payload
 
 _REMEMBERED_KINDS = ("api_key", "token", "password")
 # Variables, kv_pairs and the like keep a name and its value side by side.

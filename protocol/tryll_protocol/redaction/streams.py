@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tryll_protocol.agent_log.model import Event
 from tryll_protocol.redaction.spans import Span, merged
-from tryll_protocol.schema import names
+from tryll_protocol.tryll.schema import names
 
 MAX_HELD = 32 * 1024 * 1024
 """Roughly in bytes. Past it, the oldest stream is released before its turn has ended."""

@@ -9,9 +9,9 @@ import msgspec
 
 from tryll_protocol.agent_log.envelope import LOCAL_KINDS
 from tryll_protocol.redaction.spans import REDACTED
-from tryll_protocol.schema.core import CORE
 from tryll_protocol.text import MAX_JSON_DEPTH, parse_json
-from tryll_protocol.wire.message import Payload
+from tryll_protocol.tryll.schema.core import CORE
+from tryll_protocol.tryll.wire.message import Payload
 
 MAX_NUMBERED_TEXTS = 50_000
 """A text that has not been seen among this many others gets a new number."""

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from tryll_protocol.agent_log.model import Event
-from tryll_protocol.schema import names
+from tryll_protocol.tryll.schema import names
 from tryll_protocol.turns.turn import Tool, ToolParameter
 from tryll_protocol.values import at, items, table, tables, text
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from tryll_protocol.agent_log.model import Event
-from tryll_protocol.schema import names
+from tryll_protocol.tryll.schema import names
 from tryll_protocol.turns.turn import Turn
 from tryll_protocol.values import text
 

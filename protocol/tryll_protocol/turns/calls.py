@@ -4,8 +4,8 @@ from collections import Counter
 from typing import Any
 
 from tryll_protocol.agent_log.model import Event
-from tryll_protocol.dialects.agent import OPTIONAL_RESULT
-from tryll_protocol.schema import names
+from tryll_protocol.calls.agent import OPTIONAL_RESULT
+from tryll_protocol.tryll.schema import names
 from tryll_protocol.turns.debug_info import parse_arguments
 from tryll_protocol.turns.turn import Ending, Pause, ToolCall
 from tryll_protocol.values import count, pairs, span, tables, text

@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from tryll_protocol.text import parse_json
+from tryll_protocol.tryll.wire.message import is_omitted
 from tryll_protocol.turns.turn import (
     Exchange,
     Fold,
@@ -18,7 +19,6 @@ from tryll_protocol.turns.turn import (
     plain_status,
 )
 from tryll_protocol.values import at, count, items, number, span, table, tables, text
-from tryll_protocol.wire.message import is_omitted
 
 Json = dict[str, Any]
 

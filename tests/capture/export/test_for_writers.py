@@ -8,8 +8,8 @@ import pytest
 from tests.support.command import cli
 from tests.support.journals import exported, write_journal
 from tests.support.talk import ask, create, done, error, node_event, opening, token
-from tryll_capture.journal import records
-from tryll_protocol.formats.spreadsheet import MAX_CELL
+from tryll_capture.journal.write import records
+from tryll_protocol.interchange.spreadsheet import MAX_CELL
 
 
 def say(request, line, answer, agent=7):

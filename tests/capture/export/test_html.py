@@ -8,7 +8,7 @@ import pytest
 from tests.support import scenes
 from tests.support.journals import exported, write_journal
 from tests.support.talk import create, turn
-from tryll_capture.journal.records import Label, Mark, Score
+from tryll_capture.journal.write.records import Label, Mark, Score
 from tryll_protocol.redaction.redactor import Redactor
 
 _ITEM = re.compile(rb'<script type="application/json">(.*)</script>\n')

@@ -12,8 +12,8 @@ from tests.support.scenes import ack, calls, chat, paused, resume, sale, shop
 from tests.support.talk import START_MS, ask, done, m, token
 from tests.support.trace_schemas import VALIDATORS, valid
 from tryll_capture.export.job import ExportJob
-from tryll_capture.journal import records
-from tryll_capture.reading.reader import TurnReader
+from tryll_capture.journal.write import records
+from tryll_capture.recordings.reader import TurnReader
 from tryll_protocol.analysis.stats import stats_of
 from tryll_protocol.redaction.redactor import Redactor
 

@@ -10,9 +10,9 @@ from tests.support.journals import write_journal
 from tests.support.receiver import Reply, partly, refusal
 from tests.support.talk import ask, done, opening, turn
 from tryll_capture.control import client as daemon
-from tryll_capture.journal import records
-from tryll_capture.journal.otlp_progress import cursor_path
-from tryll_capture.journal.snapshot import Erased
+from tryll_capture.journal.format.otlp_progress import cursor_path
+from tryll_capture.journal.read.snapshot import Erased
+from tryll_capture.journal.write import records
 from tryll_capture.otlp import client, encoding, follower
 from tryll_capture.otlp.target import load_target
 from tryll_capture.settings import Settings

@@ -18,9 +18,9 @@ from tests.support.receiver import Receiver, Reply, partly, refusal
 from tests.support.talk import ask, done, opening, turn
 from tryll_capture.control.client import send as command
 from tryll_capture.export.job import ExportJob
-from tryll_capture.journal import records
-from tryll_capture.journal.selection import Selection
-from tryll_capture.journal.snapshot import Erased
+from tryll_capture.journal.read.selection import Selection
+from tryll_capture.journal.read.snapshot import Erased
+from tryll_capture.journal.write import records
 from tryll_capture.otlp import client
 from tryll_capture.otlp.once import send_once
 from tryll_capture.settings import Settings

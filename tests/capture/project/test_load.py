@@ -11,8 +11,8 @@ from tryll_capture.project import cache, load, schemas
 from tryll_capture.project.editors import UNITY_SETTINGS, UNREAL_SETTINGS, Project
 from tryll_protocol.agent_log.model import Exporter
 from tryll_protocol.errors import FormatError
-from tryll_protocol.schema.core import CORE
-from tryll_protocol.schema.marks import Marks
+from tryll_protocol.tryll.schema.core import CORE
+from tryll_protocol.tryll.schema.marks import Marks
 
 NO_MARKS = Marks()
 CACHED_PACKAGE = "Library/PackageCache/com.tryll.client@"

@@ -1,4 +1,4 @@
-from tryll_capture.journal.records import Gap, Part, Traffic
+from tryll_capture.journal.write.records import Gap, Part, Traffic
 from tryll_capture.recorder.parts import Parts
 
 

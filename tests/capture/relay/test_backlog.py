@@ -1,7 +1,7 @@
 import msgspec
 import pytest
 
-from tryll_capture.journal.records import Batch, Gap, Pause, Traffic
+from tryll_capture.journal.write.records import Batch, Gap, Pause, Traffic
 from tryll_capture.relay.backlog import Backlog
 from tryll_capture.system.clock import Clock
 

@@ -27,8 +27,8 @@ from tryll_capture.replay.spill import spilling
 from tryll_capture.system.address import Endpoint
 from tryll_protocol.agent_log.model import AgentRow, Event, Header
 from tryll_protocol.agent_log.parse import read_log
-from tryll_protocol.replay.matching import Matching
-from tryll_protocol.schema.core import CORE
+from tryll_protocol.resending.matching import Matching
+from tryll_protocol.tryll.schema.core import CORE
 
 pytestmark = pytest.mark.anyio
 

@@ -13,7 +13,7 @@ import pytest
 from tests.support.command import COMMAND, PATIENCE_S, cli, cli_json
 from tests.support.interruptible import INTERRUPTIBLE, press_ctrl_c
 from tests.support.rig import Rig
-from tryll_protocol.dialects import llama
+from tryll_protocol.providers import llama
 
 KEY = "sk-test-71c0de55aa90b3f2"
 TOOLS = [{"type": "function", "function": {"name": "price", "parameters": {"type": "object"}}}]

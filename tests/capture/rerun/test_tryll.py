@@ -14,7 +14,7 @@ from tests.support.rig import Rig
 from tests.support.simulation import simulating
 from tryll_capture.demo.game import play
 from tryll_capture.demo.story import CAST, cast_with
-from tryll_capture.journal import records
+from tryll_capture.journal.write import records
 
 SPEED = 4
 

@@ -4,8 +4,8 @@ from msgspec.structs import replace
 
 from tests.support.talk import ask, done, events_of, m, node_event, token
 from tryll_protocol.agent_log.coalesce import coalesce, coalesce_in_order
-from tryll_protocol.schema.core import CORE_MARKS
-from tryll_protocol.wire.message import omitted
+from tryll_protocol.tryll.schema.core import CORE_MARKS
+from tryll_protocol.tryll.wire.message import omitted
 
 
 def rule(event):

@@ -25,7 +25,7 @@ from typing import Any, ClassVar, Generic, TypeVar, cast
 from tryll_capture.relay.guard import Guard, Recorded
 from tryll_capture.relay.intake import SENDERS
 from tryll_capture.system.address import explain
-from tryll_protocol.schema.model import Direction
+from tryll_protocol.tryll.schema.model import Direction
 
 _RESET_ON_CLOSE = struct.pack("hh" if sys.platform == "win32" else "ii", 1, 0)
 # Every read is dealt with before the next begins, so one buffer serves all connections.

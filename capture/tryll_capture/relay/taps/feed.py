@@ -9,15 +9,15 @@ import anyio
 from msgspec.structs import replace
 from websockets.frames import CloseCode
 
-from tryll_capture.journal.records import Opened, Traffic
+from tryll_capture.journal.write.records import Opened, Traffic
 from tryll_capture.relay.intake import Connection, Intake
 from tryll_capture.relay.taps.dial import unreachable
 from tryll_capture.relay.taps.handshake import dial_websocket
 from tryll_capture.relay.taps.message_end import MessageEnd
 from tryll_capture.system.address import Endpoint
 from tryll_protocol.errors import DecodeError
-from tryll_protocol.schema.core import CORE
-from tryll_protocol.wire.codec import Decoder, read_hello
+from tryll_protocol.tryll.schema.core import CORE
+from tryll_protocol.tryll.wire.codec import Decoder, read_hello
 
 _KEEPALIVE_S = 5
 _FIRST_DELAY_S = 0.1

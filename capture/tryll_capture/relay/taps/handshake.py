@@ -17,7 +17,12 @@ from websockets.uri import WebSocketURI
 from tryll_capture.relay.taps.dial import DIAL_S, dial
 from tryll_capture.relay.taps.websocket import WebSocketEnd
 from tryll_capture.system.address import Endpoint
-from tryll_protocol.wire.http import CHARACTER_HEADER, TAGS_HEADER, character_name, split_character
+from tryll_protocol.http.requests import (
+    CHARACTER_HEADER,
+    TAGS_HEADER,
+    character_name,
+    split_character,
+)
 
 # These belong to one hop. Without Extensions nothing is compressed, so we can read it.
 _OWN_HEADERS = frozenset(

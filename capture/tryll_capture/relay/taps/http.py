@@ -24,10 +24,7 @@ import msgspec
 from tryll_capture.relay.http_intake import HttpConnection
 from tryll_capture.relay.taps.end import End
 from tryll_capture.relay.taps.request_policy import RequestPolicy
-from tryll_protocol.wire.http import (
-    Head,
-    RequestSplitter,
-)
+from tryll_protocol.http.requests import Head, RequestSplitter
 
 _DRAIN_S = 2.0
 _CLOSERS: dict[str | None, Literal["game", "server", "relay"]] = {

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import structlog
 from websockets.datastructures import Headers
 
-from tryll_capture.journal.records import Opened
+from tryll_capture.journal.write.records import Opened
 from tryll_capture.relay.http_intake import HttpConnection
 from tryll_capture.relay.intake import Connection, Intake
 from tryll_capture.relay.pauses import limit_collections
@@ -25,8 +25,8 @@ from tryll_capture.relay.taps.rewrite import DiagnosticsRewriter
 from tryll_capture.relay.taps.tcp import TcpEnd
 from tryll_capture.relay.taps.websocket import WebSocketEnd
 from tryll_capture.system.address import Endpoint, admits, explain
-from tryll_protocol.schema.model import Schema
-from tryll_protocol.wire.http import looks_like_http
+from tryll_protocol.http.requests import looks_like_http
+from tryll_protocol.tryll.schema.model import Schema
 
 HTTP_QUIET_S = 60.0
 """How long after its last connection a game that speaks HTTP is taken to have ended."""

@@ -5,12 +5,7 @@ from collections.abc import Callable, Collection
 from urllib.parse import quote
 
 from tryll_capture.system.address import Endpoint, admits, is_our_host
-from tryll_protocol.wire.http import (
-    CHARACTER_HEADER,
-    TAGS_HEADER,
-    Head,
-    split_character,
-)
+from tryll_protocol.http.requests import CHARACTER_HEADER, TAGS_HEADER, Head, split_character
 
 _URL_CHARACTERS = "%/?&=:@+,;$!*'()"
 

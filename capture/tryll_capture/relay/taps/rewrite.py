@@ -4,11 +4,11 @@ from websockets.frames import Frame, Opcode
 
 from tryll_capture.relay.intake import Connection, Intake
 from tryll_protocol.errors import DecodeError
-from tryll_protocol.schema.model import Direction, Schema
-from tryll_protocol.wire.codec import read_hello
-from tryll_protocol.wire.enable_diagnostics import force_diagnostics
-from tryll_protocol.wire.json_reader import is_json
-from tryll_protocol.wire.websocket import Op, Piece, WebSocketSplitter
+from tryll_protocol.http.websocket import Op, Piece, WebSocketSplitter
+from tryll_protocol.tryll.schema.model import Direction, Schema
+from tryll_protocol.tryll.wire.codec import read_hello
+from tryll_protocol.tryll.wire.enable_diagnostics import force_diagnostics
+from tryll_protocol.tryll.wire.json_reader import is_json
 
 _MASKED_HEADER = 6
 

@@ -8,8 +8,8 @@ it is whole only if the frame may change: on its way to a WebSocket, or from the
 from collections.abc import Callable
 
 from tryll_capture.relay.taps.message_end import MessageEnd
-from tryll_protocol.wire.framing import FrameSplitter, frame
-from tryll_protocol.wire.http import looks_like_http
+from tryll_protocol.http.requests import looks_like_http
+from tryll_protocol.tryll.wire.framing import FrameSplitter, frame
 
 _PREFIX = len(frame(b""))
 

@@ -18,10 +18,10 @@ from tryll_capture.relay.intake import Connection
 from tryll_capture.relay.taps.end import End
 from tryll_capture.relay.taps.message_end import MessageEnd
 from tryll_capture.relay.taps.rewrite import WebSocketEditor
-from tryll_protocol.schema.model import Direction
-from tryll_protocol.wire.framing import MAX_FRAME
-from tryll_protocol.wire.http import MAX_HEAD
-from tryll_protocol.wire.websocket import Op, Piece, WebSocketSplitter
+from tryll_protocol.http.requests import MAX_HEAD
+from tryll_protocol.http.websocket import Op, Piece, WebSocketSplitter
+from tryll_protocol.tryll.schema.model import Direction
+from tryll_protocol.tryll.wire.framing import MAX_FRAME
 
 try:
     from websockets.speedups import apply_mask

@@ -7,7 +7,7 @@ import time
 import pytest
 
 from tests.support.relaying import relaying
-from tryll_capture.journal.records import HttpBytes, HttpClosed, Opened
+from tryll_capture.journal.write.records import HttpBytes, HttpClosed, Opened
 
 pytestmark = pytest.mark.anyio
 

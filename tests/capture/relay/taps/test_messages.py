@@ -10,12 +10,12 @@ from websockets.utils import accept_key
 
 from tests.support.relaying import relaying
 from tests.support.talk import ask, binary, create, text
-from tryll_capture.journal.records import Forced, Gap, Opened, Part, Traffic
+from tryll_capture.journal.write.records import Forced, Gap, Opened, Part, Traffic
 from tryll_capture.relay.intake import Connection
 from tryll_capture.relay.taps.end import End
-from tryll_protocol.schema.core import CORE
-from tryll_protocol.wire.framing import frame
-from tryll_protocol.wire.websocket import Op, WebSocketSplitter
+from tryll_protocol.http.websocket import Op, WebSocketSplitter
+from tryll_protocol.tryll.schema.core import CORE
+from tryll_protocol.tryll.wire.framing import frame
 
 pytestmark = pytest.mark.anyio
 

@@ -8,7 +8,7 @@ from tryll_capture.relay.taps.packets.frames import Frames
 from tryll_capture.relay.taps.packets.greeting import Origins
 from tryll_capture.relay.taps.packets.segments import ACK, FIN, RST, SYN, Segment
 from tryll_capture.relay.taps.packets.stream import LONG_WAIT, SHORT_WAIT, Stream
-from tryll_protocol.schema.model import Direction
+from tryll_protocol.tryll.schema.model import Direction
 
 GAP_REASON = "overflow"
 

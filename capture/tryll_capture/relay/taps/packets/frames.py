@@ -3,10 +3,10 @@
 from collections import deque
 
 from tryll_protocol.errors import DecodeError
-from tryll_protocol.schema.core import CORE
-from tryll_protocol.schema.model import Direction
-from tryll_protocol.wire.codec import Decoder
-from tryll_protocol.wire.framing import FrameSplitter
+from tryll_protocol.tryll.schema.core import CORE
+from tryll_protocol.tryll.schema.model import Direction
+from tryll_protocol.tryll.wire.codec import Decoder
+from tryll_protocol.tryll.wire.framing import FrameSplitter
 
 PREFIX = 4
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from tryll_capture.relay.taps.packets.frames import PREFIX, direction_of, frame_size
 from tryll_capture.relay.taps.packets.segments import ACK, FIN, RST, SYN, Segment, weight
 from tryll_capture.relay.taps.packets.stream import LONG_WAIT, SHORT_WAIT, Stream, distance
-from tryll_protocol.wire.codec import read_hello
+from tryll_protocol.tryll.wire.codec import read_hello
 
 _MAX_HELLO = 65_536
 

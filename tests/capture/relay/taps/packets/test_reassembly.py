@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from tests.support import talk
 from tests.support.packets import ACK, RST, START, Heard, Wire, framed, hear, pcap, said
-from tryll_capture.journal.records import Closed, Gap, Traffic
+from tryll_capture.journal.write.records import Closed, Gap, Traffic
 from tryll_capture.relay.taps.packets import connections
 
 OPENING = talk.opening()

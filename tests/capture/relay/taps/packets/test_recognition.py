@@ -4,7 +4,7 @@ import pytest
 
 from tests.support import talk
 from tests.support.packets import START, Heard, Wire, framed, hear, pcap, said
-from tryll_capture.journal.records import Gap, ServerNews
+from tryll_capture.journal.write.records import Gap, ServerNews
 from tryll_capture.relay.taps.packets import connections
 
 TALK = [*talk.opening(), *talk.turn(3, 7, "Ahoy")]

@@ -1,0 +1,1 @@
+"""Filling a journal's tables from another file: an export, or a damaged journal."""

@@ -1,1 +1,0 @@
-"""Opening a source, and reading turns from it."""

@@ -1,0 +1,1 @@
+"""Opening journals and exported logs, and reading turns from them."""

@@ -1,0 +1,1 @@
+"""Static pages for people who do not run the tool: a playtest's report, and a comparison."""

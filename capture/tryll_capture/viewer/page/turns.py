@@ -1,0 +1,73 @@
+"""A recording's turns as the page has them, whether it is served or exported."""
+
+from bisect import bisect_left
+from collections import defaultdict
+
+from tryll_capture.recordings.reader import TurnReader
+from tryll_capture.viewer.page import present
+from tryll_capture.viewer.page.shapes import Detail, Entry
+from tryll_protocol.agent_log.coalesce import coalesce_in_order
+from tryll_protocol.agent_log.model import Event
+from tryll_protocol.analysis.summary import summary_of
+from tryll_protocol.errors import Refusal
+from tryll_protocol.tryll.schema import names
+from tryll_protocol.turns.details import missing_diagnostics
+from tryll_protocol.turns.turn import Turn
+from tryll_protocol.values import text
+
+
+class Presenter:
+    """It keeps the bookmarks and pauses, so that no turn has to look for them."""
+
+    def __init__(self, reader: TurnReader) -> None:
+        self.reader = reader
+        self.bookmarks: dict[str, list[str]] = defaultdict(list)
+        """Their texts, by the turn that they are tied to."""
+        self.pauses: list[int] = []
+        """The `seq` of each gap that a pause left."""
+        self._read_to = 0
+        self.catch_up()
+
+    def catch_up(self) -> None:
+        source, redactor = self.reader.source, self.reader.redactor
+        markers = source.markers(self._read_to + 1)
+        for event in redactor.events(markers) if redactor else markers:
+            self._read_to = event.seq
+            if event.type == names.LOG_MARKER and text(event.payload, "turn"):
+                self.bookmarks[event.payload["turn"]].append(text(event.payload, "text"))
+            elif event.is_gap and text(event.payload, "reason") in ("paused", "discarded"):
+                self.pauses.append(event.seq)
+
+    def entry(self, turn: Turn, *, open: bool = False) -> Entry:
+        summary = summary_of(turn, self.reader.findings(turn))
+        bookmarks = self.bookmarks.get(turn.id.removesuffix(self.reader.id_suffix), [])
+        return present.turn_entry(turn, summary, bookmarks, open=open)
+
+    def detail(self, turn: Turn, entry: Entry, previous: str) -> Detail:
+        advice = missing_diagnostics(turn)
+        return Detail(present.spelled(turn), entry, previous, self._follows_pause(turn), advice)
+
+    def event_entry(self, event: Event) -> Entry:
+        entry = present.event_entry(event)
+        if ":" in entry.agent:
+            entry.character = self._character(entry.agent)
+        if entry.note and entry.note.turn:
+            entry.note.turn += self.reader.id_suffix
+        return entry
+
+    def merged(self, events: list[Event]) -> list[Event]:
+        return coalesce_in_order(events, self.reader.source.merge_rule)
+
+    def _character(self, agent: str) -> str:
+        try:
+            return self.reader.character(self.reader.source.agent(agent))
+        except Refusal:  # it has been evicted
+            return f"Agent {agent}"
+
+    def _follows_pause(self, turn: Turn) -> bool:
+        """On its own connection, since a Tryll agent's history ends with that."""
+        if not self.pauses:
+            return False
+        context = self.reader.source.context(turn.epoch)
+        began = context[0].seq if context and not turn.translated_from else 0
+        return bisect_left(self.pauses, began) < bisect_left(self.pauses, turn.last_seq)

@@ -1,0 +1,1 @@
+"""The viewer's routes, and the child that answers its queries."""

@@ -1,0 +1,1 @@
+"""What model servers' requests and answers mean, one dialect to a module."""

@@ -1,0 +1,65 @@
+"""Using a recorded exchange again: sending its request anew, or serving its answer."""
+
+from itertools import dropwhile, takewhile
+from typing import Any
+
+import msgspec
+
+from tryll_protocol.http import bodies
+from tryll_protocol.http.bodies import NDJSON
+from tryll_protocol.providers import common
+from tryll_protocol.providers.model import SYSTEM_ROLES, Answer, Dialect
+from tryll_protocol.values import Json, at, items
+
+
+def with_definition(dialect: Dialect, recorded: Json, newer: Json) -> Json:
+    """What was said in one request, with the system prompt, tools and parameters of another.
+
+    A system message within the dialogue is that turn's own lore, and stays where it was.
+    """
+    body = common.without(newer, *dialect.dialogue_keys)
+    old, new = dialect.read_request(recorded), dialect.read_request(newer)
+    for key in filter(recorded.__contains__, dialect.dialogue_keys):
+        said = body[key] = recorded[key]
+        system = list(takewhile(_is_system, items(newer, key)))
+        if isinstance(said, list):
+            body[key] = [*system, *dropwhile(_is_system, said)]
+        elif isinstance(said, str) and system:
+            body[key] = [*system, {"role": "user", "content": said}]
+        elif isinstance(said, str) and old and new and old.system and not old.is_raw:
+            body[key] = said.replace(old.system, new.system, 1)  # it is inside a template
+    return body
+
+
+def _is_system(message: Any) -> bool:
+    return at(message, "role") in SYSTEM_ROLES
+
+
+def read_response(dialect: Dialect, content_type: str, data: bytes) -> Answer:
+    """A whole body, streamed or not, that is no longer compressed. Raises DecodeError."""
+    splitter = bodies.splitter_for(dialect.stream_type, content_type, wants_stream=False)
+    events = splitter.feed(data) + splitter.finish()
+    if not isinstance(splitter, bodies.Lines):
+        return dialect.read_answer(bodies.parse_object(data))
+    folded: Json = {}
+    for event in events:
+        if event.strip() != bodies.DONE:
+            dialect.fold(folded, bodies.parse_object(event))
+    return dialect.read_answer(common.joined(folded))
+
+
+def serve(dialect: Dialect, response: Json, *, stream: bool) -> tuple[str, list[bytes]]:
+    """The content type and chunks of a recorded answer, however it was first sent."""
+    if not stream:
+        return "application/json", [msgspec.json.encode(response)]
+    chunks = []
+    for event in dialect.unfold(response):
+        data = msgspec.json.encode(event)
+        if dialect.stream_type == NDJSON:
+            chunks.append(data + b"\n")
+        else:
+            name = f"event: {event['type']}\n".encode() if "type" in event else b""
+            chunks.append(b"%sdata: %s\n\n" % (name, data))
+    if dialect.end_mark:
+        chunks.append(b"data: %s\n\n" % dialect.end_mark)
+    return dialect.stream_type, chunks

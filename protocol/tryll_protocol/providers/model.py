@@ -1,0 +1,129 @@
+"""What every dialect reads a request and an answer into."""
+
+from collections.abc import Callable, Iterator
+
+from msgspec import Struct, field
+
+from tryll_protocol.http.bodies import SSE
+from tryll_protocol.values import Json
+
+SYSTEM_ROLES = ("system", "developer")
+
+
+class Call(Struct, frozen=True, omit_defaults=True):
+    name: str
+    arguments_json: str
+    """As the model wrote it, which need not be JSON."""
+    id: str = ""
+
+
+class Line(Struct, omit_defaults=True):
+    """One message of a prompt."""
+
+    role: str
+    content: str
+    tool_calls: list[Call] = []
+    call_id: str = ""
+    """Of a tool's result, as is `tool_name`."""
+    tool_name: str = ""
+
+
+class Tool(Struct, omit_defaults=True):
+    name: str
+    description: str = ""
+    schema: Json | None = None
+
+
+class Request(Struct, kw_only=True):
+    prompt: list[Line] = []
+    parameters: Json = {}
+    """With `model_name` and `max_tokens` under those names, as in Tryll."""
+    tools: list[Tool] = []
+    stream: bool = False
+    link: str = ""
+    """Names the answer that this request follows, where the protocol can."""
+    is_raw: bool = False
+    """The last line is plain text that may hold a whole dialogue."""
+
+    @property
+    def system(self) -> str:
+        return "\n\n".join(line.content for line in self.prompt if line.role in SYSTEM_ROLES)
+
+    @property
+    def dialogue(self) -> list[Line]:
+        """Without the system's lines, or a start that the game wrote for the answer."""
+        lines = [line for line in self.prompt if line.role not in SYSTEM_ROLES]
+        if lines and lines[-1].role == "assistant":
+            lines.pop()
+        return lines
+
+    @property
+    def results(self) -> list[Line]:
+        """The tool results that it ends in. With any, it continues a turn."""
+        return _trailing(self.dialogue, "tool")
+
+    @property
+    def inputs(self) -> list[Line]:
+        """The player's latest lines."""
+        lines = self.dialogue
+        while lines and lines[-1].role != "user":
+            lines.pop()
+        return _trailing(lines, "user")
+
+    @property
+    def input(self) -> str:
+        return "\n".join(line.content for line in self.inputs)
+
+
+class Usage(Struct, kw_only=True, omit_defaults=True):
+    """None is what the server did not say."""
+
+    prompt_tokens: int | None = None
+    cached_tokens: int | None = None
+    output_tokens: int | None = None
+    reasoning_tokens: int | None = None
+    load_ms: float | None = None
+    prefill_ms: float | None = None
+    decode_ms: float | None = None
+    truncated: bool = False
+    """The server says that it cut the prompt."""
+
+
+class Answer(Struct, kw_only=True):
+    text: str = ""
+    reasoning: str = ""
+    calls: list[Call] = []
+    finish_reason: str = ""
+    """Empty if the answer did not reach its end."""
+    model: str = ""
+    usage: Usage = field(default_factory=Usage)
+    link: str = ""
+    """What a request that follows this answer would give as its own `link`."""
+
+
+class Dialect(Struct, frozen=True, kw_only=True):
+    """One HTTP protocol. A streamed answer is folded into the body that a whole one has."""
+
+    name: str
+    routes: tuple[str, ...]
+    """How the paths that it is posted to end. One that starts with `^` is a whole path."""
+    dialogue_keys: tuple[str, ...]
+    """Those of a request that hold what was said. The others define the character."""
+    stream_type: str = SSE
+    end_mark: bytes = b""
+    """What follows a stream's last event."""
+    read_request: Callable[[Json], Request | None]
+    """None for a request that asks for no answer."""
+    fold: Callable[[Json, Json], str]
+    """Adds an event to the body so far, and gives the words that the event says."""
+    is_last: Callable[[Json], bool] = lambda event: False
+    read_answer: Callable[[Json], Answer]
+    unfold: Callable[[Json], Iterator[Json]]
+    """Events that fold into this body."""
+
+
+def _trailing(lines: list[Line], role: str) -> list[Line]:
+    start = len(lines)
+    while start and lines[start - 1].role == role:
+        start -= 1
+    return lines[start:]

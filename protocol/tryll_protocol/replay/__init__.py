@@ -1,1 +1,0 @@
-"""From a log's events back to what a server would send."""

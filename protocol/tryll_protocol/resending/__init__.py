@@ -1,0 +1,1 @@
+"""What to send when a recording is replayed or rerun."""

@@ -1,0 +1,1 @@
+"""Tryll's own protocol: its message layouts, and their two wire forms."""
