@@ -10,7 +10,7 @@ from typer import Option
 from tryll_capture.cli.options import typed
 from tryll_protocol.analysis.filters import FAILED, Filter, Matcher
 from tryll_protocol.analysis.findings import TITLES
-from tryll_protocol.turns.turn import STATUSES
+from tryll_protocol.turns.turn import KINDS, STATUSES
 
 
 def _option(kind: Any, name: str, metavar: str | None, help: str, **more: Any) -> inspect.Parameter:
@@ -31,6 +31,7 @@ _OPTIONS = [
     _option(str, "tool", "NAME", "Turns that called it."),
     _option(str, "node", "NAME", "Turns that ran it."),
     _option(str, "finding", "KIND", f"{', '.join(TITLES)}, or any."),
+    _option(str, "kind", "KIND", f"{', '.join(KINDS)}; side for all but dialogue; or any."),
     _option(str, "since", "TIME", "Such as 10m, tuesday or 2026-01-02T15:04."),
     _option(str, "until", "TIME", "The same. A day counts whole."),
     _option(str, "agent", "AGENT", "EPOCH:ID; or a bare id or a label, for the newest."),

@@ -80,7 +80,7 @@ class ModelReplay:
                 return json_response({"prompt": _chatml(body)})
             if dialect is None:
                 return _error(404, "this route is not replayed")
-            asked = dialect.read_request(body)
+            asked = dialect.read_request(body, request.url.path)
             if asked is None:  # this is how a game has Ollama load a model
                 return json_response(_LOADED | {"model": body.get("model")})
             match = self._answers.match(dialect, asked, name)

@@ -10,7 +10,7 @@ from tryll_capture.replay.spill import Place, Spill
 from tryll_protocol.analysis.characters import name_key
 from tryll_protocol.errors import TryllError
 from tryll_protocol.providers.catalog import dialect_for
-from tryll_protocol.providers.model import Dialect, Request
+from tryll_protocol.providers.model import Dialect, ModelRequest
 from tryll_protocol.resending.matching import Matching, Usage, closest
 from tryll_protocol.turns.turn import Turn
 from tryll_protocol.values import Json
@@ -64,7 +64,7 @@ class RecordedAnswers:
                 " or ws://, and export without --no-prompts or --redact-text"
             )
 
-    def match(self, dialect: Dialect, request: Request, name: str) -> Match:
+    def match(self, dialect: Dialect, request: ModelRequest, name: str) -> Match:
         """`name` is the character's, if the game gave it. Raises NotRecorded."""
         if request.results:
             answer = self._tool_loops.pop((name, request.link or request.input), None)
@@ -85,7 +85,7 @@ class RecordedAnswers:
         self._usage.use(answer)
         return Match(answer.turn, self._reply(answer, dialect, request, name), exact is None)
 
-    def _whose(self, request: Request, name: str) -> Iterable[str]:
+    def _whose(self, request: ModelRequest, name: str) -> Iterable[str]:
         """The character of that name, or else those who had the closest system prompt."""
         if any(who == name_key(name) for _, who in self._answers):
             return [name_key(name)]
@@ -94,7 +94,7 @@ class RecordedAnswers:
         prompt = closest(request.system, ((prompt, prompt) for prompt in self._characters))
         return self._characters[prompt or ""]
 
-    def _reply(self, answer: _Answer, dialect: Dialect, request: Request, name: str) -> Reply:
+    def _reply(self, answer: _Answer, dialect: Dialect, request: ModelRequest, name: str) -> Reply:
         reply = self._spill.read(answer.replies[0], Reply)
         if answer.replies[1:]:
             for key in {request.input, request.link, dialect.read_answer(reply.body).link}:
@@ -110,7 +110,9 @@ class RecordedAnswers:
             return
         first = calls[0][1]
         dialect = dialect_for(first.path)
-        request = dialect.read_request(first.request) if dialect and first.request else None
+        request = (
+            dialect.read_request(first.request, first.path) if dialect and first.request else None
+        )
         if request is None or any(exchange.response is None for _, exchange in calls):
             return
         replies = []

@@ -19,7 +19,7 @@ from tryll_protocol.errors import DecodeError, TryllError
 from tryll_protocol.http.requests import CHARACTER_HEADER
 from tryll_protocol.providers.again import read_response
 from tryll_protocol.providers.catalog import dialect_for
-from tryll_protocol.providers.model import Answer
+from tryll_protocol.providers.model import ModelAnswer
 from tryll_protocol.resending.rerun import Line, with_strings_replaced
 from tryll_protocol.turns.turn import Exchange
 from tryll_protocol.values import Json
@@ -91,7 +91,7 @@ class HttpClient:
                 break
         return response
 
-    def _check_model(self, live: Answer, recorded: Answer) -> None:
+    def _check_model(self, live: ModelAnswer, recorded: ModelAnswer) -> None:
         """llama-server answers with its one model, whichever is asked for."""
         is_as_before = live.model and live.model == recorded.model
         if is_as_before and not live.model.startswith(self._model):
@@ -113,20 +113,22 @@ class HttpClient:
                 raise ConnectionError from None
 
 
-def _live_answer(exchange: Exchange, response: _Response) -> Answer:
+def _live_answer(exchange: Exchange, response: _Response) -> ModelAnswer:
     dialect = dialect_for(exchange.path)
     if dialect and response.status == 200:
         with suppress(DecodeError):
             return read_response(dialect, response.headers.get("Content-Type", ""), response.body)
-    return Answer()
+    return ModelAnswer()
 
 
-def _recorded_answer(exchange: Exchange) -> Answer:
+def _recorded_answer(exchange: Exchange) -> ModelAnswer:
     dialect = dialect_for(exchange.path)
-    return dialect.read_answer(exchange.response) if dialect and exchange.response else Answer()
+    return (
+        dialect.read_answer(exchange.response) if dialect and exchange.response else ModelAnswer()
+    )
 
 
-def _match_calls(live: Answer, recorded: Answer, live_ids: dict[str, str]) -> str:
+def _match_calls(live: ModelAnswer, recorded: ModelAnswer, live_ids: dict[str, str]) -> str:
     """Notes the live id of each recorded one. Gives the name of a call that was not recorded."""
     twins, unmatched = [(recorded.link, live.link)], list(recorded.calls)
     for call in live.calls:

@@ -15,9 +15,11 @@ from tryll_protocol.analysis.summary import Summary, summary_of
 from tryll_protocol.analysis.times import parse_time
 from tryll_protocol.analysis.where import Condition, tag_value
 from tryll_protocol.errors import TryllError
-from tryll_protocol.turns.turn import STATUSES, Turn, plain_status
+from tryll_protocol.turns.turn import DIALOGUE, KINDS, STATUSES, Turn, plain_status
 
 FAILED = "failed"
+SIDE = "side"
+ANY = "any"
 
 ReadTurn = Callable[[Summary], Turn | None]
 """Gives None for a turn that is gone."""
@@ -45,6 +47,12 @@ class Filter(Struct, frozen=True, kw_only=True):
     tool: str = ""
     node: str = ""
     finding: str = ""
+    kind: str = ""
+    """What the call was for; or `side` for all but dialogue, or `any`."""
+
+    def of_dialogue(self) -> "Filter":
+        """For whatever counts or judges lines: side calls pass only if they were asked for."""
+        return self if self.kind or self.turn else replace(self, kind=DIALOGUE)
 
 
 ALL = Filter()
@@ -124,6 +132,8 @@ class Matcher:
             yield _status_test(filter.status)
         if filter.finding:
             yield _finding_test(filter.finding)
+        if filter.kind and filter.kind.lower() != ANY:
+            yield _kind_test(filter.kind)
         if filter.character:
             yield lambda turn: self.takes_character(turn.character)
         if filter.tool:
@@ -143,9 +153,18 @@ def _status_test(written: str) -> Callable[[Summary], bool]:
     return lambda turn: turn.status == status
 
 
+def _kind_test(written: str) -> Callable[[Summary], bool]:
+    kind = written.lower().replace("-", "_")
+    if kind == SIDE:
+        return lambda turn: turn.kind != DIALOGUE
+    if kind not in KINDS:
+        raise TryllError(f"{written!r} is not a kind; use {', '.join(KINDS)}, {SIDE} or {ANY}")
+    return lambda turn: turn.kind == kind
+
+
 def _finding_test(written: str) -> Callable[[Summary], bool]:
     kind = written.lower().replace("-", "_")
-    if kind == "any":
+    if kind == ANY:
         return lambda turn: bool(turn.findings)
     if kind not in TITLES:
         raise TryllError(f"{written!r} is not a finding; use {', '.join(TITLES)} or any")

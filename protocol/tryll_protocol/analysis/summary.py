@@ -11,9 +11,9 @@ import msgspec
 from msgspec import Struct
 
 from tryll_protocol.analysis.findings import Finding
-from tryll_protocol.turns.turn import Turn, TurnError
+from tryll_protocol.turns.turn import DIALOGUE, SpokenLine, Turn, TurnError, said_by
 
-VERSION = 1
+VERSION = 2
 """Raise it when `summary_of` would give a turn another summary. Indexes are then rebuilt."""
 
 _MAX_PART_BYTES = 300
@@ -69,6 +69,11 @@ class Summary(Struct, kw_only=True, array_like=True, omit_defaults=True, gc=Fals
     finish_reason: str = ""
     first_audio_ms: float | None = None
     answer_gaps: list[int] = []
+    kind: str = DIALOGUE
+    conversation: str = ""
+    upstream: str = ""
+    addresser: str = ""
+    lines: list[SpokenLine] | None = None
 
     # These can change after a turn has closed. The journal stores them blank and fills them in as
     # it serves a summary, and the reader adds the last two.
@@ -84,6 +89,14 @@ class Summary(Struct, kw_only=True, array_like=True, omit_defaults=True, gc=Fals
     @property
     def agent(self) -> str:
         return f"{self.epoch}:{self.agent_id}"
+
+    @property
+    def is_dialogue(self) -> bool:
+        return self.kind == DIALOGUE
+
+    @property
+    def said(self) -> list[SpokenLine]:
+        return said_by(self.character, self.lines, self.answer)
 
     @property
     def has_error(self) -> bool:
@@ -141,6 +154,11 @@ def summary_of(turn: Turn, found: list[Finding]) -> Summary:
         finish_reason=next((n.finish_reason for n in reversed(turn.nodes) if n.finish_reason), ""),
         first_audio_ms=turn.speech.first_audio_ms if turn.speech else None,
         answer_gaps=turn.answer_gaps,
+        kind=turn.kind,
+        conversation=turn.conversation,
+        upstream=turn.upstream,
+        addresser=turn.addresser,
+        lines=turn.lines,
         label=turn.label,
         tags=turn.tags,
         score=turn.score,

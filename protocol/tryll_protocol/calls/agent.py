@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from tryll_protocol.calls.diagnostics import NODE, Status, Step, debug_info
 from tryll_protocol.calls.output import Ended, Mark, Named, Output, Spoken, Translated
 from tryll_protocol.calls.sanitise import clipped
-from tryll_protocol.providers.model import Call, Line, Request, Tool
+from tryll_protocol.providers.model import ChatMessage, FunctionCall, ModelRequest, Tool
 from tryll_protocol.tryll.schema import names
 from tryll_protocol.tryll.wire.message import Message, omitted
 from tryll_protocol.values import Json, table, text
@@ -46,7 +46,7 @@ class Agent:
         self._first_text_at: int | None = None
 
     @property
-    def awaited(self) -> list[Call]:
+    def awaited(self) -> list[FunctionCall]:
         """The calls whose results would continue the turn."""
         can_go_on = self.state == "waiting" and len(self._steps) < MAX_STEPS
         return self._steps[-1].answer.calls if can_go_on else []
@@ -64,7 +64,7 @@ class Agent:
             sent = self._message("out", names.SEND_MESSAGE_REQUEST, text=clipped(input))
             output.items.append(Translated(step.began_at, sent, tags))
 
-    def resume(self, step: Step, results: list[Line]) -> None:
+    def resume(self, step: Step, results: list[ChatMessage]) -> None:
         output = self._output
         given = _match_results(self.awaited, results) if output.kept(step.asked) else []
         ids = {"request_id": output.request_id(), "agent_id": self.id}
@@ -146,7 +146,7 @@ class Agent:
             self._output.send("out", names.DESTROY_AGENT_REQUEST, **ids)
             self._output.send("in", names.ACK, **ids)
 
-    def _create(self, request: Request) -> None:
+    def _create(self, request: ModelRequest) -> None:
         output, model = self._output, text(request.parameters, "model_name")
         params: Json = {"model_name": model, "system_prompt": clipped(request.system)}
         if request.tools:
@@ -187,7 +187,7 @@ class Agent:
         if self.state == "idle":
             self._steps = []
 
-    def _with_ids(self, calls: list[Call]) -> list[Call]:
+    def _with_ids(self, calls: list[FunctionCall]) -> list[FunctionCall]:
         step = len(self._steps)
         return [replace(c, id=c.id or f"call_{step}_{n}") for n, c in enumerate(calls, 1)]
 
@@ -210,7 +210,7 @@ class Agent:
         return Message(type, dir, {"request_id": self.request_id, "agent_id": self.id, **payload})
 
 
-def _match_results(calls: list[Call], results: list[Line]) -> list[Json]:
+def _match_results(calls: list[FunctionCall], results: list[ChatMessage]) -> list[Json]:
     """By id; or else, since Ollama needs none, by the tool's name; or else in order."""
     ids = {call.id for call in calls}
     claimed = {result.call_id for result in results}

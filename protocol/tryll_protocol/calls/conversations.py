@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from tryll_protocol.calls.agent import Agent
 from tryll_protocol.calls.output import Output
-from tryll_protocol.providers.model import Answer, Call, Request
+from tryll_protocol.providers.model import FunctionCall, ModelAnswer, ModelRequest
 
 MAX_CONVERSATIONS = 256
 """Past this one is forgotten: the oldest that had a single turn and no name, or else the oldest."""
@@ -43,7 +43,7 @@ class _Said(NamedTuple):
 class _Clues:
     """What a request says of its past."""
 
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: ModelRequest) -> None:
         dialogue, system = request.dialogue, request.system
         self.request = request
         self.system = hash(system)
@@ -78,7 +78,7 @@ class Conversation:
         self._words: frozenset[int] = frozenset()
         self._persona = self._link = self._tail = ""
 
-    def new_input(self, request: Request) -> str:
+    def new_input(self, request: ModelRequest) -> str:
         """The player's lines, without those that an earlier turn has had."""
         inputs = request.inputs
         last = self._said[-1] if self._said else _Said(0, 0)
@@ -96,7 +96,7 @@ class Conversation:
         self._whole, self._link, self._tail = clues.whole, clues.request.link, clues.raw[-_TAIL:]
         self._question = _hash(inputs[-1].content) if inputs else self._question
 
-    def answered(self, answer: Answer, *, is_finished: bool) -> None:
+    def answered(self, answer: ModelAnswer, *, is_finished: bool) -> None:
         tail = (self._tail + answer.text).rstrip()[-_TAIL:] if self._tail and answer.text else ""
         said = _hash(answer.text, answer.calls)
         self._said.append(_Said(self._question, said, answer.link, tail, is_finished))
@@ -153,7 +153,7 @@ class Conversations:
         self._known: dict[int, Conversation] = {}
         """By agent, the one that has been quiet the longest first."""
 
-    def find(self, request: Request, name: str) -> tuple[Conversation, str]:
+    def find(self, request: ModelRequest, name: str) -> tuple[Conversation, str]:
         """The request's conversation, which may be new, and the player's input."""
         clues = _Clues(request)
         free = [
@@ -201,7 +201,7 @@ class Conversations:
             self._known.pop(next(brief, older[0]).agent.id).agent.destroy()
 
 
-def _hash(content: str, calls: list[Call] | None = None) -> int:
+def _hash(content: str, calls: list[FunctionCall] | None = None) -> int:
     """A game may resend a call with its id and arguments spelled differently."""
     words = content.strip()
     return hash((words, *(call.name for call in calls or ()))) if words or calls else 0

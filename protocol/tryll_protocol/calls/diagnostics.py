@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Struct, field
 
 from tryll_protocol.calls.output import Mark
-from tryll_protocol.providers.model import Answer, Request
+from tryll_protocol.providers.model import ModelAnswer, ModelRequest
 from tryll_protocol.tryll.wire.codec import MAX_MESSAGE
 from tryll_protocol.tryll.wire.message import omitted
 from tryll_protocol.values import Json
@@ -30,7 +30,7 @@ class Step(Struct, kw_only=True):
     """One call to the model. Times are microseconds."""
 
     dialect: str
-    request: Request
+    request: ModelRequest
     began_at: int
     asked: Mark
     path: str = ""
@@ -42,7 +42,7 @@ class Step(Struct, kw_only=True):
     status: int | None = None
     headers: dict[str, str] = {}
     response: Json | None = None
-    answer: Answer = field(default_factory=Answer)
+    answer: ModelAnswer = field(default_factory=ModelAnswer)
     error: str = ""
     error_type: str = ""
 

@@ -12,7 +12,7 @@ from tryll_protocol.http import bodies
 from tryll_protocol.http.bodies import Body, parse_object
 from tryll_protocol.providers import common, llama
 from tryll_protocol.providers.catalog import dialect_for
-from tryll_protocol.providers.model import Dialect, Line, Request
+from tryll_protocol.providers.model import ChatMessage, Dialect, ModelRequest
 from tryll_protocol.tryll.schema.model import Direction
 from tryll_protocol.tryll.wire.message import omitted
 from tryll_protocol.values import Json, tables, text
@@ -35,14 +35,14 @@ class Templates:
     """LLMUnity has the server put its messages in a template, and then sends the text."""
 
     def __init__(self) -> None:
-        self._prompts: dict[int, list[Line]] = {}
+        self._prompts: dict[int, list[ChatMessage]] = {}
 
-    def remember(self, prompt: str, messages: list[Line]) -> None:
+    def remember(self, prompt: str, messages: list[ChatMessage]) -> None:
         self._prompts[hash(prompt)] = messages
         if len(self._prompts) > _MAX_TEMPLATES:
             del self._prompts[next(iter(self._prompts))]
 
-    def apply(self, body: Json, request: Request) -> None:
+    def apply(self, body: Json, request: ModelRequest) -> None:
         if messages := self._prompts.get(hash(text(body, "prompt"))):
             request.prompt, request.is_raw = messages, False
 
@@ -147,22 +147,22 @@ class _ModelCall(Exchange):
         try:
             if self._body.problem:
                 raise DecodeError(self._body.problem)
-            body = self._sanitiser.body(parse_object(b"".join(self._body.finish())))
+            body = self._sanitiser.body(self._dialect.parse_request(b"".join(self._body.finish())))
         except DecodeError as error:
             route = route_of(self.head.method, self.head.target)
             explanation = f"the body of {route}, {size:,} bytes, was not read: {error}"
             self._output.items.append(Unread(explanation))
             if self._body.inflater.is_over:
-                self._ask(Request(), omitted(size, size))
+                self._ask(ModelRequest(), omitted(size, size))
             return
-        request = self._dialect.read_request(body)
+        request = self._dialect.read_request(body, self.head.target)
         if request is None:
             super().request_end()
         else:
             self._templates.apply(body, request)
             self._ask(request, body)
 
-    def _ask(self, request: Request, body: Json) -> None:
+    def _ask(self, request: ModelRequest, body: Json) -> None:
         step = Step(
             dialect=self._dialect.name,
             request=request,

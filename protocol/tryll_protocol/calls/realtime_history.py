@@ -8,12 +8,11 @@ from msgspec import Struct
 
 from tryll_protocol.calls.output import Mark, Output
 from tryll_protocol.providers import common
-from tryll_protocol.providers.model import Line, Request
+from tryll_protocol.providers.model import NOT_RECORDED, ChatMessage, ModelRequest
 from tryll_protocol.providers.openai_responses import read_item
 from tryll_protocol.values import Json, at, count, tables, text
 
 MAX_ITEMS = 256
-NOT_RECORDED = "[not recorded]"
 
 _NOT_PARAMETERS = ("instructions", "input", "id", "object", "type", "expires_at", "client_secret")
 _DEFAULT_RATE = 24_000
@@ -22,7 +21,7 @@ _TELEPHONE_FORMATS = ("audio/pcmu", "audio/pcma", "g711_ulaw", "g711_alaw")
 
 class Item(Struct, kw_only=True):
     id: str
-    line: Line
+    line: ChatMessage
     mark: Mark
     is_new: bool = False
     """The game added it after the last response began."""
@@ -102,7 +101,7 @@ class History:
 
     def miss_some(self) -> None:
         if not self._items or self._items[-1].line.content != NOT_RECORDED:
-            self._items.append(Item(id="", line=Line("system", NOT_RECORDED), mark=None))
+            self._items.append(Item(id="", line=ChatMessage("system", NOT_RECORDED), mark=None))
 
     def take_new(self) -> list[Item]:
         new = [item for item in self._items if item.is_new]
@@ -110,12 +109,12 @@ class History:
             item.is_new = False
         return new
 
-    def line_of(self, item: Item) -> Line:
+    def line_of(self, item: Item) -> ChatMessage:
         if self._output.kept(item.mark):
             return item.line
-        return Line(item.line.role, NOT_RECORDED, call_id=item.line.call_id)
+        return ChatMessage(item.line.role, NOT_RECORDED, call_id=item.line.call_id)
 
-    def request(self, overrides: Json) -> Request:
+    def request(self, overrides: Json) -> ModelRequest:
         """`overrides` are those of a `response.create`."""
         kept = self._output.kept
         settings: Json = {key: value for key, (value, mark) in self._settings.items() if kept(mark)}
@@ -123,15 +122,15 @@ class History:
             settings.setdefault("instructions", NOT_RECORDED)
         settings |= {key: value for key, value in overrides.items() if value is not None}
         instructions = text(settings, "instructions")
-        prompt = [Line("system", instructions)] if instructions else []
+        prompt = [ChatMessage("system", instructions)] if instructions else []
         if isinstance(overrides.get("input"), list):
             prompt += filter(None, map(self._given_line, tables(overrides, "input")))
         else:
             prompt += map(self.line_of, self._items)
         parameters = common.read_parameters(settings, _NOT_PARAMETERS)
-        return Request(prompt=prompt, parameters=parameters, tools=common.read_tools(settings))
+        return ModelRequest(prompt=prompt, parameters=parameters, tools=common.read_tools(settings))
 
-    def _given_line(self, given: Json) -> Line | None:
+    def _given_line(self, given: Json) -> ChatMessage | None:
         item = self.find(text(given, "id")) if given.get("type") == "item_reference" else None
         return self.line_of(item) if item else read_item(given)
 

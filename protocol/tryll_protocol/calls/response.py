@@ -7,13 +7,13 @@ from tryll_protocol.calls.conversations import Conversation
 from tryll_protocol.calls.diagnostics import Status, Step
 from tryll_protocol.calls.output import Output, Unread
 from tryll_protocol.calls.sanitise import Sanitiser
-from tryll_protocol.errors import DecodeError
 from tryll_protocol.http import bodies
-from tryll_protocol.http.bodies import Body, parse_object
+from tryll_protocol.http.bodies import Body
 from tryll_protocol.providers import common
+from tryll_protocol.providers.endings import outcome_of
+from tryll_protocol.providers.folding import FoldedAnswer
 from tryll_protocol.providers.model import Dialect
 from tryll_protocol.tryll.wire.message import omitted
-from tryll_protocol.values import Json
 
 
 class Response:
@@ -32,9 +32,8 @@ class Response:
         self._sanitiser = sanitiser
         self._output = output
         self._body = Body("", bodies.WholeBody())
-        self._is_stream = self._has_ended = self._has_data = False
-        self._folded: Json = {}
-        self._unread = self._page = ""
+        self._is_stream = self._has_data = False
+        self._folded = FoldedAnswer(dialect, is_stream=False)
 
     def begin(self, status: int, headers: dict[str, str]) -> None:
         self._step.status, self._step.headers = status, self._sanitiser.headers(headers)
@@ -45,13 +44,14 @@ class Response:
         if self._is_refusal:
             splitter = bodies.WholeBody()
         self._is_stream = isinstance(splitter, bodies.Lines)
+        self._folded = FoldedAnswer(self._dialect, is_stream=self._is_stream)
         self._body = Body(headers.get("content-encoding", ""), splitter)
 
     def feed(self, data: bytes) -> bool:
         """Whether the answer has reached its last event."""
         self._mark()
         self._read(self._body.feed(data))
-        return self._has_ended
+        return self._folded.has_ended
 
     def skip(self, size: int) -> None:
         self._body.skip(size)
@@ -61,9 +61,9 @@ class Response:
         self._mark()
         self._read(self._body.finish())
         step, size = self._take_answer(), self._body.inflater.size
-        unread = self._body.problem or self._unread
+        unread = self._body.problem or self._folded.problem
         if self._is_refusal:
-            said = step.error or self._sanitiser.error(self._page)[: common.MAX_ERROR]
+            said = step.error or self._sanitiser.error(self._folded.page)[: common.MAX_ERROR]
             step.error = ": ".join(filter(None, (f"HTTP {step.status}", said)))
         elif unread:
             explanation = f"an answer of {size:,} bytes was not read in full: {unread}"
@@ -75,7 +75,9 @@ class Response:
                 is_whole = self._body.inflater.is_over or step.answer.finish_reason
                 self._finish("Success" if is_whole else "Error")
                 return
-        elif not (step.error or step.answer.finish_reason or self._has_ended or self._is_whole):
+        elif not (
+            step.error or step.answer.finish_reason or self._folded.has_ended or self._is_whole
+        ):
             step.error = "the server ended its answer without finishing it"
         self._finish("Error" if step.error else "Success")
 
@@ -112,32 +114,19 @@ class Response:
 
     def _read(self, events: list[bytes]) -> None:
         for data in events:
-            if self._has_ended:
-                return
-            if data.strip() == bodies.DONE:
-                self._has_ended = True
-                continue
-            try:
-                event = parse_object(data)
-            except DecodeError as error:
-                self._unread = str(error)
-                self._page = " ".join(data[: 4 * common.MAX_ERROR].decode(errors="replace").split())
-                continue
-            if not self._is_stream:
-                self._folded = event
-            elif event.get("error") or event.get("type") == "error":
-                self._folded["error"], self._has_ended = event.get("error") or event, True
-            else:
-                if words := self._dialect.fold(self._folded, event):
-                    self._agent.say(self._sanitiser.text(words))
-                self._has_ended = self._dialect.is_last(event)
+            if words := self._folded.add(data):
+                self._agent.say(self._sanitiser.text(words))
 
     def _take_answer(self) -> Step:
-        step, response = self._step, self._sanitiser.body(common.joined(self._folded))
+        step, response = self._step, self._sanitiser.body(self._folded.body())
         step.answer = self._dialect.read_answer(response)
         if self._is_refusal or response.get("error"):
             response = self._sanitiser.errors_in(response)
             step.error, step.error_type = common.read_error(response)
+        else:
+            outcome = outcome_of(step.answer.finish_reason)
+            step.error = self._sanitiser.error(step.answer.error) or outcome.explanation
+            step.error_type = step.answer.error_type
         step.response = response or None
         return step
 

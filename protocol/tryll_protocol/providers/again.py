@@ -8,7 +8,7 @@ import msgspec
 from tryll_protocol.http import bodies
 from tryll_protocol.http.bodies import NDJSON
 from tryll_protocol.providers import common
-from tryll_protocol.providers.model import SYSTEM_ROLES, Answer, Dialect
+from tryll_protocol.providers.model import SYSTEM_ROLES, Dialect, ModelAnswer
 from tryll_protocol.values import Json, at, items
 
 
@@ -18,7 +18,7 @@ def with_definition(dialect: Dialect, recorded: Json, newer: Json) -> Json:
     A system message within the dialogue is that turn's own lore, and stays where it was.
     """
     body = common.without(newer, *dialect.dialogue_keys)
-    old, new = dialect.read_request(recorded), dialect.read_request(newer)
+    old, new = dialect.read_request(recorded, ""), dialect.read_request(newer, "")
     for key in filter(recorded.__contains__, dialect.dialogue_keys):
         said = body[key] = recorded[key]
         system = list(takewhile(_is_system, items(newer, key)))
@@ -35,7 +35,7 @@ def _is_system(message: Any) -> bool:
     return at(message, "role") in SYSTEM_ROLES
 
 
-def read_response(dialect: Dialect, content_type: str, data: bytes) -> Answer:
+def read_response(dialect: Dialect, content_type: str, data: bytes) -> ModelAnswer:
     """A whole body, streamed or not, that is no longer compressed. Raises DecodeError."""
     splitter = bodies.splitter_for(dialect.stream_type, content_type, wants_stream=False)
     events = splitter.feed(data) + splitter.finish()

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from tryll_protocol.providers.model import Call, Line, Tool
+from tryll_protocol.providers.model import ChatMessage, FunctionCall, Tool
 from tryll_protocol.values import Json, at, table, tables, text
 
 MAX_ERROR = 2000
@@ -75,30 +75,30 @@ def read_content(content: Any) -> str:
     return "\n".join(filter(None, map(_read_part, parts)))
 
 
-def read_message(message: Json) -> Line:
+def read_message(message: Json) -> ChatMessage:
     """As OpenAI's chat and Ollama write one."""
     role = text(message, "role")
     content = read_content(message.get("content")) or text(message, "refusal")
     if role in ("tool", "function"):
         name = text(message, "tool_name") or text(message, "name")
-        return Line("tool", content, call_id=text(message, "tool_call_id"), tool_name=name)
-    return Line(role, content, read_calls(message))
+        return ChatMessage("tool", content, call_id=text(message, "tool_call_id"), tool_name=name)
+    return ChatMessage(role, content, read_calls(message))
 
 
-def read_calls(message: Json) -> list[Call]:
+def read_calls(message: Json) -> list[FunctionCall]:
     calls = tables(message, "tool_calls")
     if table(message, "function_call"):
         calls = [{"function": message["function_call"]}]
     return [read_call(table(c, "function") or table(c, "custom"), text(c, "id")) for c in calls]
 
 
-def read_call(function: Json, id: str) -> Call:
+def read_call(function: Json, id: str) -> FunctionCall:
     arguments = function.get("arguments")
     if "input" in function:  # a custom tool takes free text
         arguments = {"input": function["input"]}
     if not isinstance(arguments, str):
         arguments = "" if arguments is None else msgspec.json.encode(arguments).decode()
-    return Call(text(function, "name"), arguments, id)
+    return FunctionCall(text(function, "name"), arguments, id)
 
 
 def read_tools(body: Json) -> list[Tool]:

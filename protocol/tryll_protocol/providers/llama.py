@@ -6,7 +6,7 @@ from typing import Any
 
 from tryll_protocol.providers import common
 from tryll_protocol.providers.common import append, without
-from tryll_protocol.providers.model import Answer, Dialect, Line, Request, Usage
+from tryll_protocol.providers.model import ChatMessage, Dialect, ModelAnswer, ModelRequest, Usage
 from tryll_protocol.text import plural
 from tryll_protocol.values import Json, count, number, table, text
 
@@ -25,11 +25,11 @@ _TEMPLATES = [
 ]
 
 
-def read_request(body: Json) -> Request:
+def read_request(body: Json, target: str = "") -> ModelRequest:
     prompt = _read_prompt(body.get("prompt"))
     lines = _split_template(prompt)
-    return Request(
-        prompt=lines or [Line("user", prompt)],
+    return ModelRequest(
+        prompt=lines or [ChatMessage("user", prompt)],
         parameters=common.read_parameters(body, ["prompt"]),
         stream=body.get("stream") is True,
         is_raw=not lines,
@@ -46,11 +46,11 @@ def _read_prompt(prompt: Any) -> str:
     return "".join(map(_read_prompt, prompt)) + (f"[{plural(ids, 'token id')}]" if ids else "")
 
 
-def _split_template(prompt: str) -> list[Line]:
+def _split_template(prompt: str) -> list[ChatMessage]:
     for start, end in _TEMPLATES:
         _, *pieces = start.split(prompt)
         lines = [
-            Line(_ROLES.get(role, role), content.partition(end)[0])
+            ChatMessage(_ROLES.get(role, role), content.partition(end)[0])
             for role, content in zip(pieces[::2], pieces[1::2], strict=True)
         ]
         if lines:
@@ -63,7 +63,7 @@ def fold(body: Json, event: Json) -> str:
     return append(body, "content", event.get("content"))
 
 
-def read_answer(body: Json) -> Answer:
+def read_answer(body: Json) -> ModelAnswer:
     usage = read_timings(table(body, "timings"))
     usage.prompt_tokens = count(body, "tokens_evaluated") or usage.prompt_tokens
     usage.output_tokens = count(body, "tokens_predicted") or usage.output_tokens
@@ -71,7 +71,7 @@ def read_answer(body: Json) -> Answer:
     stop_type = text(body, "stop_type") or ("limit" if body.get("stopped_limit") else "eos")
     # `truncated` is also set when the answer fills the context, which cuts no prompt.
     usage.truncated = body.get("truncated") is True and stop_type != "limit"
-    return Answer(
+    return ModelAnswer(
         text=text(body, "content"),
         finish_reason=_FINISH_REASONS.get(stop_type, stop_type) if _has_stopped(body) else "",
         model=text(body, "model"),

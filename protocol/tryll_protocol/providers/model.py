@@ -4,25 +4,27 @@ from collections.abc import Callable, Iterator
 
 from msgspec import Struct, field
 
-from tryll_protocol.http.bodies import SSE
+from tryll_protocol.http.bodies import SSE, parse_object
 from tryll_protocol.values import Json
 
 SYSTEM_ROLES = ("system", "developer")
+NOT_RECORDED = "[not recorded]"
+"""Stands in a prompt for words that were said during a pause, or discarded."""
 
 
-class Call(Struct, frozen=True, omit_defaults=True):
+class FunctionCall(Struct, frozen=True, omit_defaults=True):
     name: str
     arguments_json: str
     """As the model wrote it, which need not be JSON."""
     id: str = ""
 
 
-class Line(Struct, omit_defaults=True):
+class ChatMessage(Struct, omit_defaults=True):
     """One message of a prompt."""
 
     role: str
     content: str
-    tool_calls: list[Call] = []
+    tool_calls: list[FunctionCall] = []
     call_id: str = ""
     """Of a tool's result, as is `tool_name`."""
     tool_name: str = ""
@@ -34,8 +36,8 @@ class Tool(Struct, omit_defaults=True):
     schema: Json | None = None
 
 
-class Request(Struct, kw_only=True):
-    prompt: list[Line] = []
+class ModelRequest(Struct, kw_only=True):
+    prompt: list[ChatMessage] = []
     parameters: Json = {}
     """With `model_name` and `max_tokens` under those names, as in Tryll."""
     tools: list[Tool] = []
@@ -44,13 +46,15 @@ class Request(Struct, kw_only=True):
     """Names the answer that this request follows, where the protocol can."""
     is_raw: bool = False
     """The last line is plain text that may hold a whole dialogue."""
+    is_warm_up: bool = False
+    """It only fills the server's cache, and nobody reads its answer."""
 
     @property
     def system(self) -> str:
         return "\n\n".join(line.content for line in self.prompt if line.role in SYSTEM_ROLES)
 
     @property
-    def dialogue(self) -> list[Line]:
+    def dialogue(self) -> list[ChatMessage]:
         """Without the system's lines, or a start that the game wrote for the answer."""
         lines = [line for line in self.prompt if line.role not in SYSTEM_ROLES]
         if lines and lines[-1].role == "assistant":
@@ -58,12 +62,12 @@ class Request(Struct, kw_only=True):
         return lines
 
     @property
-    def results(self) -> list[Line]:
+    def results(self) -> list[ChatMessage]:
         """The tool results that it ends in. With any, it continues a turn."""
         return _trailing(self.dialogue, "tool")
 
     @property
-    def inputs(self) -> list[Line]:
+    def inputs(self) -> list[ChatMessage]:
         """The player's latest lines."""
         lines = self.dialogue
         while lines and lines[-1].role != "user":
@@ -89,16 +93,19 @@ class Usage(Struct, kw_only=True, omit_defaults=True):
     """The server says that it cut the prompt."""
 
 
-class Answer(Struct, kw_only=True):
+class ModelAnswer(Struct, kw_only=True):
     text: str = ""
     reasoning: str = ""
-    calls: list[Call] = []
+    calls: list[FunctionCall] = []
     finish_reason: str = ""
     """Empty if the answer did not reach its end."""
     model: str = ""
     usage: Usage = field(default_factory=Usage)
     link: str = ""
     """What a request that follows this answer would give as its own `link`."""
+    error: str = ""
+    """A failure that is told inside the answer, and not by the body's own `error`."""
+    error_type: str = ""
 
 
 class Dialect(Struct, frozen=True, kw_only=True):
@@ -112,17 +119,21 @@ class Dialect(Struct, frozen=True, kw_only=True):
     stream_type: str = SSE
     end_mark: bytes = b""
     """What follows a stream's last event."""
-    read_request: Callable[[Json], Request | None]
-    """None for a request that asks for no answer."""
+    key_header: str = "Authorization"
+    key_prefix: str = "Bearer "
+    parse_request: Callable[[bytes], Json] = parse_object
+    """As strictly as the server does. Raises DecodeError."""
+    read_request: Callable[[Json, str], ModelRequest | None]
+    """From its body and its target. None for a request that asks for no answer."""
     fold: Callable[[Json, Json], str]
     """Adds an event to the body so far, and gives the words that the event says."""
     is_last: Callable[[Json], bool] = lambda event: False
-    read_answer: Callable[[Json], Answer]
+    read_answer: Callable[[Json], ModelAnswer]
     unfold: Callable[[Json], Iterator[Json]]
     """Events that fold into this body."""
 
 
-def _trailing(lines: list[Line], role: str) -> list[Line]:
+def _trailing(lines: list[ChatMessage], role: str) -> list[ChatMessage]:
     start = len(lines)
     while start and lines[start - 1].role == role:
         start -= 1

@@ -5,29 +5,29 @@ from collections.abc import Iterator
 from tryll_protocol.http.bodies import NDJSON
 from tryll_protocol.providers import common
 from tryll_protocol.providers.common import append, without
-from tryll_protocol.providers.model import Answer, Dialect, Line, Request, Usage
+from tryll_protocol.providers.model import ChatMessage, Dialect, ModelAnswer, ModelRequest, Usage
 from tryll_protocol.values import Json, count, items, number, table, tables, text
 
 _PROMPT_KEYS = ("messages", "system", "prompt", "images", "context", "options")
 
 
-def read_chat(body: Json) -> Request | None:
+def read_chat(body: Json, target: str = "") -> ModelRequest | None:
     """With no messages, it only loads or unloads the model."""
     prompt = [common.read_message(message) for message in tables(body, "messages")]
     return _request(body, prompt) if prompt else None
 
 
-def read_generate(body: Json) -> Request | None:
+def read_generate(body: Json, target: str = "") -> ModelRequest | None:
     if not text(body, "prompt"):
         return None
-    system = [Line("system", body["system"])] if text(body, "system") else []
-    request = _request(body, [*system, Line("user", body["prompt"])])
+    system = [ChatMessage("system", body["system"])] if text(body, "system") else []
+    request = _request(body, [*system, ChatMessage("user", body["prompt"])])
     request.link, request.is_raw = _link(body), True
     return request
 
 
-def _request(body: Json, prompt: list[Line]) -> Request:
-    return Request(
+def _request(body: Json, prompt: list[ChatMessage]) -> ModelRequest:
+    return ModelRequest(
         prompt=prompt,
         parameters=common.read_parameters(body | table(body, "options"), _PROMPT_KEYS),
         tools=common.read_tools(body),
@@ -57,9 +57,9 @@ def fold_generate(body: Json, event: Json) -> str:
     return append(body, "response", event.get("response"))
 
 
-def read_answer(body: Json) -> Answer:
+def read_answer(body: Json) -> ModelAnswer:
     message = table(body, "message")
-    return Answer(
+    return ModelAnswer(
         text=text(message, "content") or text(body, "response"),
         reasoning=text(message, "thinking") or text(body, "thinking"),
         calls=common.read_calls(message),

@@ -6,15 +6,15 @@ from tryll_protocol.http.bodies import DONE
 from tryll_protocol.providers import common
 from tryll_protocol.providers.common import append, without
 from tryll_protocol.providers.llama import read_timings
-from tryll_protocol.providers.model import Answer, Dialect, Request, Usage
+from tryll_protocol.providers.model import Dialect, ModelAnswer, ModelRequest, Usage
 from tryll_protocol.values import Json, count, table, tables, text
 
 _REASONING = ("reasoning_content", "reasoning")
 _MAX_CHOICES = 128
 
 
-def read_request(body: Json) -> Request:
-    return Request(
+def read_request(body: Json, target: str = "") -> ModelRequest:
+    return ModelRequest(
         prompt=[common.read_message(message) for message in tables(body, "messages")],
         parameters=common.read_parameters(body, ["messages"]),
         tools=common.read_tools(body),
@@ -88,11 +88,11 @@ def _fold_function(function: Json, fragment: Json) -> None:
         append(function, "arguments", text(fragment, "arguments"))
 
 
-def read_answer(body: Json) -> Answer:
+def read_answer(body: Json) -> ModelAnswer:
     choice = next(iter(tables(body, "choices")), {})
     message = table(choice, "message")
     said = common.read_content(message.get("content")) + text(message, "refusal")
-    return Answer(
+    return ModelAnswer(
         text=said + text(message, "audio", "transcript"),
         reasoning=next(filter(None, (text(message, key) for key in _REASONING)), ""),
         calls=common.read_calls(message),

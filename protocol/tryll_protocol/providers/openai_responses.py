@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from tryll_protocol.providers import common
 from tryll_protocol.providers.common import append, without
-from tryll_protocol.providers.model import Answer, Dialect, Line, Request, Usage
+from tryll_protocol.providers.model import ChatMessage, Dialect, ModelAnswer, ModelRequest, Usage
 from tryll_protocol.values import Json, at, count, table, tables, text
 
 _ENDS = ("response.completed", "response.incomplete", "response.failed")
@@ -24,16 +24,16 @@ _DELTAS = {
 }
 
 
-def read_request(body: Json) -> Request:
-    prompt = [Line("system", body["instructions"])] if text(body, "instructions") else []
+def read_request(body: Json, target: str = "") -> ModelRequest:
+    prompt = [ChatMessage("system", body["instructions"])] if text(body, "instructions") else []
     if isinstance(body.get("input"), str):
-        prompt.append(Line("user", body["input"]))
+        prompt.append(ChatMessage("user", body["input"]))
     for line in filter(None, map(read_item, tables(body, "input"))):
         if line.tool_calls and prompt and prompt[-1].role == "assistant":
             prompt[-1].tool_calls += line.tool_calls
         else:
             prompt.append(line)
-    return Request(
+    return ModelRequest(
         prompt=prompt,
         parameters=common.read_parameters(body, _PROMPT_KEYS),
         tools=common.read_tools(body),
@@ -44,13 +44,15 @@ def read_request(body: Json) -> Request:
     )
 
 
-def read_item(item: Json) -> Line | None:
+def read_item(item: Json) -> ChatMessage | None:
     """None for an item that is no part of the dialogue, such as reasoning."""
     kind = text(item, "type")
     if kind in _CALLS:
-        return Line("assistant", "", [common.read_call(item, text(item, "call_id"))])
+        return ChatMessage("assistant", "", [common.read_call(item, text(item, "call_id"))])
     if kind in _RESULTS:
-        return Line("tool", common.read_content(item.get("output")), call_id=text(item, "call_id"))
+        return ChatMessage(
+            "tool", common.read_content(item.get("output")), call_id=text(item, "call_id")
+        )
     return common.read_message(item) if text(item, "role") else None
 
 
@@ -74,8 +76,8 @@ def fold(body: Json, event: Json) -> str:
     return ""
 
 
-def read_answer(body: Json) -> Answer:
-    answer = Answer(model=text(body, "model"), link=text(body, "id"), usage=_read_usage(body))
+def read_answer(body: Json) -> ModelAnswer:
+    answer = ModelAnswer(model=text(body, "model"), link=text(body, "id"), usage=_read_usage(body))
     thoughts: list[str] = []
     for item in tables(body, "output"):
         kind = text(item, "type")

@@ -8,6 +8,8 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from tryll_protocol.providers.model import NOT_RECORDED
+
 Ending = Literal["resumed", "cancelled", "timed_out", "disconnected", "waiting", "unknown"]
 """How a pause ended. `waiting`: it has not. `unknown`: its end was not recorded."""
 
@@ -18,6 +20,10 @@ STATUSES = ("success", "error", "cancelled", "pausetimedout", "disconnected", "i
 """Tryll's four, and two for a turn with no end. A later server may add more."""
 
 AGENT_BUSY = 3004
+
+DIALOGUE = "dialogue"
+KINDS = (DIALOGUE, "summary", "rating", "embedding", "transcription", "speech", "warm_up", "other")
+"""What a call was for. All but the first are side calls."""
 
 _ENDS = {
     "cancelled": "the turn was cancelled",
@@ -32,6 +38,12 @@ class PromptMessage(Struct, frozen=True):
     content: str
     tool_calls: list[dict[str, Any]] = []
     """Of an earlier assistant message: `name`, `arguments_json` and perhaps `id`."""
+
+
+class SpokenLine(Struct, frozen=True):
+    speaker: str
+    """In `Turn.lines`, empty for the turn's own character."""
+    text: str
 
 
 class Hit(Struct):
@@ -81,6 +93,7 @@ class Exchange(Struct, kw_only=True):
 
     dialect: str
     path: str = ""
+    upstream: str = ""
     request: dict[str, Any] | None = None
     """The body that the game sent. None if it was too large, or came while not recording."""
     status: int | None = None
@@ -246,6 +259,15 @@ class Turn(Struct, kw_only=True):
     """The journal or file that it was read from."""
     translated_from: str = ""
     """The dialect that the game spoke, unless that was Tryll's own."""
+    upstream: str = ""
+    """The model server that was called."""
+    kind: str = DIALOGUE
+    conversation: str = ""
+    """For a model server, the id of the conversation's first turn. For Tryll, the agent."""
+    follows: str = ""
+    """The turn whose exchange this one resent to a model server."""
+    how_read: dict[str, str] = {}
+    """For each thing that was guessed (speaker, input, said, conversation, kind), the evidence."""
     game: str = ""
     run_id: str = ""
     first_seq: int
@@ -255,7 +277,12 @@ class Turn(Struct, kw_only=True):
     status: str
     complete: bool
     input: str | None = None
+    addresser: str = ""
+    """Who said the input, where the prompt names them."""
     answer: str = ""
+    """The model's whole text."""
+    lines: list[SpokenLine] | None = None
+    """What of it is spoken. None if that is all of it, and by the turn's character."""
     answer_gaps: list[int] = []
     """The offsets in `answer`, rising, at which a capture gap may have taken words."""
     speech: Speech | None = None
@@ -298,6 +325,20 @@ class Turn(Struct, kw_only=True):
         return self.started_at + round(self.duration_ms)
 
     @property
+    def is_dialogue(self) -> bool:
+        return self.kind == DIALOGUE
+
+    @property
+    def said(self) -> list[SpokenLine]:
+        return said_by(self.character, self.lines, self.answer)
+
+    @property
+    def has_withheld_words(self) -> bool:
+        """Its prompt is not whole: the game resent words that were paused or discarded."""
+        messages = (message for node in self.nodes for message in node.prompt)
+        return any(NOT_RECORDED in message.content for message in messages)
+
+    @property
     def answer_parts(self) -> list[str]:
         """The answer, split at its gaps."""
         edges = [0, *self.answer_gaps, len(self.answer)]
@@ -327,6 +368,13 @@ class Turn(Struct, kw_only=True):
     def is_of(self, agent: str) -> bool:
         """`agent` is `EPOCH:ID`, or an id or a label in any epoch."""
         return agent.casefold() in (self.agent, str(self.agent_id), self.label.casefold())
+
+
+def said_by(character: str, lines: list[SpokenLine] | None, answer: str) -> list[SpokenLine]:
+    """The spoken lines, each with its speaker's name."""
+    if lines is None:
+        return [SpokenLine(character, answer)] if answer else []
+    return [SpokenLine(line.speaker or character, line.text) for line in lines]
 
 
 def plain_status(written: str) -> str:

@@ -188,7 +188,7 @@ def test_a_replay_stands_in_for_the_model_server(playtest):
             applied = client.post(
                 "/apply-template", json={"messages": [{"role": "user", "content": "Hi"}]}
             )
-            assert llama.DIALECT.read_request(applied.json()).input == "Hi"
+            assert llama.DIALECT.read_request(applied.json(), "").input == "Hi"
             assert client.get("/v1/models").json()["data"][0]["id"] == "small"
             assert (
                 client.get("/v1/models", headers={"Origin": "http://a.example"}).status_code == 403

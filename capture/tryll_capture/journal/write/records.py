@@ -78,6 +78,8 @@ class HttpBytes(_Heard, tag=7):
     """`data` begins with a request's whole head, so a reader that lost its place can start here."""
     skipped: int = 0
     """In place of `data`: the size of a body past the limit. For a request, all that remained."""
+    upstream: str = ""
+    """With `starts_request`: the server that the request goes to, with no login or query."""
 
 
 class HttpClosed(_Heard, tag=8):

@@ -92,6 +92,7 @@ interface Evicted {
 interface Exchange {
   dialect: string;
   path: string;
+  upstream: string;
   request: Record<string, string> | null;
   status: number | null;
   headers: Record<string, string>;
@@ -114,6 +115,7 @@ interface Filter {
   tool: string;
   node: string;
   finding: string;
+  kind: string;
 }
 
 interface Fold {
@@ -268,6 +270,11 @@ interface Speech {
   interrupted_ms: number | null;
 }
 
+interface SpokenLine {
+  speaker: string;
+  text: string;
+}
+
 interface Status {
   running: boolean;
   state: "capturing" | "discarded" | "idle" | "paused";
@@ -392,6 +399,11 @@ interface Turn {
   tags: Record<string, string>;
   recording: string;
   translated_from: string;
+  upstream: string;
+  kind: string;
+  conversation: string;
+  follows: string;
+  how_read: Record<string, string>;
   game: string;
   run_id: string;
   first_seq: number;
@@ -400,7 +412,9 @@ interface Turn {
   status: string;
   complete: boolean;
   input: string | null;
+  addresser: string;
   answer: string;
+  lines: SpokenLine[] | null;
   answer_gaps: number[];
   speech: Speech | null;
   variables: Record<string, string>;
