@@ -83,12 +83,16 @@ class Usage(Struct, kw_only=True, omit_defaults=True):
     """None is what the server did not say."""
 
     prompt_tokens: int | None = None
+    """The whole prompt, with the tokens that were read from a cache or written to one."""
     cached_tokens: int | None = None
+    cache_write_tokens: int | None = None
     output_tokens: int | None = None
     reasoning_tokens: int | None = None
     load_ms: float | None = None
     prefill_ms: float | None = None
     decode_ms: float | None = None
+    total_ms: float | None = None
+    """All the time that the server held the request, its wait in a queue included."""
     truncated: bool = False
     """The server says that it cut the prompt."""
 

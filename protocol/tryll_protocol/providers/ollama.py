@@ -67,10 +67,12 @@ def read_answer(body: Json) -> ModelAnswer:
         model=text(body, "model"),
         usage=Usage(
             prompt_tokens=count(body, "prompt_eval_count"),
+            cached_tokens=count(body, "prompt_eval_cached_count"),
             output_tokens=count(body, "eval_count"),
             load_ms=_milliseconds(body, "load_duration"),
             prefill_ms=_milliseconds(body, "prompt_eval_duration"),
             decode_ms=_milliseconds(body, "eval_duration"),
+            total_ms=_milliseconds(body, "total_duration"),
         ),
         link=_link(body),
     )
