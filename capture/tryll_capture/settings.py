@@ -23,6 +23,8 @@ PROJECT_FILE = Path("tryll.toml")
 """Read from the current folder when no other file is named."""
 
 Limit = Annotated[int, Meta(ge=1, le=2**40)]
+NO_LIMIT = 2**31 - 1
+"""More than a journal holds. Exports state it, so it fits the integer of any reader."""
 
 
 class Settings(Struct, frozen=True, kw_only=True):
@@ -37,9 +39,9 @@ class Settings(Struct, frozen=True, kw_only=True):
     sniff_filter: str = ""
     allow_origins: tuple[str, ...] = ()
 
-    max_turns: Limit = 2_000
-    max_observations: Limit = 200_000
-    max_session_observations: Limit = 100_000
+    max_turns: Limit = NO_LIMIT
+    max_observations: Limit = NO_LIMIT
+    max_session_observations: Limit = NO_LIMIT
     max_journal_mb: Limit = 512
 
     project: str = ""

@@ -10,6 +10,8 @@ import typer
 from typer import Option
 
 from tryll_capture.cli.options import remark
+from tryll_capture.cli.outputs import check_output
+from tryll_capture.settings import Settings
 from tryll_capture.system.files import typed_path
 from tryll_capture.system.interrupts import INTERRUPTED
 from tryll_protocol.errors import TryllError
@@ -81,6 +83,7 @@ def _checked(output: Path) -> Path:
         raise TryllError("the demo prints a summary, so its export needs a file; give -o a name")
     if not (output := typed_path(str(output))).parent.is_dir():
         raise TryllError(f"cannot write {output}: its folder does not exist; create it first")
+    check_output("-o", output, Settings(), [], exports=True)
     return output
 
 

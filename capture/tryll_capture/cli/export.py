@@ -119,7 +119,7 @@ def _write(job: ExportJob, output: str, settings: Settings) -> None:
     path = typed_path(output)
     if path.is_dir() or output.endswith(("/", os.sep)):
         path /= job.file_name()
-    check_output("-o", path, settings, [job.journal, job.rules])
+    check_output("-o", path, settings, [job.journal, job.rules], exports=True)
     turns = job.count_turns()
     with showing_progress("Exporting") as job.progress, scratch.drafting(path, job.journal) as file:
         file.writelines(job.render())

@@ -5,8 +5,10 @@ from typing import Annotated
 
 import typer
 
+from tryll_capture.cli.outputs import check_output
 from tryll_capture.cli.progress import showing_progress
 from tryll_capture.journal.rebuild import recovery
+from tryll_capture.settings import Settings
 from tryll_protocol.text import one_line
 
 
@@ -17,6 +19,7 @@ def recover(
     ],
 ) -> None:
     """Copy all that can be read from a damaged journal. Exits 1 if anything was lost."""
+    check_output("-o", output, Settings(), [journal])
     with showing_progress("Recovering") as progress:
         turns, events, losses = recovery.recover(journal, output, progress)
     typer.echo(one_line(f"Wrote {output} with {turns:,} turns and {events:,} messages."), err=True)

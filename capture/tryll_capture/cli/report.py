@@ -10,7 +10,6 @@ from tryll_capture.cli.filters import filtered
 from tryll_capture.cli.options import remark
 from tryll_capture.cli.outputs import check_output
 from tryll_capture.export.job import redactor_for
-from tryll_capture.recordings.paths import recording_files
 from tryll_capture.recordings.rules import load_rules
 from tryll_capture.report.lore import read_lore_ids
 from tryll_capture.report.playtest import ReportJob, render
@@ -62,8 +61,10 @@ def report(
     redactor = redactor_for(settings, redact, redact_text)
     typed = [source.as_posix() for source in sources or ([journal] if journal else [])]
     own_files = [*(lore or ()), *([rules] if rules else [])]
-    check_output("-o", path, settings, [*recording_files(sources or []), *own_files])
-    with options.recordings(sources, settings, filter, redactor, ignored=own_files) as opened:
+    check_output("-o", path, settings, [*(sources or ()), *own_files])
+    with options.recordings(
+        sources, settings, filter, redactor, ignored=[*own_files, path]
+    ) as opened:
         job = ReportJob(opened, filter, groupings, loaded_rules, lore_ids, typed, redactor)
         with drafting(path, settings.journal_path) as file:
             file.writelines(render(job))

@@ -52,7 +52,7 @@ def rerun(
     settings = load_settings(config, journal=journal, project=project, schema=schema)
     server = Endpoint.parse(upstream)
     key = _key(api_key_env)
-    check_output("-o", output, settings, [*(sources or ()), definitions_from])
+    check_output("-o", output, settings, [*(sources or ()), definitions_from], exports=True)
     with ExitStack() as stack:
         # Before anything is sent, so that a folder that cannot be written wastes no requests.
         file = stack.enter_context(drafting(output, settings.journal_path))

@@ -14,8 +14,8 @@ def _tap(metavar: str, help: str, *names: str) -> Any:
     return Option(*names, metavar=metavar, help=help, rich_help_panel="Ways in")
 
 
-def _limit(what: str, default: int) -> Any:
-    return Option(metavar="N", help=f"{what} (default {default:,}).", rich_help_panel="Retention")
+def _limit(what: str, default: str = "no limit by default") -> Any:
+    return Option(metavar="N", help=f"{what} ({default}).", rich_help_panel="Retention")
 
 
 def run(
@@ -36,15 +36,11 @@ def run(
     allow_origin: Annotated[
         list[str] | None, _tap("ORIGIN", "A web page that may use a ws:// or http:// listener.")
     ] = None,
-    max_turns: Annotated[int | None, _limit("Closed turns per agent", _DEFAULTS.max_turns)] = None,
-    max_observations: Annotated[
-        int | None, _limit("Events per agent", _DEFAULTS.max_observations)
-    ] = None,
-    max_session_observations: Annotated[
-        int | None, _limit("Events of no agent", _DEFAULTS.max_session_observations)
-    ] = None,
+    max_turns: Annotated[int | None, _limit("Closed turns per agent")] = None,
+    max_observations: Annotated[int | None, _limit("Events per agent")] = None,
+    max_session_observations: Annotated[int | None, _limit("Events of no agent")] = None,
     max_journal_mb: Annotated[
-        int | None, _limit("The journal's size in MiB", _DEFAULTS.max_journal_mb)
+        int | None, _limit("The journal's size in MiB", f"default {_DEFAULTS.max_journal_mb}")
     ] = None,
     project: Project = None,
     schema: SchemaPath = None,
