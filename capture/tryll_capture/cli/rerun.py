@@ -1,6 +1,5 @@
 """`rerun`."""
 
-import os
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
@@ -14,6 +13,7 @@ from tryll_capture.cli.options import remark
 from tryll_capture.cli.outputs import check_output
 from tryll_capture.cli.progress import showing_progress
 from tryll_capture.export.job import ExportJob
+from tryll_capture.model_client import key_from
 from tryll_capture.replay.spill import spilling
 from tryll_capture.rerun.plan import Definitions, Plan, Planner
 from tryll_capture.rerun.run import Rerun
@@ -51,7 +51,7 @@ def rerun(
     """Say the recorded player's lines to a live server, and record its answers."""
     settings = load_settings(config, journal=journal, project=project, schema=schema)
     server = Endpoint.parse(upstream)
-    key = _key(api_key_env)
+    key = key_from(api_key_env)
     check_output("-o", output, settings, [*(sources or ()), definitions_from], exports=True)
     with ExitStack() as stack:
         # Before anything is sent, so that a folder that cannot be written wastes no requests.
@@ -77,14 +77,6 @@ def rerun(
     remark(f"Wrote {output} with {plural(run.done, 'turn')}. It is unredacted.")
     if run.stopped:
         raise TryllError(f"{plan.lines * samples - run.done:,} more were not rerun: {run.stopped}")
-
-
-def _key(variable: str) -> str:
-    key = os.environ.get(variable, "").strip()
-    if variable and not (key and key.isascii() and key.isprintable()):
-        # It may be the key itself that was given, so it is not repeated.
-        raise TryllError("--api-key-env takes the name of an environment variable that holds a key")
-    return key
 
 
 def _announce(plan: Plan, samples: int, server: Endpoint) -> None:

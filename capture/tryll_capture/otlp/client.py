@@ -7,8 +7,6 @@ import ssl
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from email.utils import mktime_tz, parsedate_tz
-from http.client import responses
 from typing import Literal, NamedTuple, TypeVar
 
 import httpx
@@ -21,6 +19,7 @@ from tryll_capture.otlp.encoding import Batch
 from tryll_capture.otlp.target import Target
 from tryll_capture.version import VERSION
 from tryll_protocol.errors import TryllError
+from tryll_protocol.http.retry_after import retry_after_s
 from tryll_protocol.redaction.spans import REDACTED
 from tryll_protocol.text import one_line
 
@@ -45,7 +44,7 @@ _VERDICTS: dict[int, tuple[Verdict, str]] = {
     500: ("failed", _LOGS),
     413: ("too_large", "raise its limit on the size of a request"),
 }
-_FIRST_BACKOFF_S, _MAX_BACKOFF_S, _MAX_RETRY_AFTER_S = 0.5, 30.0, 3600.0
+_FIRST_BACKOFF_S, _MAX_BACKOFF_S = 0.5, 30.0
 _CHUNK = 64 * 1024
 _MAX_EXPLANATION = 300
 _QUOTATION = re.compile(r"""(?<!\w)(["'`]).*(\1|$)""")
@@ -145,9 +144,9 @@ class Client:
         content_type = response.headers.get("content-type", "")
         if not response.is_success:
             verdict, cure = _VERDICTS.get(code, ("misdirected", _LOGS))
-            if wait_s := _retry_after_s(response.headers.get("retry-after", "")):
+            if wait_s := retry_after_s(response.headers.get("retry-after", ""), time.time()):
                 cure = f"try again in {wait_s:.0f} s" if verdict == "unavailable" else cure
-            status = f"{code} {responses.get(code, '')}".strip()
+            status = f"{code} {httpx.codes.get_reason_phrase(code)}".strip()
             reason = self._shown(_reason(body, content_type))
             return Answer(verdict, f"{name} answered {status}; {cure}", wait_s, 0, reason)
         if "html" in content_type and body.lstrip().startswith(b"<"):
@@ -195,12 +194,3 @@ def _parse(body: bytes, content_type: str, parsed: _Message) -> _Message:
         else:
             parsed.ParseFromString(body)
     return parsed
-
-
-def _retry_after_s(text: str) -> float:
-    """Seconds, or a date."""
-    with suppress(ValueError, OverflowError):
-        date = parsedate_tz(text)
-        seconds = mktime_tz(date) - time.time() if date else float(text)
-        return min(seconds, _MAX_RETRY_AFTER_S) if seconds > 0 else 0.0
-    return 0.0

@@ -11,6 +11,7 @@ from tryll_capture.daemon.scratch import ScratchDaemon, scratch_daemon
 from tryll_capture.export.job import ExportJob
 from tryll_capture.journal.read.selection import EVERYTHING, Selection
 from tryll_capture.journal.write.records import Label, Tag
+from tryll_capture.model_client import ModelClient
 from tryll_capture.recordings.opening import open_source
 from tryll_capture.rerun.http_client import HttpClient
 from tryll_capture.rerun.plan import Plan, Session
@@ -83,13 +84,19 @@ class Rerun:
             self.stopped = str(error)
 
     async def _play_http(self, session: Session, relay: Endpoint, daemon: ScratchDaemon) -> None:
-        prefix = Endpoint.parse(self.upstream).path.rstrip("/")
-        client = HttpClient(relay, prefix, self.key, self.model, self.timeout_s, self.remark)
-        for line in self.plan.steps(session):
-            assert isinstance(line, Line)
-            await self._tag(line, daemon)
-            await client.say(line)
-            self._count()
+        async with ModelClient(
+            Endpoint.parse(self.upstream),
+            key=self.key,
+            timeout_s=self.timeout_s,
+            warn=self.remark,
+            relay=relay,
+        ) as server:
+            client = HttpClient(server, self.model, self.remark)
+            for line in self.plan.steps(session):
+                assert isinstance(line, Line)
+                await self._tag(line, daemon)
+                await client.say(line)
+                self._count()
 
     async def _play_tryll(self, session: Session, relay: Endpoint, daemon: ScratchDaemon) -> None:
         labelled: set[int] = set()

@@ -5,11 +5,13 @@ from typing import Any
 
 import msgspec
 
-from tryll_protocol.http import bodies
 from tryll_protocol.http.bodies import NDJSON
 from tryll_protocol.providers import common
-from tryll_protocol.providers.model import SYSTEM_ROLES, Dialect, ModelAnswer
+from tryll_protocol.providers.model import SYSTEM_ROLES, Dialect
 from tryll_protocol.values import Json, at, items
+
+BUSY_STATUSES = (429, 503, 529)
+"""The server may well answer the same request a little later."""
 
 
 def with_definition(dialect: Dialect, recorded: Json, newer: Json) -> Json:
@@ -33,19 +35,6 @@ def with_definition(dialect: Dialect, recorded: Json, newer: Json) -> Json:
 
 def _is_system(message: Any) -> bool:
     return at(message, "role") in SYSTEM_ROLES
-
-
-def read_response(dialect: Dialect, content_type: str, data: bytes) -> ModelAnswer:
-    """A whole body, streamed or not, that is no longer compressed. Raises DecodeError."""
-    splitter = bodies.splitter_for(dialect.stream_type, content_type, wants_stream=False)
-    events = splitter.feed(data) + splitter.finish()
-    if not isinstance(splitter, bodies.Lines):
-        return dialect.read_answer(bodies.parse_object(data))
-    folded: Json = {}
-    for event in events:
-        if event.strip() != bodies.DONE:
-            dialect.fold(folded, bodies.parse_object(event))
-    return dialect.read_answer(common.joined(folded))
 
 
 def serve(dialect: Dialect, response: Json, *, stream: bool) -> tuple[str, list[bytes]]:

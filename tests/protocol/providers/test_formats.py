@@ -28,9 +28,10 @@ from tests.support.model_talk import (
     response,
     stream_head,
 )
-from tryll_protocol.http.bodies import zstd
-from tryll_protocol.providers.again import read_response, serve, with_definition
+from tryll_protocol.http.bodies import splitter_for, zstd
+from tryll_protocol.providers.again import serve, with_definition
 from tryll_protocol.providers.catalog import dialect_for
+from tryll_protocol.providers.folding import FoldedAnswer
 
 STREAMED = {"stream": True, "messages": lines("Ahoy")}
 
@@ -83,7 +84,11 @@ def test_a_recorded_answer_can_be_served_again(tmp_path, stream):
         exchange = turn.nodes[0].exchange
         dialect = dialect_for(exchange.path)
         content_type, chunks = serve(dialect, exchange.response, stream=stream)
-        answer = read_response(dialect, content_type, b"".join(chunks))
+        splitter = splitter_for(dialect.stream_type, content_type, wants_stream=stream)
+        folded = FoldedAnswer(dialect, is_stream=stream)
+        for data in splitter.feed(b"".join(chunks)) + splitter.finish():
+            folded.add(data)
+        answer = dialect.read_answer(folded.body())
         assert answer == dialect.read_answer(exchange.response)
         assert answer.text == turn.answer
 

@@ -14,13 +14,11 @@ from msgspec import Struct
 from tryll_protocol.analysis.comparison.causes import Difference, first_difference
 from tryll_protocol.analysis.findings import Finding
 from tryll_protocol.analysis.rules import Verdict as RuleVerdict
+from tryll_protocol.providers.again import BUSY_STATUSES
 from tryll_protocol.turns.turn import Turn
 
 Verdict = Literal["regressed", "changed", "improved", "same"]
 WORST_FIRST: tuple[Verdict, ...] = ("regressed", "changed", "improved", "same")
-
-BUSY_STATUSES = (429, 503)
-"""A rerun waits these out, and tries again."""
 
 _CIRCUMSTANCES = frozenset({"gap", "busy", "model_loaded", "rate_limited"})
 """Findings about the recording, the game or the machine, and not about the character."""
