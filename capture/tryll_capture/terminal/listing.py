@@ -14,7 +14,7 @@ from tryll_protocol.values import text
 _EXCERPT = 72
 _KEYS = """id agent label character tags recording status model input answer route duration_ms
     ttft_ms prompt_tokens cached_tokens output_tokens score gaps kind conversation said
-    upstream""".split()  # noqa: SIM905
+    upstream wait cost_usd""".split()  # noqa: SIM905
 
 
 def as_json(turn: Summary) -> dict[str, Any]:

@@ -8,6 +8,7 @@ Kind = Literal[
     "gap", "stuck", "busy", "cache_miss", "history_dropped", "no_hits", "parse_failure",
     "summary_failed", "memory_failed", "no_instruction", "attributes_failed", "prompt_cut",
     "prompt_too_long", "answer_cut", "model_loaded", "bad_arguments", "rate_limited",
+    "answer_filtered", "empty_answer", "reasoning_in_answer", "odd_ending", "queued",
 ]  # fmt: skip
 
 TITLES: dict[str, str] = {
@@ -28,6 +29,11 @@ TITLES: dict[str, str] = {
     "model_loaded": "Waited for the model to load",
     "bad_arguments": "Tool call with bad arguments",
     "rate_limited": "Refused by a rate limit",
+    "answer_filtered": "Answer filtered or refused",
+    "empty_answer": "Empty answer",
+    "reasoning_in_answer": "Reasoning inside the answer",
+    "odd_ending": "Answer that ended for an unknown reason",
+    "queued": "Waited in the server's queue",
 }
 
 

@@ -141,9 +141,9 @@ class Tally:
             self._ttfts.append(turn.ttft_ms)
         if turn.complete and not turn.was_refused_as_busy:
             self._durations.append(turn.duration_ms)
-        if turn.output_tokens and turn.generating_ms:
-            self._tokens += turn.output_tokens
-            self._generating_ms += turn.generating_ms
+        if turn.timed_tokens and turn.generation_ms:
+            self._tokens += turn.timed_tokens
+            self._generating_ms += turn.generation_ms
         self._cacheable_tokens += turn.cacheable_tokens
         self._cached_tokens += turn.cached_tokens or 0
         if turn.score is not None:

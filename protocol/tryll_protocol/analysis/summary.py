@@ -11,9 +11,11 @@ import msgspec
 from msgspec import Struct
 
 from tryll_protocol.analysis.findings import Finding
+from tryll_protocol.turns.price import Price, TokenUse, cost_at, listed_cost
 from tryll_protocol.turns.turn import DIALOGUE, SpokenLine, Turn, TurnError, said_by
+from tryll_protocol.turns.wait import Wait, timed_tokens, wait_of
 
-VERSION = 2
+VERSION = 3
 """Raise it when `summary_of` would give a turn another summary. Indexes are then rebuilt."""
 
 _MAX_PART_BYTES = 300
@@ -48,7 +50,12 @@ class Summary(Struct, kw_only=True, array_like=True, omit_defaults=True, gc=Fals
     duration_ms: float
     paused_ms: float
     ttft_ms: float | None
-    generating_ms: float
+    queue_ms: float | None
+    load_ms: float | None
+    prefill_ms: float | None
+    generation_ms: float | None
+    timed_tokens: int
+    """Those that were made in `generation_ms`."""
     prompt_tokens: int | None
     cached_tokens: int | None
     cacheable_tokens: int
@@ -74,9 +81,11 @@ class Summary(Struct, kw_only=True, array_like=True, omit_defaults=True, gc=Fals
     upstream: str = ""
     addresser: str = ""
     lines: list[SpokenLine] | None = None
+    usage: list[TokenUse] = []
+    """Of each call to a model server. Empty unless all of them gave their counts."""
 
     # These can change after a turn has closed. The journal stores them blank and fills them in as
-    # it serves a summary, and the reader adds the last two.
+    # it serves a summary, and the reader adds the last three.
     label: str = ""
     definition: str = ""
     """Of the agent: see `characters`."""
@@ -85,6 +94,7 @@ class Summary(Struct, kw_only=True, array_like=True, omit_defaults=True, gc=Fals
     note: str = ""
     character: str = ""
     recording: str = ""
+    price: Price | None = None
 
     @property
     def agent(self) -> str:
@@ -108,10 +118,24 @@ class Summary(Struct, kw_only=True, array_like=True, omit_defaults=True, gc=Fals
         return bool(self.errors) or self.status not in ("success", "incomplete")
 
     @property
+    def wait(self) -> Wait:
+        return Wait(self.queue_ms, self.load_ms, self.prefill_ms, self.generation_ms)
+
+    @property
     def tokens_per_s(self) -> float | None:
-        if not (self.output_tokens and self.generating_ms):
+        """While it generated: the time before the first token is left out."""
+        if not (self.timed_tokens and self.generation_ms):
             return None
-        return self.output_tokens * 1000 / self.generating_ms
+        return self.timed_tokens * 1000 / self.generation_ms
+
+    @property
+    def cost_usd(self) -> float | None:
+        """At the user's price, or else at the list price. None if it is not known."""
+        if not self.usage:
+            return None
+        if self.price:
+            return sum(cost_at(self.price, use) for use in self.usage)
+        return listed_cost(self.usage, self.model, self.upstream, self.started_at)
 
     @property
     def cache_reuse(self) -> float | None:
@@ -121,6 +145,7 @@ class Summary(Struct, kw_only=True, array_like=True, omit_defaults=True, gc=Fals
 
 def summary_of(turn: Turn, found: list[Finding]) -> Summary:
     counted = [node for node in turn.nodes if node.cached_tokens is not None]
+    wait = wait_of(turn)
     return Summary(
         id=turn.id,
         epoch=turn.epoch,
@@ -136,7 +161,11 @@ def summary_of(turn: Turn, found: list[Finding]) -> Summary:
         duration_ms=turn.duration_ms,
         paused_ms=turn.paused_ms,
         ttft_ms=turn.ttft_ms,
-        generating_ms=generating_ms(turn),
+        queue_ms=wait.queue_ms,
+        load_ms=wait.load_ms,
+        prefill_ms=wait.prefill_ms,
+        generation_ms=wait.generation_ms,
+        timed_tokens=timed_tokens(turn),
         prompt_tokens=turn.prompt_tokens,
         cached_tokens=turn.cached_tokens,
         cacheable_tokens=sum(node.prompt_tokens or 0 for node in counted),
@@ -159,12 +188,14 @@ def summary_of(turn: Turn, found: list[Finding]) -> Summary:
         upstream=turn.upstream,
         addresser=turn.addresser,
         lines=turn.lines,
+        usage=_usage(turn),
         label=turn.label,
         tags=turn.tags,
         score=turn.score,
         note=turn.note,
         character=turn.character,
         recording=turn.recording,
+        price=turn.price,
     )
 
 
@@ -175,15 +206,17 @@ def call_texts(turn: Turn) -> list[str]:
     return texts
 
 
-def generating_ms(turn: Turn) -> float:
-    """The time that the turn's tokens took, without prefill or pauses where those are known."""
-    if turn.has_diagnostics:
-        makers = [node for node in turn.nodes if node.converses or node.fold]
-        return sum(max(node.duration_ms - (node.prefill_ms or 0), 0) for node in makers)
-    if turn.ttft_ms is None:
-        return 0
-    waited = sum(pause.duration_ms for pause in turn.pauses if pause.start_ms >= turn.ttft_ms)
-    return max(turn.duration_ms - turn.ttft_ms - waited, 0)
+def _usage(turn: Turn) -> list[TokenUse]:
+    uses = []
+    for node in turn.nodes:
+        output = 0 if turn.kind == "embedding" else node.output_tokens
+        # Audio is charged at other rates than text, and the counts do not tell the two apart.
+        has_audio = node.first_audio_ms is not None or turn.speech is not None
+        if not node.exchange or node.prompt_tokens is None or output is None or has_audio:
+            return []
+        cached, written = node.cached_tokens or 0, node.cache_write_tokens or 0
+        uses.append(TokenUse(node.prompt_tokens, output, cached, written))
+    return uses
 
 
 def _lookups(turn: Turn) -> list[Lookup]:

@@ -19,8 +19,10 @@ from tryll_protocol.errors import TryllError
 _Read = Callable[[Summary], Any]
 
 _FIGURES = """duration_ms ttft_ms paused_ms first_audio_ms prompt_tokens cached_tokens
-    output_tokens tokens_per_s cache_reuse score"""
-_WORDS = "status model character label recording input answer note finish_reason"
+    output_tokens tokens_per_s cache_reuse score queue_ms load_ms prefill_ms generation_ms
+    cost_usd"""
+_WORDS = """status model character label recording input answer note finish_reason kind
+    conversation upstream"""
 
 NUMBERS: dict[str, _Read] = {
     **{name: operator.attrgetter(name) for name in _FIGURES.split()},

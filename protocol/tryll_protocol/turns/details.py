@@ -1,5 +1,6 @@
 """What a node reported, worded so that a view can show it without knowing the node's type."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -7,6 +8,8 @@ from msgspec import Struct
 
 from tryll_protocol.turns.turn import Node, Turn
 from tryll_protocol.values import count, number, table, tables, text
+
+UNKNOWN = "\N{EN DASH}"
 
 _SHOWN_ELSEWHERE = frozenset(
     {
@@ -21,6 +24,27 @@ _SHOWN_ELSEWHERE = frozenset(
 class Detail(Struct, frozen=True):
     label: str
     text: str
+
+
+def duration(ms: float | None) -> str:
+    """A length of time for people: 0.4 ms, 85 ms, 4.62 s, 2.5 min."""
+    if ms is None:
+        return UNKNOWN
+    if abs(ms) < 10:
+        return f"{round(ms, 1):g} ms"
+    if abs(ms) < 999.5:
+        return f"{ms:.0f} ms"
+    value, unit = (ms / 1000, "s") if abs(ms) < 120_000 else (ms / 60_000, "min")
+    return f"{value:,.0f} {unit}" if abs(value) >= 100 else f"{value:.3g} {unit}"
+
+
+def dollars(usd: float | None) -> str:
+    """Cents, or two digits of a smaller sum, so that no cost reads as nothing."""
+    if usd is None:
+        return UNKNOWN
+    if usd == 0 or usd >= 0.1:
+        return f"${usd:,.2f}"
+    return f"${usd:.{1 - math.floor(math.log10(usd))}f}"
 
 
 def details(node: Node) -> list[Detail]:
@@ -54,16 +78,16 @@ def _timings(node: Node) -> Iterator[Detail]:
     }
     for label, milliseconds in timings.items():
         if milliseconds is not None:
-            yield Detail(label, _duration(milliseconds))
+            yield Detail(label, duration(milliseconds))
 
 
 def _engine(node: Node) -> Iterator[Detail]:
     scheduler = table(node.engine, "scheduler")
     longest_us = number(scheduler, "maxima", "decode_queue_wait_us")
     if longest_us is not None:
-        yield Detail("longest queue wait", f"{_duration(longest_us / 1000)} in this context")
+        yield Detail("longest queue wait", f"{duration(longest_us / 1000)} in this context")
     if delay_us := number(scheduler, "pacing", "paced_delay_us"):
-        yield Detail("throttled", _duration(delay_us / 1000))
+        yield Detail("throttled", duration(delay_us / 1000))
     chat = table(node.engine, "chat_turn")
     if count(chat, "tool_count"):
         kind = "lazy" if chat.get("grammar_lazy") else "strict"
@@ -75,7 +99,7 @@ def _engine(node: Node) -> Iterator[Detail]:
         tokens, milliseconds = count(counters, f"{stem}_tokens"), number(counters, f"{stem}_ms")
         # llama.cpp reports one token in no time when nothing ran.
         if tokens and milliseconds:
-            spent = f"{tokens:,} tokens in {_duration(milliseconds)}"
+            spent = f"{tokens:,} tokens in {duration(milliseconds)}"
             yield Detail(label, f"{spent}, summed over this context's turns so far")
 
 
@@ -125,7 +149,3 @@ def _plain_values(section: dict[str, Any]) -> Iterator[tuple[str, str]]:
 
 def _spelled(value: Any) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
-
-
-def _duration(milliseconds: float) -> str:
-    return f"{milliseconds:.3g} ms" if milliseconds < 100 else f"{milliseconds:,.0f} ms"

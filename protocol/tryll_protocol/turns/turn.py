@@ -9,6 +9,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from tryll_protocol.providers.model import NOT_RECORDED
+from tryll_protocol.turns.price import Price
 
 Ending = Literal["resumed", "cancelled", "timed_out", "disconnected", "waiting", "unknown"]
 """How a pause ended. `waiting`: it has not. `unknown`: its end was not recorded."""
@@ -126,6 +127,8 @@ class Node(Struct, kw_only=True):
     prompt_tokens: int | None = None
     """Cached ones included."""
     cached_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    """Those of `prompt_tokens` that a service put in its cache, and charges more for."""
     output_tokens: int | None = None
     """Tryll counts by turn, so this is None when several nodes share the count."""
     reasoning_tokens: int | None = None
@@ -138,6 +141,8 @@ class Node(Struct, kw_only=True):
     load_ms: float | None = None
     prefill_ms: float | None = None
     decode_ms: float | None = None
+    first_token_ms: float | None = None
+    """From the node's start to the first streamed piece: of text, reasoning or a tool call."""
     first_audio_ms: float | None = None
     """From the node's start."""
     retrieval: Retrieval | None = None
@@ -247,6 +252,17 @@ class Speech(Struct, kw_only=True):
         return self.audio_ms if self.interrupted_ms is None else self.interrupted_ms
 
 
+class OtherCall(Struct, kw_only=True):
+    """A call to the same server that was in flight when one of this turn's was sent."""
+
+    turn: str
+    kind: str = DIALOGUE
+    start_ms: float
+    """Negative if it was sent before this turn began."""
+    end_ms: float | None
+    """None if its end is not recorded."""
+
+
 class Turn(Struct, kw_only=True):
     id: str
     epoch: int
@@ -268,6 +284,9 @@ class Turn(Struct, kw_only=True):
     """The turn whose exchange this one resent to a model server."""
     how_read: dict[str, str] = {}
     """For each thing that was guessed (speaker, input, said, conversation, kind), the evidence."""
+    overlapping: list[OtherCall] = []
+    price: Price | None = None
+    """What the user's `[prices]` give for its model."""
     game: str = ""
     run_id: str = ""
     first_seq: int
