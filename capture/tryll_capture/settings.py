@@ -33,6 +33,8 @@ class Settings(Struct, frozen=True, kw_only=True):
 
     listen: str = "tcp://127.0.0.1:9100"
     upstream: str = "tcp://127.0.0.1:9200"
+    """Empty if only `routes` are given."""
+    routes: dict[str, str] = {}
     connect: str = ""
     pcap: str = ""
     sniff: str = ""
@@ -66,6 +68,11 @@ class Settings(Struct, frozen=True, kw_only=True):
         return not (self.connect or self.pcap or self.sniff)
 
     @property
+    def servers(self) -> list[Endpoint]:
+        """All that a relay may dial."""
+        return [Endpoint.parse(url) for url in (self.upstream, *self.routes.values()) if url]
+
+    @property
     def journal_path(self) -> Path:
         if self.journal:
             return typed_path(self.journal).resolve()
@@ -88,10 +95,19 @@ _SCHEMES = {
     "upstream": ("tcp", "ws", "wss", "http", "https"),
     "connect": ("ws", "wss"),
 }
-_SEPARATORS = {"allow_origins": r"[,\s]+", "redact_patterns": r"\r?\n", "tags": ","}
+_SEPARATORS = {
+    "allow_origins": r"[,\s]+",
+    "redact_patterns": r"\r?\n",
+    "routes": r"[,\s]+(?=[\w.-]+=\w+://)",  # a URL may hold a comma
+    "tags": ",",
+}
 """Between the items of a list in an environment variable."""
-_FLAGS = {"allow_origins": "allow-origin", "tags": "tag"}
-_TAPS = ({"listen", "upstream"}, {"connect"}, {"pcap"}, {"sniff", "sniff_filter"})
+_FLAGS = {"allow_origins": "allow-origin", "routes": "route", "tags": "tag"}
+_TAPS = ({"listen", "upstream", "routes"}, {"connect"}, {"pcap"}, {"sniff", "sniff_filter"})
+_ADDING_UP = ("routes", "tags")
+_WITH_ROUTES = {"listen": "http://127.0.0.1:9100", "upstream": ""}
+"""The defaults once there is a route: no server is dialled that the user has not named."""
+_ROUTE_NAME = re.compile(r"\w[\w.-]*")
 
 
 def load_settings(config: Path | None = None, **flags: Any) -> Settings:
@@ -105,8 +121,9 @@ def load_settings(config: Path | None = None, **flags: Any) -> Settings:
     for layer in layers:
         for key in _replaced_by(layer, values):
             values.pop(key, None)
-        tags = values.get("tags", {}) | layer.get("tags", {})
-        values |= layer | {"tags": tags}
+        values |= layer | {key: values.get(key, {}) | layer.get(key, {}) for key in _ADDING_UP}
+    if values["routes"]:
+        values = _WITH_ROUTES | values
     return Settings(**values)
 
 
@@ -180,7 +197,7 @@ def _replaced_by(layer: Mapping[str, Any], below: Mapping[str, Any]) -> set[str]
     if "listen" in given and layer["listen"].strip().lower().startswith("http"):
         launches_tryll = below.get("launch", "").strip().lower() == "auto"
         return replaced | ({"diagnostics", "launch"} if launches_tryll else {"diagnostics"})
-    return replaced
+    return replaced | {"routes"} if "listen" in given else replaced
 
 
 def _checked(key: str, value: Any, place: str, *, strict: bool = False) -> Any:
@@ -189,6 +206,8 @@ def _checked(key: str, value: Any, place: str, *, strict: bool = False) -> Any:
             _check_marks(value)
         elif key == "tags" and isinstance(value, list):
             value = parse_tags(map(str, value))
+        elif key == "routes" and isinstance(value, list):
+            value = _parse_routes(map(str, value))
         _check_choice(value, _TYPES[key])
         value = msgspec.convert(value, _TYPES[key], strict=strict)
         if key in _SCHEMES and (value or key != "connect"):
@@ -197,6 +216,8 @@ def _checked(key: str, value: Any, place: str, *, strict: bool = False) -> Any:
             control_endpoint(value)
         elif key == "tags":
             check_tags(value)
+        elif key == "routes":
+            _check_routes(value)
         elif key == "redact_patterns":
             _check_patterns(value)
         elif key in _PATHS:
@@ -207,6 +228,31 @@ def _checked(key: str, value: Any, place: str, *, strict: bool = False) -> Any:
     except TryllError as error:
         raise FormatError(f"{place}: {error}") from None
     return value
+
+
+def _parse_routes(pairs: Iterable[str]) -> dict[str, str]:
+    routes: dict[str, str] = {}
+    for pair in pairs:
+        name, _, url = map(str.strip, pair.partition("="))
+        if routes.setdefault(name, url) != url:
+            raise TryllError("two routes have the same name; give each its own")
+    return routes
+
+
+def _check_routes(routes: Mapping[str, str]) -> None:
+    """What is no name is not repeated, since it may be a URL with a password."""
+    if len({name.casefold() for name in routes}) < len(routes):
+        raise TryllError("two routes have the same name; give each its own")
+    for name, url in routes.items():
+        if not (_ROUTE_NAME.fullmatch(name) and url):
+            raise TryllError(
+                "write a route as NAME=URL, such as voice=http://127.0.0.1:8880,"
+                " with only letters, digits, `_`, `-` and `.` in its name"
+            )
+        try:
+            Endpoint.parse(url, ("http", "https"))
+        except TryllError as error:
+            raise TryllError(f"{name}: {error}") from None
 
 
 def _check_path(path: str) -> None:

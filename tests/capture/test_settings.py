@@ -118,3 +118,34 @@ def test_a_url_is_shown_without_its_credentials():
     with pytest.raises(TryllError) as refusal:
         load_settings(upstream="ws://me:hunter2@host:port")
     assert "hunter2" not in str(refusal.value)
+
+
+def test_routes_add_up_and_then_no_unnamed_server_is_dialled(config, monkeypatch):
+    file = config('[routes]\nchat = "http://a:1"\nvoice = "http://b:2"')
+    monkeypatch.setenv("TRYLL_CAPTURE_ROUTES", "voice=https://c/?ids=1,n=2, ears=http://d:4")
+    settings = load_settings(file, routes=["chat=http://e:5"])
+    assert settings.routes == {
+        "chat": "http://e:5",
+        "voice": "https://c/?ids=1,n=2",
+        "ears": "http://d:4",
+    }
+    assert (settings.listen, settings.upstream) == ("http://127.0.0.1:9100", "")
+    assert load_settings(file, listen="tcp://127.0.0.1:1").routes == {}
+    assert load_settings(file, connect="ws://127.0.0.1:1").routes == {}
+
+
+@pytest.mark.parametrize(
+    ("routes", "cause"),
+    [
+        (["https://me:Swordfish@a/?k=v"], "NAME=URL"),
+        (["a/b=http://a"], "NAME=URL"),
+        (["chat"], "NAME=URL"),
+        (["chat=tcp://me:Swordfish@a:1"], "chat: the URL has no scheme that works here"),
+        (["chat=http://a", "chat=http://b"], "the same name"),
+        (["chat=http://a", "Chat=http://b"], "the same name"),
+    ],
+)
+def test_a_bad_route_is_refused_without_its_password(routes, cause):
+    with pytest.raises(TryllError, match=f"^--route: .*{cause}") as refusal:
+        load_settings(routes=routes)
+    assert "Swordfish" not in str(refusal.value)

@@ -41,6 +41,7 @@ class Relayed:
         self.intake = Intake(Backlog(clock, 256 * 1024), clock, 0)
         self.accepted = asyncio.Queue()
         self.listen = None
+        self.routes = {}
         self._stack = stack
 
     async def serve(self, upstream, **options):
@@ -75,11 +76,18 @@ class Relayed:
 
 
 @asynccontextmanager
-async def relaying(scheme, upstream, *, ssl=None, **options):
+async def relaying(scheme, upstream, *, ssl=None, routes=None, **options):
+    """`routes` are, by name, URLs like `upstream`. Each gets a server."""
     async with AsyncExitStack() as stack:
         relayed = Relayed(stack)
-        await relayed.serve(upstream, ssl=ssl)
+        for name, url in (routes or {}).items():
+            await relayed.serve(url)
+            relayed.routes[name], relayed.intake.upstream = relayed.intake.upstream, None
+        if upstream:
+            await relayed.serve(upstream, ssl=ssl)
         listener = stack.enter_context(listen_socket(Endpoint(scheme, "127.0.0.1", 0)))
         relayed.listen = bound(Endpoint(scheme, "127.0.0.1", 0), listener)
-        async with Relay(relayed.listen, relayed.intake, **options).serving(listener):
+        async with Relay(relayed.listen, relayed.intake, routes=relayed.routes, **options).serving(
+            listener
+        ):
             yield relayed

@@ -131,8 +131,10 @@ def _describe(status: Status) -> Iterator[tuple[str, str]]:
         yield "daemon", f"no longer recording, and ends when the game hangs up; pid {status.pid}"
     else:
         yield "daemon", f"running, pid {status.pid}" if status.running else "not running"
-    if status.listen:
+    if status.upstream:
         yield "relay", f"{status.listen} -> {status.upstream}"
+    for name, server in status.routes.items():
+        yield "route", f"{status.listen}/to/{name} -> {server}"
     for name, value in (("feed", status.connect), ("packets", status.packets)):
         if value:
             yield name, value

@@ -25,6 +25,10 @@ def run(
     upstream: Annotated[
         str | None, _tap("URL", f"Where its server is (default {_DEFAULTS.upstream}).")
     ] = None,
+    route: Annotated[
+        list[str] | None,
+        _tap("NAME=URL", "Another model server, which the game reaches at /to/NAME. Repeatable."),
+    ] = None,
     connect: Annotated[str | None, _tap("URL", "A WebSocket feed to dial instead.")] = None,
     pcap: Annotated[str | None, _tap("FILE", "A pcap or pcapng file, or - for stdin.")] = None,
     sniff: Annotated[
@@ -79,6 +83,7 @@ def run(
     """Record the game's traffic until stopped."""
     flags: dict[str, Any] = dict(locals())
     flags["allow_origins"] = flags.pop("allow_origin") or None
+    flags["routes"] = flags.pop("route") or None
     flags["tags"] = [typed(pair) for pair in flags.pop("tag") or ()] or None
     settings = load_settings(**flags)
 

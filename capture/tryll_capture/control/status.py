@@ -36,6 +36,7 @@ class Status(Struct, kw_only=True):
     pid: int | None = None
     listen: str | None = None
     upstream: str | None = None
+    routes: dict[str, str] = {}
     connect: str | None = None
     packets: str | None = None
     control: str | None = None

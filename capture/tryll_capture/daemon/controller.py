@@ -72,7 +72,7 @@ class Controller:
         status.connections, status.probes = intake.sockets, intake.probes
         status.missed += missed
         status.recorder = self.supervisor.status
-        problems = (receipt.warning, intake.unreachable, status.recorder.fault)
+        problems = (receipt.warning, *intake.unreachable.values(), status.recorder.fault)
         status.warnings += [*intake.warnings, *receipt.notes, *filter(None, problems)]
         status.hint = self.hint
         return status

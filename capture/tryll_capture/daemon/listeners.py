@@ -36,9 +36,10 @@ def listening(settings: Settings) -> Iterator[Listeners]:
             reserve_descriptors()
             game = stack.enter_context(listen_socket(Endpoint.parse(settings.listen)))
         listeners = Listeners(game, stack.enter_context(_control_listener(settings)))
-        target = settings.upstream if settings.relays else settings.connect
-        if target:
-            listeners.check_target(Endpoint.parse(target))
+        if settings.connect:
+            listeners.check_target(Endpoint.parse(settings.connect))
+        for server in settings.servers if settings.relays else ():
+            listeners.check_target(server)
         yield listeners
 
 

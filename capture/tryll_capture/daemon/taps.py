@@ -24,8 +24,10 @@ def check_flags(settings: Settings) -> None:
         raise TryllError("--diagnostics and --launch need a relay; use --listen and --upstream")
     if settings.sniff_filter and not settings.sniff:
         raise TryllError("--sniff-filter narrows a live capture; add --sniff loopback")
-    if settings.relays:
-        _check_pair(Endpoint.parse(settings.listen), Endpoint.parse(settings.upstream))
+    if settings.launch and not settings.upstream:
+        raise TryllError("--launch waits for its server at --upstream; give that too")
+    for server in settings.servers if settings.relays else ():
+        _check_pair(Endpoint.parse(settings.listen), server)
     if settings.diagnostics and Endpoint.parse(settings.listen).is_http:
         raise TryllError("--diagnostics is for Tryll; over HTTP the prompt is always recorded")
 
@@ -64,7 +66,8 @@ async def set_upstream(
         raise TryllError("this daemon runs its own server; start it without --launch")
     _check_pair(Endpoint.parse(settings.listen), upstream)
     await run_sync(listeners.check_target, upstream)  # it may look a name up
-    controller.intake.upstream, controller.intake.unreachable = upstream, ""
+    controller.intake.upstream = upstream
+    controller.intake.unreachable.clear()
     controller.facts["upstream"] = str(upstream)
 
 
@@ -107,11 +110,18 @@ async def _relay(
         controller.intake.server_news("dropped", reason)
 
     listen = bound(Endpoint.parse(settings.listen), listener)
-    upstream = controller.intake.upstream = Endpoint.parse(settings.upstream)
-    controller.facts |= {"listen": str(listen), "upstream": str(upstream)}
+    upstream = Endpoint.parse(settings.upstream) if settings.upstream else None
+    routes = {name: Endpoint.parse(url) for name, url in settings.routes.items()}
+    controller.intake.upstream = upstream
+    controller.facts |= {
+        "listen": str(listen),
+        "upstream": upstream and str(upstream),
+        "routes": {name: str(server) for name, server in routes.items()},
+    }
     relay = Relay(
         listen,
         controller.intake,
+        routes=routes,
         allowed_origins=settings.allow_origins,
         diagnostics=schema if settings.diagnostics else None,
     )

@@ -2,7 +2,8 @@
 
 A body past the limit is recorded only as its size, so it must not crowd other traffic out of the
 queue. The rest of such a request is counted and not queued. A response's end is not known here,
-so the rest of one is left out only if the queue is filling.
+so the rest of one is left out only if the queue is filling. The recorder is told where that begins,
+and how much more it came to when the next request or the close shows that it is over.
 """
 
 from typing import Literal
@@ -30,14 +31,18 @@ class HttpConnection:
         """How much of the request's body has been counted and not queued."""
         self._response_size = 0
         self._response_is_cut = False
+        self._response_skipped = 0
+        """How much of a cut response the recorder has yet to be told of."""
         self._may_upgrade = False
         self._said_lost = False
 
-    def heard_head(self, head: Head) -> None:
+    def heard_head(self, head: Head, upstream: str) -> None:
         self.request_ended()
-        self._response_size, self._response_is_cut = 0, False
+        self._response_ended()
+        if self not in self._intake.live:  # one that comes after a close is a connection of its own
+            self._number, self._offsets = 0, {"out": 0, "in": 0}
         self._may_upgrade = bool(head.values(b"upgrade"))
-        self._offer("out", head.raw, starts_request=True)
+        self._offer("out", head.raw, upstream=upstream)
 
     def heard_request(self, data: bytes) -> None:
         if self._body_size > MAX_BODY:
@@ -55,7 +60,7 @@ class HttpConnection:
         self._response_size += len(data)
         is_too_long = self._response_size > MAX_BODY and not self._may_upgrade
         if self._response_is_cut:
-            self._offsets["in"] += len(data)
+            self._response_skipped += len(data)
         elif is_too_long and self._intake.backlog.is_filling:
             self._response_is_cut = True
             self._offer("in", b"", skipped=len(data))
@@ -65,6 +70,8 @@ class HttpConnection:
     def closed(self, by: Literal["game", "server", "relay"], reason: str) -> None:
         intake = self._intake
         if self in intake.live:
+            self.request_ended()
+            self._response_ended()
             intake.live.remove(self)
             closed = HttpClosed(intake.http_epoch, intake.time(), self._number, by, reason)
             intake.backlog.put(closed)
@@ -72,9 +79,13 @@ class HttpConnection:
     def failed(self, error: Exception) -> None:
         self._intake.recording_failed(self._intake.http_epoch, error)
 
-    def _offer(
-        self, dir: Direction, data: bytes, *, starts_request: bool = False, skipped: int = 0
-    ) -> None:
+    def _response_ended(self) -> None:
+        if self._response_skipped:
+            self._offer("in", b"", skipped=self._response_skipped)
+        self._response_size, self._response_skipped, self._response_is_cut = 0, 0, False
+
+    def _offer(self, dir: Direction, data: bytes, *, upstream: str = "", skipped: int = 0) -> None:
+        """An `upstream` is given with a request's head."""
         intake = self._intake
         if intake.is_closed:
             return
@@ -84,7 +95,10 @@ class HttpConnection:
         self._offsets[dir] += len(data) + skipped
         epoch, at = intake.http_epoch, intake.time()
         if self in intake.live:
-            record = HttpBytes(epoch, at, self._number, dir, offset, data, starts_request, skipped)
+            starts_request = bool(upstream)
+            record = HttpBytes(
+                epoch, at, self._number, dir, offset, data, starts_request, skipped, upstream
+            )
             intake.backlog.offer(record)
         elif dir == "in" and not self._said_lost:  # to a half-closed game, after a long silence
             self._said_lost = True

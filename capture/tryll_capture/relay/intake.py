@@ -49,10 +49,10 @@ class Intake:
         self.probes = 0
         self.sessions = 0
         self.warnings: list[str] = []
-        self.unreachable = ""
-        """Why the server could not be reached, until it can be."""
+        self.unreachable: dict[Endpoint, str] = {}
+        """Why a server could not be reached, until it can be."""
         self.upstream: Endpoint | None = None
-        """Where a relay takes its next connection."""
+        """Where a relay takes its next connection, unless a request names a route."""
         self.relayed: set[asyncio.Task[None]] = set()
         """A task for each connection that a relay has accepted, recorded or not."""
         self.busy_until = 0.0
@@ -84,12 +84,15 @@ class Intake:
     def connection(self, at: int | None = None) -> "Connection":
         return Connection(self, Opened(0, self.time(at)))
 
-    def failed(self, reason: str) -> None:
+    def failed(self, server: Endpoint, reason: str) -> None:
         """The server could not be reached. Only the first of a series is recorded."""
-        if not self.unreachable:
+        if server not in self.unreachable:
             log.warning(reason)
             self.server_news("failed", reason)
-        self.unreachable = reason
+        self.unreachable[server] = reason
+
+    def reached(self, server: Endpoint) -> None:
+        self.unreachable.pop(server, None)
 
     def server_news(self, state: str, reason: str, at: int | None = None) -> None:
         self.backlog.put(ServerNews(0, self.time(at), connection_state(state, reason)))

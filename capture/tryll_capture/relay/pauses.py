@@ -5,6 +5,8 @@ import socket
 import sys
 from contextlib import suppress
 
+from tryll_capture.system.this_process import raise_descriptor_limit
+
 _MANY_CONNECTIONS = 64
 _USUAL = gc.get_threshold()
 _NO_FULL_COLLECTION = (*_USUAL[:2], 2**31 - 1)
@@ -25,6 +27,7 @@ def reserve_descriptors() -> None:
 
     The table never shrinks, so it is grown once, before anything listens.
     """
+    raise_descriptor_limit(_DESCRIPTORS)
     if sys.platform == "linux":
         import fcntl
         import resource

@@ -2,8 +2,12 @@
 
 import os
 import sys
+from contextlib import suppress
 
 STDIN, STDOUT, STDERR = 0, 1, 2
+
+_MACOS_OPEN_MAX = 10_240
+"""It may refuse more, whatever the hard limit says."""
 
 
 def take_over(standard: int) -> int:
@@ -16,6 +20,19 @@ def take_over(standard: int) -> int:
     os.dup2(nothing, standard)
     os.close(nothing)
     return private
+
+
+def raise_descriptor_limit(wanted: int) -> None:
+    """As far as the hard limit allows. The soft one is 256 on macOS, and Windows has none."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        most = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
+        for limit in (min(most, _MACOS_OPEN_MAX), most):
+            if 0 <= soft < limit:
+                with suppress(ValueError, OSError):
+                    resource.setrlimit(resource.RLIMIT_NOFILE, (limit, hard))
 
 
 def lower_priority() -> None:

@@ -16,6 +16,7 @@ read is tried as a request again.
 
 import re
 from contextlib import suppress
+from typing import NamedTuple
 from urllib.parse import unquote_to_bytes
 
 from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser
@@ -27,7 +28,7 @@ MAX_HEAD = 64 * 1024
 MAX_BODY = 32 * 1024 * 1024
 """A longer body is forwarded, and recorded as its size."""
 
-_NAMED = re.compile(rb"/as/([^/?]+)/?(.*)", re.DOTALL)
+_NAME = re.compile(rb"/(as(?=/[^/?])|to)/([^/?]*)")
 _METHOD = re.compile(rb"[\w!#$%&'*+.^`|~-]+(?= |\Z)")
 _BLANK_LINE = re.compile(rb"\n\r?\n")
 _BLANK_LINE_OR_ITS_END = re.compile(rb"\n(?:(?<=\n\n)|(?<=\n\r\n)|(?<=\A\n)|(?<=\A\r\n))")
@@ -37,10 +38,32 @@ _ASCII = bytes(range(128)) + b"_" * 128
 _CHUNKED_HEAD = b"POST / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n"
 
 
+class NamedTarget(NamedTuple):
+    """A request's target, apart from the names at its start."""
+
+    character: str
+    route: str | None
+    prefix: bytes
+    """The names as they were written."""
+    target: bytes
+
+
+def split_names(target: bytes, *, routes: bool = True) -> NamedTarget:
+    """Takes off a leading `/as/NAME` and, with `routes`, `/to/NAME`. Either may come first."""
+    names: dict[bytes, str] = {}
+    end = 0
+    while name := _NAME.match(target, end):
+        if name[1] in names or (name[1] == b"to" and not routes):
+            break
+        names[name[1]], end = character_name(name[2]), name.end()
+    rest = b"/" + target[end:].removeprefix(b"/") if end else target
+    return NamedTarget(names.get(b"as", ""), names.get(b"to"), target[:end], rest)
+
+
 def split_character(target: bytes) -> tuple[str, bytes]:
-    """The name in a leading `/as/NAME`, or "", and the target without it."""
-    named = _NAMED.fullmatch(target)
-    return (character_name(named[1]), b"/" + named[2]) if named else ("", target)
+    """The name in a leading `/as/NAME`, or "", and the target without it or `/to/NAME`."""
+    names = split_names(target)
+    return names.character, names.target
 
 
 def character_name(value: bytes) -> str:

@@ -7,6 +7,7 @@ Before each use the files are compared with what was last seen of them:
 | the database is gone                 | a new one begins                              |
 | it is corrupt, cut short or another  | it is set aside, and a new one begins         |
 | its log is gone, or it has gone back | it is opened again, checked, and carried on   |
+| another program has locked it        | the writer waits, with all that it remembers  |
 
 A new journal keeps the last ledger's id, state and numbering. Every loss leaves a gap.
 """
@@ -144,6 +145,9 @@ class Sink:
             self._note_ledger(writer)
             self._note_files(writer)
         except BaseException as error:
+            if self._writer and _was_only_locked_out(self._writer, error):
+                self._note_files(self._writer)
+                raise
             self.close()
             self._is_damaged = self._is_damaged or store.is_damage(error)
             if getattr(error, "sqlite_errorcode", 0) == sqlite3.SQLITE_IOERR_SHORT_READ:
@@ -277,6 +281,12 @@ def apply_command(path: Path, command: Command) -> bool:
             time.sleep(0.1)
             sink.write(Batch(0, clock.now(), clock.skew_ms(), []))
         return not (erases and sink.untidy)
+
+
+def _was_only_locked_out(writer: Writer, error: BaseException) -> bool:
+    """A transaction that never began has left the writer's memory in step with the files."""
+    is_busy = getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY
+    return is_busy and not writer.db.in_transaction
 
 
 def _warning(db: sqlite3.Connection) -> str:

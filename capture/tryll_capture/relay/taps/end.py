@@ -52,6 +52,9 @@ class End(asyncio.BufferedProtocol, Generic[C]):
         """Its bytes go to the peer as they are, and to `listen`."""
         self._passes = False
         """It only listens, and neither end has begun to close: the path of nearly every read."""
+        self._is_ending = False
+        self._is_full = False
+        """What it has to write has piled up, so its peer must not read."""
         self.gone = asyncio.Event()
         self.ended_by: Direction | None = None
         self.reason = ""
@@ -71,8 +74,10 @@ class End(asyncio.BufferedProtocol, Generic[C]):
     def start(self) -> None:
         """Once both ends are joined: catch up with what happened while they were not."""
         self.joined = True
-        self._passes = self.only_listens and not (self.peer and self.peer.eof)
+        self.listen_only(self.only_listens)
         self.resume_reading()
+        if self.peer and self.peer._is_full:
+            self.stop_reading()
         early, self._early = self._early, b""
         if early:
             self.received(early)
@@ -81,13 +86,32 @@ class End(asyncio.BufferedProtocol, Generic[C]):
         elif self.eof:
             self.eof_received()
 
-    def release(self) -> None:
-        """Close, and break the cycle with the peer so that no garbage collection has to."""
+    def detach(self) -> None:
+        """Leave the peer and stay open, as before the join. It reads on, to notice an ending."""
         if self._quiet:
             self._quiet.cancel()
         self.joined = self._passes = False
         self.peer = self._quiet = None
+        self.resume_reading()
+
+    def release(self) -> None:
+        """Close, and break the cycle with the peer so that no garbage collection has to."""
         self.shut()
+        self.detach()
+
+    def listen_only(self, only_listens: bool) -> None:
+        self.only_listens = only_listens
+        is_ending = self._is_ending or (self.peer and self.peer.eof)
+        self._passes = only_listens and self.joined and not is_ending
+
+    @property
+    def has_ended(self) -> bool:
+        return self.eof or self.gone.is_set()
+
+    @property
+    def is_fresh(self) -> bool:
+        """While it is not joined: nothing has come, not even an ending."""
+        return not (self._early or self.has_ended)
 
     # What each kind of end does in its own way.
 
@@ -200,9 +224,11 @@ class End(asyncio.BufferedProtocol, Generic[C]):
 
     def pause_writing(self) -> None:
         """Back-pressure: a game at a breakpoint holds up the server, not our memory."""
+        self._is_full = True
         (self.peer or self).stop_reading()
 
     def resume_writing(self) -> None:
+        self._is_full = False
         (self.peer or self).resume_reading()
 
     def eof_received(self) -> bool:
@@ -245,7 +271,7 @@ class End(asyncio.BufferedProtocol, Generic[C]):
     def _leave_fast_path(self) -> None:
         """From now on each read goes through `received`, which knows about endings."""
         for end in (self, self.peer or self):
-            end._passes = False
+            end._passes, end._is_ending = False, True
 
     def _record_close_when_quiet(self) -> None:
         """A half-closed connection still passes bytes, but once silent it is over for the log."""

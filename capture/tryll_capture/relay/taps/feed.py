@@ -31,11 +31,12 @@ async def follow_feed(feed: Endpoint, intake: Intake) -> None:
         try:
             end, _, _ = await dial_websocket(feed)
         except OSError as error:
-            intake.failed(unreachable("the feed", feed, error, "still trying"))
+            intake.failed(feed, unreachable("the feed", feed, error, "still trying"))
         else:
             if has_connected:
                 intake.gap("epoch_change")
-            intake.unreachable, has_connected, began = "", True, time.monotonic()
+            intake.reached(feed)
+            has_connected, began = True, time.monotonic()
             connection = _FeedConnection(intake, Opened(0, intake.time()))
             connection.open()
             _keep_alive(end)

@@ -21,7 +21,7 @@ from tryll_protocol.http.requests import (
     CHARACTER_HEADER,
     TAGS_HEADER,
     character_name,
-    split_character,
+    split_names,
 )
 
 # These belong to one hop. Without Extensions nothing is compressed, so we can read it.
@@ -53,9 +53,9 @@ class Caller:
         self.request = requests[0] if requests else Request("/", Headers())
         self._unreadable = self._protocol.handshake_exc
         self._acceptance = self._protocol.accept(self.request)
-        in_path, target = split_character(self.request.path.encode())
-        self.path, _, self.query = target.decode().partition("?")
-        self.character = character_name(self._header(CHARACTER_HEADER)) or in_path
+        names = split_names(self.request.path.encode(), routes=False)
+        self.path, _, self.query = names.target.decode().partition("?")
+        self.character = character_name(self._header(CHARACTER_HEADER)) or names.character
         self.tags = self._header(TAGS_HEADER).decode(errors="replace")
 
     @property

@@ -3,9 +3,11 @@
 import asyncio
 import socket
 import time
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import asynccontextmanager
+from functools import partial
 from http import HTTPStatus
+from itertools import chain
 from typing import Any, TypeVar
 
 import structlog
@@ -44,19 +46,22 @@ class Relay:
         listen: Endpoint,
         intake: Intake,
         *,
+        routes: Mapping[str, Endpoint] | None = None,
         allowed_origins: Collection[str] = (),
         diagnostics: Schema | None = None,
     ) -> None:
-        """It relays to `intake.upstream`, as that is when each connection begins.
+        """It relays to `intake.upstream`, as that is when each connection begins, and to `routes`.
 
         Given a schema as `diagnostics`, it turns them on for every agent.
         """
         self._listen = listen
         self._intake = intake
+        self._routes = routes or {}
         self._allowed_origins = allowed_origins
         self._diagnostics = diagnostics
         self._policy: RequestPolicy | None = None
-        self._ends: set[End[Any]] = set()
+        self._ends: dict[socket.socket, list[End[Any]]] = {}
+        """By the game's socket."""
 
     @asynccontextmanager
     async def serving(self, listener: socket.socket) -> AsyncIterator[None]:
@@ -65,7 +70,7 @@ class Relay:
             yield
         finally:
             accepting.cancel()
-            for end in self._ends:  # so that nothing more is forwarded, unrecorded
+            for end in chain(*self._ends.values()):  # so that nothing more is forwarded, unrecorded
                 end.stop_reading()
             self._intake.close_all("the capture was stopped")
             for session in self._intake.relayed:
@@ -92,18 +97,16 @@ class Relay:
             await asyncio.sleep(0)
 
     async def _session(self, accepted: socket.socket) -> None:
-        upstream = self._intake.upstream
-        assert upstream
         relay = self._relay_http if self._listen.is_http else self._relay_messages
         ends: list[End[Any]] = []
+        self._ends[accepted] = ends
         try:
-            await relay(accepted, upstream, ends)
-            self._ends.update(ends)
+            await relay(accepted, ends)
             for end in ends:
                 if end.joined:
                     await end.gone.wait()
         finally:
-            self._ends.difference_update(ends)
+            del self._ends[accepted]
             for end in ends:
                 if isinstance(end, WebSocketEnd) and end.joined and not end.gone.is_set():
                     end.hang_up(clean=True, reason="the relay is stopping")
@@ -113,30 +116,29 @@ class Relay:
                 self._intake.busy_until = time.monotonic() + HTTP_QUIET_S
             limit_collections(len(self._intake.relayed))
 
-    async def _relay_http(
-        self, accepted: socket.socket, upstream: Endpoint, ends: list[End[Any]]
-    ) -> None:
-        intake = self._intake
-        if self._policy is None or self._policy.upstream != upstream:
-            self._policy = RequestPolicy(self._listen, upstream, self._allowed_origins, intake.warn)
+    async def _relay_http(self, accepted: socket.socket, ends: list[End[Any]]) -> None:
+        intake, routes = self._intake, self._routes
+        if self._policy is None or self._policy.upstream != intake.upstream:
+            self._policy = RequestPolicy(
+                self._listen, intake.upstream, routes, self._allowed_origins, intake.warn
+            )
         game = await _adopt(accepted, RequestEnd(self._policy))
         ends.append(game)
         game.join(None, "out", HttpConnection(intake), intake.guard)
         game.start()
-        if not await game.wants_server:
-            return
-        try:
-            server = await dial(upstream, ResponseEnd)
-        except OSError as error:
-            game.answer_unreachable(self._report_unreachable(upstream, error))
-        else:
-            ends.append(server)
-            intake.unreachable = ""
-            game.connect(server)
+        while upstream := await game.wanted_server():
+            try:
+                server = await dial(upstream, partial(ResponseEnd, counts_answers=bool(routes)))
+            except OSError as error:
+                game.answer_unreachable(self._report_unreachable(upstream, error))
+            else:
+                intake.reached(upstream)
+                game.connect(server)
+                ends[1:] = game.servers.values()
 
-    async def _relay_messages(
-        self, accepted: socket.socket, upstream: Endpoint, ends: list[End[Any]]
-    ) -> None:
+    async def _relay_messages(self, accepted: socket.socket, ends: list[End[Any]]) -> None:
+        upstream = self._intake.upstream
+        assert upstream
         is_tcp = self._listen.scheme == "tcp"
         game = TcpEnd(self._warn_of_http) if is_tcp else WebSocketEnd(is_client=False)
         ends.append(await _adopt(accepted, game))
@@ -168,7 +170,7 @@ class Relay:
             return None
         if caller:
             caller.accept(subprotocol, headers)
-        self._intake.unreachable = ""
+        self._intake.reached(upstream)
         return server
 
     async def _admit(self, game: WebSocketEnd) -> Caller | None:
@@ -207,8 +209,9 @@ class Relay:
         game.start()
 
     def _report_unreachable(self, upstream: Endpoint, error: OSError) -> str:
-        problem = unreachable("the server", upstream, error, "start it, or correct --upstream")
-        self._intake.failed(problem)
+        flag = "--route" if upstream in self._routes.values() else "--upstream"
+        problem = unreachable("the server", upstream, error, f"start it, or correct {flag}")
+        self._intake.failed(upstream, problem)
         return problem
 
     def _warn_of_http(self) -> None:

@@ -151,7 +151,7 @@ async def test_a_body_past_the_limit_is_forwarded_and_does_not_fill_the_queue(mo
         records = relay.records(HttpBytes)
         sent = sum(len(r.data) + r.skipped for r in records if r.dir == "out")
         assert sent == len(post() * 2 + post(body=body))
-        assert [record.dir for record in records if record.skipped] == ["out", "in"]
+        assert [record.dir for record in records if record.skipped] == ["out", "in", "in"]
         assert (records[-1].data, relay.intake.backlog.missed) == (b"{}", 0)
 
 
@@ -193,7 +193,7 @@ async def test_a_server_that_is_down_gives_a_502_and_the_whole_request_is_record
         answer = await game.rest()
         status, message = error_in(answer)
         assert (status, "connection refused" in message) == (b"502", True)
-        assert "Swordfish" not in message + relay.intake.unreachable
+        assert "Swordfish" not in message + str(relay.intake.unreachable)
         assert stream_of(relay, "out") == request
         assert stream_of(relay, "in").endswith(answer)
         assert [record.by for record in relay.records(HttpClosed)] == ["relay"]
