@@ -51,7 +51,10 @@ class Verification:
     def breakages(self) -> list[str]:
         """A rule that met no turn proves nothing, but one agent or turn cannot meet them all."""
         if not self.checked:
-            return ["no turn matches the rules; check the source, the filters and each `agent`"]
+            return [
+                "no turn matches the rules; check the source, the filters, and each rule's"
+                " `agent` and `kind`"
+            ]
         cure = "mend it, or give it optional = true"
         return [] if self._narrowed else [f"{idle}; {cure}" for idle in self._idle_rules()]
 

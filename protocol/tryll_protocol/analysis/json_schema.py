@@ -1,102 +1,149 @@
 """Whether a tool call's arguments fit its JSON Schema.
 
-It knows the keywords that tools use, and passes whatever it does not know. It runs no `pattern`
-and follows no `$ref` out of the schema, since both came over the wire.
+jsonschema judges. The schema came over the wire, so no `$ref` is followed out of it, the work is
+bounded, and a keyword that is malformed passes: a fault of the schema is not the model's.
 """
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterable
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import cache
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from tryll_protocol.values import at, items, number, table, text
+from tryll_protocol.errors import FormatError
+from tryll_protocol.patterns import compile_pattern
+
+if TYPE_CHECKING:
+    from jsonschema import ValidationError
 
 _MAX_STEPS = 10_000
 _MAX_DEPTH = 64
-_TYPES: dict[str, tuple[type, ...]] = {
-    "string": (str,),
-    "integer": (int,),
-    "number": (int, float),
-    "boolean": (bool,),
-    "array": (list,),
-    "object": (dict,),
-    "null": (type(None),),
-}
+_UNCHECKED = ("patternProperties", "unevaluatedProperties", "multipleOf")
+"""The first two run patterns with no time limit. By the last, 0.3 is no multiple of 0.1."""
+
+_Keyword = Callable[[Any, Any, Any, dict[str, Any]], Iterable["ValidationError"] | None]
+
+
+class _TooMuchWork(Exception):
+    pass
+
+
+@dataclass
+class _Work:
+    steps: int = 0
+    depth: int = 0
+
+
+_work: ContextVar[_Work] = ContextVar("work")
 
 
 def first_violation(arguments: Any, schema: dict[str, Any]) -> str:
-    """As a phrase, or nothing."""
-    return next(_Checker(schema).check(arguments, schema, "", 0), "")
+    """A phrase that says what is wrong, or nothing."""
+    from referencing import Registry
+
+    _work.set(_Work())
+    try:
+        # An empty registry, because the default one fetches what a `$ref` names.
+        validator = _validator_class()(_without_ids(schema), registry=Registry())
+        error = next(validator.iter_errors(arguments), None)
+    except (_TooMuchWork, FormatError):
+        return ""
+    return _phrase(error) if error else ""
 
 
-class _Checker:
-    def __init__(self, root: dict[str, Any]) -> None:
-        self._root = root
-        self._steps = 0
+@cache
+def _validator_class() -> Any:
+    from jsonschema import Draft202012Validator, ValidationError, validators
 
-    def check(self, value: Any, schema: Any, path: str, depth: int) -> Iterator[str]:
-        self._steps += 1
-        if not isinstance(schema, dict) or self._steps > _MAX_STEPS or depth > _MAX_DEPTH:
-            return
-        if value is None and schema.get("nullable") is True:
-            return
-        it = f"{path or 'the whole'} is {_shown(value)}"
-        kinds = items(schema, "type") or [schema.get("type")]
-        if not any(_is_of(value, kind) for kind in kinds):
-            yield f"{it}, not of type {' or '.join(map(str, kinds))}"
-        allowed = [schema["const"]] if "const" in schema else items(schema, "enum")
-        if allowed and value not in allowed:
-            yield f"{it}, not one of {', '.join(map(_shown, allowed[:8]))}"
-        yield from (f"{it}, {excess}" for excess in _out_of_bounds(value, schema))
-        wholes = list(items(schema, "allOf"))
-        if text(schema, "$ref").startswith("#"):
-            wholes.append(at(self._root, *schema["$ref"].split("/")[1:]))
-        for whole in wholes:
-            yield from self.check(value, whole, path, depth + 1)
-        options = items(schema, "anyOf") or items(schema, "oneOf")
-        if options and all(any(self.check(value, one, path, depth + 1)) for one in options):
-            yield f"{it}, which is none of its allowed forms"
-        if isinstance(value, dict):
-            yield from self._members(value, schema, f"{path}." if path else "", depth)
-        elif isinstance(value, list) and "prefixItems" not in schema:
-            for index, item in enumerate(value):
-                yield from self.check(item, schema.get("items"), f"{path}[{index}]", depth + 1)
+    usual = Draft202012Validator.VALIDATORS
 
-    def _members(
-        self, value: dict[str, Any], schema: dict[str, Any], prefix: str, depth: int
-    ) -> Iterator[str]:
-        for name in items(schema, "required"):
-            if isinstance(name, str) and name not in value:
-                yield f"{prefix}{name} is missing"
-        known = table(schema, "properties")
-        others = None if "patternProperties" in schema else schema.get("additionalProperties")
-        for name, member in value.items():
-            if name not in known and others is False:
-                yield f"{prefix}{name} is not a parameter"
-            yield from self.check(member, known.get(name, others), prefix + name, depth + 1)
+    def type_in_any_case(validator: Any, types: Any, value: Any, schema: Any) -> Any:
+        """Gemini writes STRING."""
+        names = [name.lower() for name in _listed(types)]
+        return usual["type"](validator, names, value, schema)
+
+    def timed_pattern(validator: Any, source: Any, value: Any, schema: Any) -> Any:
+        if isinstance(value, str) and not compile_pattern(source).search(value):
+            yield ValidationError("no match")
+
+    def other_properties(validator: Any, allowed: Any, value: Any, schema: Any) -> Any:
+        if "patternProperties" not in schema:
+            yield from usual["additionalProperties"](validator, allowed, value, schema)
+
+    keywords = {
+        **usual,
+        **dict.fromkeys(_UNCHECKED, lambda *_: None),
+        "type": type_in_any_case,
+        "pattern": timed_pattern,
+        "additionalProperties": other_properties,
+        "oneOf": usual["anyOf"],  # tools use it for forms that overlap
+    }
+    guarded = {name: _guarded(check) for name, check in keywords.items()}
+    return validators.extend(Draft202012Validator, guarded)  # type: ignore[no-untyped-call]
 
 
-def _is_of(value: Any, kind: Any) -> bool:
-    types = _TYPES.get(str(kind).lower())
-    is_whole = kind == "integer" and isinstance(value, float) and value.is_integer()
-    return types is None or type(value) in types or is_whole
+def _guarded(check: _Keyword) -> _Keyword:
+    def guarded(validator: Any, wanted: Any, value: Any, schema: dict[str, Any]) -> Any:
+        work = _work.get()
+        work.steps += 1
+        if work.steps > _MAX_STEPS or work.depth > _MAX_DEPTH:
+            raise _TooMuchWork
+        if value is None and schema.get("nullable") is True:  # OpenAPI's spelling
+            return []
+        work.depth += 1
+        try:
+            return list(check(validator, wanted, value, schema) or ())
+        except (_TooMuchWork, FormatError):  # a pattern that was too slow would be so again
+            raise
+        except Exception:  # jsonschema leaves undefined what a malformed schema raises
+            return []
+        finally:
+            work.depth -= 1
+
+    return guarded
 
 
-def _out_of_bounds(value: Any, schema: dict[str, Any]) -> Iterator[str]:
-    if isinstance(value, str | list):
-        stem = "Length" if isinstance(value, str) else "Items"
-        size, least, most = len(value), f"min{stem}", f"max{stem}"
-    elif type(value) in (int, float):
-        size, least, most = value, "minimum", "maximum"
-    else:
-        return
-    breaches = {least: float.__gt__, most: float.__lt__}
-    if least == "minimum":
-        breaches |= {"exclusiveMinimum": float.__ge__, "exclusiveMaximum": float.__le__}
-    for keyword, is_breach in breaches.items():
-        bound = number(schema, keyword)
-        if bound is not None and is_breach(bound, size):
-            yield f"outside its {keyword} of {bound:g}"
+def _without_ids(schema: Any) -> Any:
+    """A `$schema` would make jsonschema change to a validator without our guards."""
+    if isinstance(schema, list):
+        return [_without_ids(item) for item in schema]
+    if not isinstance(schema, dict):
+        return schema
+    return {
+        key: _without_ids(value) for key, value in schema.items() if key not in ("$schema", "$id")
+    }
+
+
+def _phrase(error: "ValidationError") -> str:
+    path = error.json_path.removeprefix("$").removeprefix(".")
+    prefix = f"{path}." if path else ""
+    value: Any = error.instance
+    wanted: Any = error.validator_value
+    schema: Any = error.schema
+    match error.validator:
+        case "required":
+            return f"{prefix}{next(name for name in wanted if name not in value)} is missing"
+        case "additionalProperties":
+            unknown = next(name for name in value if name not in schema.get("properties", ()))
+            return f"{prefix}{unknown} is not a parameter"
+        case "type":
+            fault = f"not of type {' or '.join(_listed(wanted))}"
+        case "enum" | "const":
+            allowed = _listed(wanted) if error.validator == "enum" else [wanted]
+            fault = f"not one of {', '.join(map(_shown, allowed[:8]))}"
+        case "anyOf" | "oneOf":
+            fault = "which is none of its allowed forms"
+        case None:  # the schema is `false`
+            fault = "which is not allowed"
+        case keyword:
+            fault = f"outside its {keyword} of {_shown(wanted)}"
+    return f"{path or 'the whole'} is {_shown(value)}, {fault}"
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
 
 
 def _shown(value: Any) -> str:

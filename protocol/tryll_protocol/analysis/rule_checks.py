@@ -1,5 +1,6 @@
 """What each demand of a rule checks, and when a recording cannot settle it."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
@@ -7,8 +8,8 @@ from typing import Any, NamedTuple
 import msgspec
 
 from tryll_protocol.analysis.findings import Finding
-from tryll_protocol.analysis.search import contains, fold
 from tryll_protocol.analysis.summary import Summary, summary_of
+from tryll_protocol.analysis.typography import as_read, contains, fold
 from tryll_protocol.analysis.where import NUMBERS, Condition, values_of
 from tryll_protocol.patterns import compile_pattern
 from tryll_protocol.turns.turn import Turn, plain_status
@@ -17,14 +18,18 @@ ANY_FINDING = "any"
 
 Words = tuple[str, ...]
 
+_CLASS_OR_ESCAPE = re.compile(r"\\.|\[(?:\\.|[^\]])*\]|\(\?[a-zA-Z]+")
+
 condition_of = lru_cache(maxsize=1024)(Condition)
 
 
 class Subject:
-    """A turn under judgement. `findings` is None if the caller did not look for any."""
+    """A turn as one rule sees it. `findings` is None if the caller did not look for any."""
 
-    def __init__(self, turn: Turn, findings: list[Finding] | None) -> None:
+    def __init__(self, turn: Turn, findings: list[Finding] | None, text: str) -> None:
         self.turn, self.findings = turn, findings
+        self.text = text
+        """What the rule reads of the answer."""
 
     @cached_property
     def summary(self) -> Summary:
@@ -76,6 +81,13 @@ def _pair(
         return (shows.format(word) for word in words if has(subject, word))
 
     return {f"must_{key}": Check(missing), f"must_not_{key}": Check(present, is_blind)}
+
+
+def _matches(subject: Subject, source: str) -> bool:
+    """A pattern with words sees through typography. One like `^[^*]*$` is about the marks."""
+    pattern = compile_pattern(source)
+    has_words = any(map(str.isalpha, _CLASS_OR_ESCAPE.sub("", source)))
+    return pattern.search(subject.text) or (has_words and pattern.search(as_read(subject.text)))
 
 
 def _retrieved(subject: Subject, wanted: str) -> bool:
@@ -132,13 +144,13 @@ CHECKS: dict[str, Check] = {
     "max_output_tokens": _budget("output_tokens", "{} tokens were generated"),
     **_pair(
         "contain",
-        lambda subject, words: contains(subject.turn.answer, words),
+        lambda subject, words: contains(subject.text, words),
         'the answer lacks "{}"',
         'the answer contains "{}"',
     ),
     **_pair(
         "match",
-        lambda subject, pattern: compile_pattern(pattern).search(subject.turn.answer),
+        _matches,
         "the answer does not match '{}'",
         "the answer matches '{}'",
     ),

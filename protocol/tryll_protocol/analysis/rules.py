@@ -14,10 +14,10 @@ from tryll_protocol.analysis.characters import name_key
 from tryll_protocol.analysis.filters import Filter, Matcher
 from tryll_protocol.analysis.findings import TITLES, Finding
 from tryll_protocol.analysis.rule_checks import ANY_FINDING, CHECKS, Subject, condition_of, spelled
-from tryll_protocol.analysis.search import contains
+from tryll_protocol.analysis.typography import contains
 from tryll_protocol.errors import FormatError, TryllError
 from tryll_protocol.patterns import compile_pattern
-from tryll_protocol.turns.turn import STATUSES, Turn, plain_status
+from tryll_protocol.turns.turn import STATUSES, SpokenLine, Turn, plain_status
 
 _PERCENT = re.compile(r"\s*(?:at least\s*)?(\d+(?:[.,]\d+)?)\s*%\s*")
 
@@ -32,6 +32,10 @@ class Rule(Struct, frozen=True, kw_only=True):
     tag: Words = ()
     where: Words = ()
     input_contains: Words = ()
+    kind: Words = ()
+    """As for `--kind`. With none, the rule applies to dialogue alone."""
+    whole_text: bool = False
+    """Whether it reads all that the model wrote, and not just what is spoken."""
     optional: bool = False
     """Whether it may apply to no turn at all."""
     at_least: float | None = None
@@ -86,8 +90,12 @@ def judge(
     turn: Turn, rules: Iterable[Rule], findings: list[Finding] | None = None
 ) -> list[Verdict]:
     """One for each rule that applies. Raises FormatError if a pattern takes too long."""
-    subject = Subject(turn, findings)
-    return [_verdict(subject, rule) for rule in rules if _applies(rule, subject)]
+    verdicts = []
+    for rule in rules:
+        subject = Subject(turn, findings, _text_for(rule, turn))
+        if _applies(rule, subject):
+            verdicts.append(_verdict(subject, rule))
+    return verdicts
 
 
 def parse_rules(toml: str, name: str) -> list[Rule]:
@@ -153,7 +161,7 @@ def _check_words(rule: Rule) -> None:
         if "\b" in pattern:  # TOML's "\b" is a backspace, so the rule would never match
             raise ValueError("put a regular expression with \\b in 'single quotes'")
         compile_pattern(pattern)
-    _matcher(rule.tag, rule.where)
+    _matchers(rule.tag, rule.where, rule.kind)
     for expression in rule.must_hold:
         condition_of(expression)
 
@@ -167,22 +175,41 @@ def _share(written: object) -> float:
 
 
 @lru_cache(maxsize=1024)
-def _matcher(tags: Words, conditions: Words) -> Matcher:
-    return Matcher(Filter(tag=tags, where=conditions))
+def _matchers(tags: Words, conditions: Words, kinds: Words) -> list[Matcher]:
+    """A turn must pass one of them."""
+    return [Matcher(Filter(tag=tags, where=conditions, kind=kind)) for kind in kinds or ("",)]
 
 
 def _applies(rule: Rule, subject: Subject) -> bool:
     turn = subject.turn
+    if not (turn.is_dialogue or rule.kind):
+        return False
     if rule.agent and not any(map(turn.is_of, rule.agent)):
         return False
-    if rule.character and name_key(turn.character) not in map(name_key, rule.character):
+    if rule.character and not (_names(rule, turn.character) or _own_lines(rule, turn)):
         return False
-    said = turn.input or ""
-    if rule.input_contains and not any(contains(said, words) for words in rule.input_contains):
+    asked = turn.input or ""
+    if rule.input_contains and not any(contains(asked, words) for words in rule.input_contains):
         return False
-    if rule.tag or rule.where:
-        return _matcher(rule.tag, rule.where).matches(subject.summary, lambda _: turn)
+    if rule.tag or rule.where or rule.kind:
+        matchers = _matchers(rule.tag, rule.where, rule.kind)
+        return any(matcher.matches(subject.summary, lambda _: turn) for matcher in matchers)
     return True
+
+
+def _text_for(rule: Rule, turn: Turn) -> str:
+    if rule.whole_text or not turn.is_dialogue:  # nothing of a side call is spoken
+        return turn.answer
+    return "\n".join(line.text for line in _own_lines(rule, turn) or turn.said)
+
+
+def _own_lines(rule: Rule, turn: Turn) -> list[SpokenLine]:
+    """Where several speak in one answer, a rule on a character is about that one's lines."""
+    return [line for line in turn.said if _names(rule, line.speaker)] if rule.character else []
+
+
+def _names(rule: Rule, character: str) -> bool:
+    return name_key(character) in map(name_key, rule.character)
 
 
 def _verdict(subject: Subject, rule: Rule) -> Verdict:

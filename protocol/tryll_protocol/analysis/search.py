@@ -4,8 +4,6 @@ The exported page does the same in JavaScript, and one table of cases tests both
 """
 
 import re
-import unicodedata
-from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
@@ -13,17 +11,14 @@ from typing import Any
 from msgspec import Struct
 
 from tryll_protocol.analysis.summary import Summary, call_texts
+from tryll_protocol.analysis.typography import fold as fold
+from tryll_protocol.analysis.typography import fold_letters, locate, one_space, readings
 from tryll_protocol.text import parse_json
 from tryll_protocol.turns.turn import Turn
 
 Texts = Iterable[tuple[str, str]]
 """Each with the name of the place where it stands."""
 
-_QUOTES = str.maketrans(
-    dict.fromkeys("`\u00b4\u02bc\u2018\u2019\u201a\u201b\u2032\uff40", "'")
-    | dict.fromkeys("\u201c\u201d\u201e\u201f", '"')
-)
-_SPACE = re.compile(r"\s+")
 _WORD = re.compile(r'"([^"]+)"|(\S+)')
 _BEFORE, _AFTER = 40, 120
 
@@ -40,11 +35,12 @@ class Search:
         self._pieces = " ".join(self.words).split()
 
     def is_in(self, texts: Texts) -> bool:
-        letters = _fold_letters("\0".join([text for _, text in texts]))
+        whole = "\0".join([text for _, text in texts])
+        letters = fold_letters("\0".join(readings(whole)))
         for piece in self._pieces:  # this rejects most turns, and folding their spaces is slow
             if piece not in letters:
                 return False
-        folded = _SPACE.sub(" ", letters)
+        folded = one_space(letters)
         return all(word in folded for word in self.words)
 
     def find(self, texts: Texts) -> Match | None:
@@ -61,26 +57,7 @@ class Search:
 
     def spans(self, text: str) -> list[tuple[int, int]]:
         """Where each word first stands in `text`, from left to right."""
-
-        def unfolded(offset: int) -> int:
-            # Folding changes lengths, so find the longest beginning that folds to no more.
-            ends = range(len(text) + 1)
-            return bisect_right(ends, offset, key=lambda end: len(fold(text[:end]))) - 1
-
-        folded = fold(text) if self.words else ""
-        found = [(folded.index(word), len(word)) for word in self.words if word in folded]
-        return sorted((unfolded(start), unfolded(start + length)) for start, length in found)
-
-
-def fold(text: str) -> str:
-    """One spelling for any letter case, width, composed accent, quotation mark and white space."""
-    return _SPACE.sub(" ", _fold_letters(text))
-
-
-def contains(text: str, phrase: str) -> bool:
-    """For rules, which may be about the very line break or backtick that `fold` would change."""
-    part, whole = (unicodedata.normalize("NFC", each.casefold()) for each in (phrase, text))
-    return part in whole
+        return sorted(filter(None, (locate(text, word) for word in self.words)))
 
 
 def turn_texts(turn: Turn, prompts: bool = False) -> Iterator[tuple[str, str]]:
@@ -120,16 +97,10 @@ def texts_in(value: Any, path: str = "") -> Iterator[tuple[str, str]]:
 
 def _dialogue(turn: Turn | Summary, calls: list[str]) -> list[tuple[str, str]]:
     texts = [("input", turn.input or ""), ("answer", turn.answer), ("note", turn.note)]
+    for line in turn.lines or ():  # an answer in JSON may hide their letters in escapes
+        texts.append(("answer", line.text))
     for error in turn.errors:
         texts.append(("error", str(error)))
     for text in calls:
         texts += texts_in(text, "tool call")
     return texts
-
-
-def _fold_letters(text: str) -> str:
-    if text.isascii():
-        return text.lower().replace("`", "'")
-    # Case is folded between two normalisations, since each can undo the other.
-    plain = unicodedata.normalize("NFKC", text.translate(_QUOTES))
-    return unicodedata.normalize("NFKC", plain.casefold())

@@ -8,7 +8,7 @@ import pytest
 from msgspec.structs import replace
 
 from tryll_protocol.analysis.filters import Filter, Matcher
-from tryll_protocol.analysis.search import Match, Search, contains
+from tryll_protocol.analysis.search import Match, Search
 from tryll_protocol.analysis.summary import summary_of
 from tryll_protocol.analysis.times import parse_time
 from tryll_protocol.analysis.where import Condition
@@ -42,13 +42,6 @@ def test_a_match_is_placed_in_the_text_as_it_was_written():
     ]
     texts = [("input", "no"), ("answer", "a" * 50 + " key")]
     assert Search("KEY").find(texts) == Match("answer", "…" + "a" * 39 + " key")
-
-
-def test_a_rule_can_still_tell_apart_what_a_search_does_not():
-    assert contains("CAFE\u0301", "caf\u00e9")
-    assert [
-        mark for mark in ("\n", "`", "\u2019", "\u2026") if contains("I don't... no", mark)
-    ] == []
 
 
 @pytest.mark.parametrize(("expression", "holds"), CASES["where"])
@@ -134,6 +127,9 @@ def test_the_whole_turn_is_read_only_for_what_its_summary_lacks():
         ("2026-03-19T09:00", "9:00|9am|today at 9 AM|3h30m|3.5 hours ago|210 min"),
         ("2026-03-19T12:30", "now|0s"),
         ("2026-03-18T15:04Z", "2026-03-18t15:04z|2026-03-18T17:04+02:00|18 Mar 15:04 UTC"),
+        ("2026-03-18T15:04Z", "18 Mar 17:04 UTC+2|Wed, 18 Mar 2026 10:04:00 -0500"),
+        ("2026-03-04", "2026/3/4|2026.03.04|4 March|4th of March 2026|2026 Mar 4"),
+        ("2026-03-17T15:00", "tuesday 3pm|17.3. 15:00|17.03.2026, 15:00|2026年3月17日 15:00"),
     ],
 )
 def test_times_as_people_type_them(meant, spellings):
@@ -156,7 +152,22 @@ def test_an_ambiguous_date_is_refused_with_both_readings(text):
 
 
 @pytest.mark.parametrize(
-    "text", [" ", "soon", "5", "ago", "31/31/2026", "25:00", "13pm", "9" * 999]
+    "text",
+    [
+        " ",
+        "soon",
+        "5",
+        "ago",
+        "31/31/2026",
+        "25:00",
+        "13pm",
+        "9" * 999,
+        "march",
+        "2026",
+        "1h30",
+        "9:00 PST",
+        "1e999",
+    ],
 )
 def test_what_is_no_time_is_refused(text):
     with pytest.raises(TryllError, match="no span or time"):

@@ -3,7 +3,7 @@ import pytest
 from tryll_protocol.analysis.findings import Finding
 from tryll_protocol.analysis.rules import judge, parse_rules
 from tryll_protocol.errors import FormatError
-from tryll_protocol.turns.turn import Hit, Node, Retrieval, ToolCall, Turn
+from tryll_protocol.turns.turn import Hit, Node, Retrieval, SpokenLine, ToolCall, Turn
 
 
 def turn(**fields):
@@ -137,6 +137,7 @@ def test_a_rule_applies_to_the_turns_that_it_names(scope, applies):
         ("[[rule]]\nmust_match = '('", "is not a regular expression"),
         (f"[[rule]]\nmust_match = '{'(' * 2000}a{')' * 2000}'", "nested too deeply"),
         ("[[rule]]\nno_gaps = true\nwhere = 'ttft>5'", "rule 1: where 'ttft>5': there is no field"),
+        ("[[rule]]\nno_gaps = true\nkind = 'chat'", "'chat' is not a kind; use dialogue"),
         ("[[rule]]\nmust_hold = 'calm'", "is not FIELD OP VALUE"),
         ("[[rule]]\nmust_not_find = 'typo'", '"typo" is not a finding'),
         ("[[rule]]\nno_gaps = true\nat_least = 95", 'write "95%" or 0.95'),
@@ -168,3 +169,38 @@ def test_a_rule_can_forbid_findings():
 def test_a_condition_on_an_unknown_figure_is_unchecked():
     (verdict,) = verdicts('must_hold = "ttft_ms<500"', ttft_ms=None)
     assert (verdict.passed, verdict.unchecked) == (True, ["must_hold"])
+
+
+def test_a_rule_reads_what_is_spoken_unless_it_asks_for_the_whole_text():
+    fields = {"answer": "<think>I am an AI.</think>Aye.", "lines": [SpokenLine("", "Aye.")]}
+    rule = "must_not_contain = 'an AI'\nmust_match = '^Aye'"
+    assert verdicts(rule, **fields)[0].passed
+    assert len(verdicts(f"{rule}\nwhole_text = true", **fields)[0].failures) == 2
+
+
+def test_a_rule_on_a_character_reads_that_ones_lines_of_a_scene():
+    lines = [SpokenLine("", "Five gold."), SpokenLine("Maren", "Too dear.")]
+    rule = "must_not_contain = 'gold'\ncharacter = "
+    assert verdicts(rule + "'maren'", lines=lines)[0].passed
+    assert not verdicts(rule + "'Barnaby'", lines=lines)[0].passed
+
+
+@pytest.mark.parametrize(
+    ("scope", "kinds"),
+    [
+        ("", ["dialogue"]),
+        ("kind = 'summary'", ["summary"]),
+        ("kind = ['dialogue', 'Rating']", ["dialogue", "rating"]),
+        ("kind = 'side'", ["summary", "rating"]),
+        ("kind = 'any'", ["dialogue", "summary", "rating"]),
+    ],
+)
+def test_a_side_call_is_judged_only_by_a_rule_that_asks(scope, kinds):
+    rule = f"{scope}\nno_gaps = true"
+    assert [
+        kind for kind in ("dialogue", "summary", "rating") if verdicts(rule, kind=kind)
+    ] == kinds
+
+
+def test_a_side_call_is_read_whole():
+    assert verdicts("kind = 'summary'\nmust_contain = 'gold'", kind="summary", lines=[])[0].passed
