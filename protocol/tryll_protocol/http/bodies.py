@@ -1,5 +1,7 @@
 """An HTTP body as it arrives: inflated within a limit, and split into its events."""
 
+import json
+import re
 import sys
 import zlib
 from collections.abc import Callable
@@ -18,9 +20,13 @@ else:
 
 SSE = "text/event-stream"
 NDJSON = "application/x-ndjson"
+JSON_ARRAY = "application/json"
+"""As a stream: one array, whose items arrive one by one."""
 DONE = b"[DONE]"
 
 _BOM = b"\xef\xbb\xbf"
+_JSON_STRUCTURE = re.compile(rb'\\.?|["{}]', re.DOTALL)
+_BETWEEN_ITEMS = b"[], \t\r\n" + _BOM
 _ZLIB_OR_GZIP = zlib.MAX_WBITS | 32
 
 
@@ -138,6 +144,7 @@ class ServerSentEvents(Lines):
     def __init__(self) -> None:
         super().__init__()
         self._data: list[bytes] = []
+        self._is_bare = False
 
     def feed(self, data: bytes) -> list[bytes]:
         events = []
@@ -150,7 +157,43 @@ class ServerSentEvents(Lines):
             elif not line:
                 events.append(b"\n".join(self._data))
                 self._data.clear()
+                self._is_bare = False
+            elif self._is_bare or (line.startswith(b"{") and not self._data):
+                # Gemini breaks off a stream with an error as plain JSON, on several lines.
+                self._is_bare = True
+                self._data.append(line)
         return [event for event in events if event.strip()]
+
+
+class ArrayItems(Lines):
+    """Each object of a JSON array, as soon as it closes. It holds the unfinished object."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._scanned = 0
+        self._depth = 0
+        self._is_in_string = False
+
+    def feed(self, data: bytes) -> list[bytes]:
+        self._held += data
+        events, start, scanned = [], 0, len(self._held)
+        for mark in list(_JSON_STRUCTURE.finditer(self._held, self._scanned)):
+            if mark[0] == b"\\":  # what it escapes is still to come
+                scanned = mark.start()
+            elif mark[0] == b'"':
+                self._is_in_string = not self._is_in_string
+            elif not self._is_in_string and mark[0] in (b"{", b"}"):
+                self._depth = self._depth + 1 if mark[0] == b"{" else max(self._depth - 1, 0)
+                if not self._depth:
+                    events.append(bytes(self._held[start : mark.end()]).lstrip(_BETWEEN_ITEMS))
+                    start = mark.end()
+        del self._held[:start]
+        self._scanned = scanned - start
+        return events
+
+    def finish(self) -> list[bytes]:
+        rest = bytes(self._held).strip(_BETWEEN_ITEMS)
+        return [rest] if rest else []
 
 
 def splitter_for(stream_type: str, content_type: str, *, wants_stream: bool) -> WholeBody:
@@ -160,6 +203,8 @@ def splitter_for(stream_type: str, content_type: str, *, wants_stream: bool) -> 
         return ServerSentEvents()
     if "ndjson" in kind or (wants_stream and stream_type == NDJSON):
         return Lines()
+    if wants_stream and stream_type == JSON_ARRAY:
+        return ArrayItems()
     return ServerSentEvents() if wants_stream and "json" not in kind else WholeBody()
 
 
@@ -203,3 +248,16 @@ def parse_object(data: bytes) -> Json:
     if not isinstance(value, dict):
         raise DecodeError("it is not a JSON object")
     return value
+
+
+def parse_leading_object(data: bytes) -> Json:
+    """Ollama reads one value and no further, so a C string may be sent with its NUL."""
+    try:
+        return parse_object(data)
+    except DecodeError as error:
+        text = data.decode("utf-8-sig", "replace").lstrip()
+        try:
+            _, end = json.JSONDecoder().raw_decode(text)
+        except (ValueError, RecursionError):
+            raise error from None
+        return parse_object(text[:end].encode())

@@ -6,11 +6,14 @@ from typing import Any
 
 import msgspec
 
-from tryll_protocol.providers.model import ChatMessage, FunctionCall, Tool
-from tryll_protocol.values import Json, at, table, tables, text
+from tryll_protocol.providers.model import ChatMessage, FunctionCall, Tool, Usage
+from tryll_protocol.values import Json, at, count, number, table, tables, text
 
 MAX_ERROR = 2000
 """Characters."""
+MAX_CHOICES = 128
+BREAK = "\n\n"
+"""Between two messages of one answer, or two thoughts."""
 
 _RENAMED = {
     "model": "model_name",
@@ -19,6 +22,10 @@ _RENAMED = {
     "max_response_output_tokens": "max_tokens",
     "n_predict": "max_tokens",
     "num_predict": "max_tokens",
+    "max_length": "max_tokens",
+    "stop_sequence": "stop",
+    "stop_sequences": "stop",
+    "sampler_seed": "seed",
 }
 _NOT_PARAMETERS = frozenset({"tools", "functions", "stream", "stream_options"})
 _WORD = re.compile(r"\s*\S+|\s+")
@@ -55,6 +62,10 @@ def words(answer: str) -> list[str]:
     return _WORD.findall(answer)
 
 
+def as_json(value: Any) -> str:
+    return msgspec.json.encode(value).decode()
+
+
 def without(body: Json, *keys: str) -> Json:
     return {key: value for key, value in body.items() if key not in keys}
 
@@ -77,7 +88,7 @@ def read_content(content: Any) -> str:
 
 def read_message(message: Json) -> ChatMessage:
     """As OpenAI's chat and Ollama write one."""
-    role = text(message, "role")
+    role = text(message, "role").lower()
     content = read_content(message.get("content")) or text(message, "refusal")
     if role in ("tool", "function"):
         name = text(message, "tool_name") or text(message, "name")
@@ -97,30 +108,47 @@ def read_call(function: Json, id: str) -> FunctionCall:
     if "input" in function:  # a custom tool takes free text
         arguments = {"input": function["input"]}
     if not isinstance(arguments, str):
-        arguments = "" if arguments is None else msgspec.json.encode(arguments).decode()
+        arguments = "" if arguments is None else as_json(arguments)
     return FunctionCall(text(function, "name"), arguments, id)
 
 
 def read_tools(body: Json) -> list[Tool]:
     """A tool that the server runs itself, such as a web search, is named by its type."""
     tools = []
-    for given in tables(body, "tools") + tables(body, "functions"):
-        function = table(given, "function") or table(given, "custom") or given
-        name = text(function, "name") or text(given, "type")
-        schema = table(function, "parameters") or None
-        tools.append(Tool(name, text(function, "description"), schema))
+    for entry in tables(body, "tools") + tables(body, "functions"):
+        for given in tables(entry, "tools") or [entry]:  # a namespace holds several
+            function = table(given, "function") or table(given, "custom") or given
+            name = text(function, "name") or text(given, "type")
+            schema = table(function, "parameters") or table(function, "input_schema") or None
+            tools.append(Tool(name, text(function, "description"), schema))
     return tools
 
 
 def read_error(body: Json) -> tuple[str, str]:
     """An error's message, and the server's name for its kind."""
-    error = body.get("error") or body
+    error = body.get("error") or table(body, "detail") or body
     if isinstance(error, str):
         return error[:MAX_ERROR], ""
-    message = text(error, "message") or text(error, "detail")
+    message = first_text(error, "message", "detail", "msg")
     if error and not message:
-        message = msgspec.json.encode(error).decode()
-    return message[:MAX_ERROR], text(error, "code") or text(error, "type")
+        message = as_json(error)
+    return message[:MAX_ERROR], first_text(error, "code", "type", "status")
+
+
+def first_text(value: Any, *keys: str) -> str:
+    return next(filter(None, (text(value, key) for key in keys)), "")
+
+
+def read_timings(timings: Json) -> Usage:
+    """llama-server adds these on most routes. `cache_n` is what was reused, and not `prompt_n`."""
+    cached, read = count(timings, "cache_n"), count(timings, "prompt_n")
+    return Usage(
+        prompt_tokens=None if cached is None or read is None else cached + read,
+        cached_tokens=cached,
+        output_tokens=count(timings, "predicted_n"),
+        prefill_ms=number(timings, "prompt_ms"),
+        decode_ms=number(timings, "predicted_ms"),
+    )
 
 
 def _read_part(part: Any) -> str:
@@ -130,4 +158,4 @@ def _read_part(part: Any) -> str:
         if isinstance(at(part, key), str):
             return text(part, key)
     kind = text(part, "type").removeprefix("input_").removeprefix("output_").removesuffix("_url")
-    return f"[{kind}]" if kind else msgspec.json.encode(part).decode()
+    return f"[{kind}]" if kind else as_json(part)

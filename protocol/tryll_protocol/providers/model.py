@@ -1,15 +1,18 @@
 """What every dialect reads a request and an answer into."""
 
 from collections.abc import Callable, Iterator
+from typing import Literal
 
 from msgspec import Struct, field
 
-from tryll_protocol.http.bodies import SSE, parse_object
+from tryll_protocol.http.bodies import JSON_ARRAY, SSE, parse_leading_object
 from tryll_protocol.values import Json
 
 SYSTEM_ROLES = ("system", "developer")
 NOT_RECORDED = "[not recorded]"
 """Stands in a prompt for words that were said during a pause, or discarded."""
+IGNORED = "ignored_by_server"
+"""The parameter that holds, by name, the settings that were sent and that had no effect."""
 
 
 class FunctionCall(Struct, frozen=True, omit_defaults=True):
@@ -87,6 +90,7 @@ class Usage(Struct, kw_only=True, omit_defaults=True):
     cached_tokens: int | None = None
     cache_write_tokens: int | None = None
     output_tokens: int | None = None
+    """With the reasoning's tokens."""
     reasoning_tokens: int | None = None
     load_ms: float | None = None
     prefill_ms: float | None = None
@@ -102,7 +106,7 @@ class ModelAnswer(Struct, kw_only=True):
     reasoning: str = ""
     calls: list[FunctionCall] = []
     finish_reason: str = ""
-    """Empty if the answer did not reach its end."""
+    """A key of the table in `endings`. Empty if the server gave none."""
     model: str = ""
     usage: Usage = field(default_factory=Usage)
     link: str = ""
@@ -110,6 +114,8 @@ class ModelAnswer(Struct, kw_only=True):
     error: str = ""
     """A failure that is told inside the answer, and not by the body's own `error`."""
     error_type: str = ""
+    server: Literal["", "ollama", "llama.cpp"] = ""
+    """Which program answered on one of OpenAI's routes, where the answer shows it."""
 
 
 class Dialect(Struct, frozen=True, kw_only=True):
@@ -125,8 +131,12 @@ class Dialect(Struct, frozen=True, kw_only=True):
     """What follows a stream's last event."""
     key_header: str = "Authorization"
     key_prefix: str = "Bearer "
-    parse_request: Callable[[bytes], Json] = parse_object
-    """As strictly as the server does. Raises DecodeError."""
+    required_headers: tuple[tuple[str, str], ...] = ()
+    """What the server wants of each request, beside the key."""
+    parse_request: Callable[[bytes], Json] = parse_leading_object
+    """As leniently as any server of this protocol does. Raises DecodeError."""
+    respell: Callable[[Json], Json] = lambda body: body
+    """Gives a request in its usual spelling, the one to edit. The server reads both alike."""
     read_request: Callable[[Json, str], ModelRequest | None]
     """From its body and its target. None for a request that asks for no answer."""
     fold: Callable[[Json, Json], str]
@@ -135,6 +145,13 @@ class Dialect(Struct, frozen=True, kw_only=True):
     read_answer: Callable[[Json], ModelAnswer]
     unfold: Callable[[Json], Iterator[Json]]
     """Events that fold into this body."""
+    reconcile: Callable[[ModelRequest, ModelAnswer], None] = lambda request, answer: None
+    """Corrects, in place, what could not be read from the request or from the answer alone."""
+
+    def stream_type_for(self, target: str) -> str:
+        """How a stream that is asked for at `target` is sent. Gemini leaves it to the query."""
+        wants_events = "alt=sse" in target.partition("?")[2].split("&")
+        return SSE if wants_events and self.stream_type == JSON_ARRAY else self.stream_type
 
 
 def _trailing(lines: list[ChatMessage], role: str) -> list[ChatMessage]:

@@ -3,36 +3,78 @@
 from collections.abc import Iterator
 
 from tryll_protocol.http.bodies import NDJSON
-from tryll_protocol.providers import common
+from tryll_protocol.providers import common, spelling, templates
 from tryll_protocol.providers.common import append, without
-from tryll_protocol.providers.model import ChatMessage, Dialect, ModelAnswer, ModelRequest, Usage
+from tryll_protocol.providers.model import (
+    IGNORED,
+    ChatMessage,
+    Dialect,
+    ModelAnswer,
+    ModelRequest,
+    Usage,
+)
 from tryll_protocol.values import Json, count, items, number, table, tables, text
 
-_PROMPT_KEYS = ("messages", "system", "prompt", "images", "context", "options")
+# What Ollama 0.24 reads. It takes any other key without a word, and does nothing with it.
+_SETTINGS = frozenset(
+    {"model", "stream", "format", "keep_alive", "think", "truncate", "shift"}
+    | {"logprobs", "top_logprobs"}
+)
+_GENERATE_SETTINGS = _SETTINGS | {"raw", "template", "suffix", "width", "height", "steps"}
+_OPTIONS = frozenset(
+    {"num_predict", "seed", "stop", "temperature", "top_k", "top_p", "min_p", "typical_p"}
+    | {"repeat_last_n", "repeat_penalty", "presence_penalty", "frequency_penalty"}
+    | {"num_ctx", "num_keep", "num_batch", "num_gpu", "main_gpu", "num_thread", "use_mmap"}
+)
 
 
 def read_chat(body: Json, target: str = "") -> ModelRequest | None:
     """With no messages, it only loads or unloads the model."""
-    prompt = [common.read_message(message) for message in tables(body, "messages")]
-    return _request(body, prompt) if prompt else None
-
-
-def read_generate(body: Json, target: str = "") -> ModelRequest | None:
-    if not text(body, "prompt"):
+    body = spelling.lower_case(body)
+    if not tables(body, "messages"):
         return None
-    system = [ChatMessage("system", body["system"])] if text(body, "system") else []
-    request = _request(body, [*system, ChatMessage("user", body["prompt"])])
-    request.link, request.is_raw = _link(body), True
-    return request
-
-
-def _request(body: Json, prompt: list[ChatMessage]) -> ModelRequest:
     return ModelRequest(
-        prompt=prompt,
-        parameters=common.read_parameters(body | table(body, "options"), _PROMPT_KEYS),
+        prompt=[common.read_message(message) for message in tables(body, "messages")],
+        parameters=_read_parameters(without(body, "messages", "tools"), _SETTINGS),
         tools=common.read_tools(body),
         stream=body.get("stream") is not False,
     )
+
+
+def read_generate(body: Json, target: str = "") -> ModelRequest | None:
+    body = spelling.lower_case(body)
+    if not text(body, "prompt"):
+        return None
+    settings = without(body, "system", "prompt", "images", "context")
+    parameters = _read_parameters(settings, _GENERATE_SETTINGS)
+    stream = body.get("stream") is not False
+    if body.get("raw") is True:
+        return templates.read_request(body["prompt"], parameters, stream=stream)
+    system = [ChatMessage("system", body["system"])] if text(body, "system") else []
+    return ModelRequest(
+        prompt=[*system, ChatMessage("user", body["prompt"])],
+        parameters=parameters,
+        stream=stream,
+        link=_link(body),
+        is_raw=True,
+    )
+
+
+def _read_parameters(settings: Json, known: frozenset[str]) -> Json:
+    """Sampling is taken only from `options`, whose keys must be spelled exactly."""
+    used: Json = {}
+    ignored: Json = {}
+    places = (
+        ("", without(settings, "options"), known),
+        ("options.", table(settings, "options"), _OPTIONS),
+    )
+    for prefix, given, names in places:
+        for key, value in given.items():
+            if key in names:
+                used[key] = value
+            elif value is not None:
+                ignored[prefix + key] = value
+    return common.read_parameters(used, ()) | ({IGNORED: ignored} if ignored else {})
 
 
 def _link(body: Json) -> str:
@@ -116,6 +158,7 @@ CHAT = Dialect(
     routes=("/api/chat",),
     dialogue_keys=("messages",),
     stream_type=NDJSON,
+    respell=spelling.lower_case,
     read_request=read_chat,
     fold=fold_chat,
     is_last=_is_done,
@@ -127,6 +170,7 @@ GENERATE = Dialect(
     routes=("/api/generate",),
     dialogue_keys=("prompt", "images", "context"),
     stream_type=NDJSON,
+    respell=spelling.lower_case,
     read_request=read_generate,
     fold=fold_generate,
     is_last=_is_done,

@@ -3,17 +3,16 @@
 from collections.abc import Iterator
 
 from tryll_protocol.http.bodies import DONE
-from tryll_protocol.providers import common
+from tryll_protocol.providers import common, openai_choices, spelling
 from tryll_protocol.providers.common import append, without
-from tryll_protocol.providers.llama import read_timings
-from tryll_protocol.providers.model import Dialect, ModelAnswer, ModelRequest, Usage
-from tryll_protocol.values import Json, count, table, tables, text
+from tryll_protocol.providers.model import Dialect, ModelAnswer, ModelRequest
+from tryll_protocol.values import Json, count, items, table, tables, text
 
 _REASONING = ("reasoning_content", "reasoning")
-_MAX_CHOICES = 128
 
 
 def read_request(body: Json, target: str = "") -> ModelRequest:
+    body = spelling.lower_case_for_ollama(body)
     return ModelRequest(
         prompt=[common.read_message(message) for message in tables(body, "messages")],
         parameters=common.read_parameters(body, ["messages"]),
@@ -26,21 +25,29 @@ def fold(body: Json, event: Json) -> str:
     words = _only_words(event)
     if words and body.get("choices") and body.get("id"):
         return append(body["choices"][0]["message"], "content", words)
-    # Azure's first event has an empty id and model, and most events have a null usage.
-    body.update({key: value for key, value in event.items() if value and key != "choices"})
-    body["object"] = "chat.completion"
-    choices = body.setdefault("choices", [])
     said = ""
-    for given in tables(event, "choices"):
-        index = min(count(given, "index") or 0, _MAX_CHOICES)
-        while len(choices) <= index:
-            message = {"role": "assistant", "content": None}
-            choices.append({"index": len(choices), "message": message, "finish_reason": None})
-        choice = choices[index]
-        choice["finish_reason"] = given.get("finish_reason") or choice["finish_reason"]
+    for choice, given in openai_choices.fold_choices(body, event, _empty_choice):
         added = _fold_delta(choice["message"], table(given, "delta"))
-        said += added if index == 0 else ""
+        said += added if choice["index"] == 0 else ""
+    body["object"] = "chat.completion"
     return said
+
+
+def _empty_choice() -> Json:
+    return {"message": {"role": "assistant", "content": None}}
+
+
+def _with_plain_content(message: Json) -> Json:
+    """Mistral's reasoning models give a list of parts, in a delta too."""
+    if not isinstance(message.get("content"), list):
+        return message
+    said = thought = ""
+    for part in items(message, "content"):
+        if text(part, "type") == "thinking":
+            thought += common.read_content(part.get("thinking"))
+        else:
+            said += common.read_content([part])
+    return message | {"content": said} | ({"reasoning_content": thought} if thought else {})
 
 
 def _only_words(event: Json) -> str:
@@ -48,12 +55,13 @@ def _only_words(event: Json) -> str:
     match event:
         case {"choices": [{"index": 0, "delta": {"content": str(words)} as delta} as choice]}:
             has_more = choice.get("finish_reason") or event.get("usage") or "timings" in event
-            if not has_more and len(delta) == 1 + ("role" in delta):
+            if not has_more and "error" not in choice and len(delta) == 1 + ("role" in delta):
                 return words
     return ""
 
 
 def _fold_delta(message: Json, delta: Json) -> str:
+    delta = _with_plain_content(delta)
     said = append(message, "content", delta.get("content"))
     said += append(message, "refusal", delta.get("refusal"))
     for key in _REASONING:
@@ -89,39 +97,22 @@ def _fold_function(function: Json, fragment: Json) -> None:
 
 
 def read_answer(body: Json) -> ModelAnswer:
-    choice = next(iter(tables(body, "choices")), {})
-    message = table(choice, "message")
-    said = common.read_content(message.get("content")) + text(message, "refusal")
-    return ModelAnswer(
-        text=said + text(message, "audio", "transcript"),
-        reasoning=next(filter(None, (text(message, key) for key in _REASONING)), ""),
-        calls=common.read_calls(message),
-        finish_reason=text(choice, "finish_reason"),
-        model=text(body, "model"),
-        usage=_read_usage(body),
-    )
-
-
-def _read_usage(body: Json) -> Usage:
-    """llama-server sends its `timings` even when the game asks for no `usage`."""
-    usage = read_timings(table(body, "timings"))
-    given = table(body, "usage")
-    counts = {
-        "prompt_tokens": count(given, "prompt_tokens"),
-        "cached_tokens": count(given, "prompt_tokens_details", "cached_tokens"),
-        "output_tokens": count(given, "completion_tokens"),
-        "reasoning_tokens": count(given, "completion_tokens_details", "reasoning_tokens"),
-    }
-    for name, value in counts.items():
-        if value is not None:
-            setattr(usage, name, value)
-    return usage
+    answer = openai_choices.read_answer(body)
+    message = _with_plain_content(table(openai_choices.first_choice(body), "message"))
+    refusal = text(message, "refusal")
+    answer.text = common.read_content(message.get("content")) + refusal
+    answer.text += text(message, "audio", "transcript")
+    answer.reasoning = common.first_text(message, *_REASONING)
+    answer.calls = common.read_calls(message)
+    if refusal and answer.finish_reason == "stop":
+        answer.finish_reason = "refusal"
+    return answer
 
 
 def unfold(body: Json) -> Iterator[Json]:
     head = without(body, "choices", "usage", "timings") | {"object": "chat.completion.chunk"}
     for index, choice in enumerate(tables(body, "choices")):
-        message = table(choice, "message")
+        message = _with_plain_content(table(choice, "message"))
         deltas: list[Json] = [without(message, "content", "tool_calls", "audio")]
         deltas += [{"content": word} for word in common.words(text(message, "content"))]
         calls = tables(message, "tool_calls")
@@ -129,6 +120,8 @@ def unfold(body: Json) -> Iterator[Json]:
         for delta in deltas:
             yield head | {"choices": [{"index": index, "delta": delta, "finish_reason": None}]}
         last: Json = {"index": index, "delta": {}, "finish_reason": choice.get("finish_reason")}
+        if choice.get("error"):
+            last["error"] = choice["error"]
         # A client that did not ask for usage cannot cope with an event that has no choices.
         yield without(body, "choices") | head | {"choices": [last]}
 
@@ -138,8 +131,10 @@ DIALECT = Dialect(
     routes=("/chat/completions",),
     dialogue_keys=("messages",),
     end_mark=DONE,
+    respell=spelling.lower_case_for_ollama,
     read_request=read_request,
     fold=fold,
     read_answer=read_answer,
     unfold=unfold,
+    reconcile=openai_choices.reconcile,
 )

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from tryll_protocol.providers import common
+from tryll_protocol.providers import common, spelling
 from tryll_protocol.providers.common import append, without
 from tryll_protocol.providers.model import ChatMessage, Dialect, ModelAnswer, ModelRequest, Usage
 from tryll_protocol.values import Json, at, count, table, tables, text
@@ -25,6 +25,7 @@ _DELTAS = {
 
 
 def read_request(body: Json, target: str = "") -> ModelRequest:
+    body = spelling.lower_case_for_ollama(body)
     prompt = [ChatMessage("system", body["instructions"])] if text(body, "instructions") else []
     if isinstance(body.get("input"), str):
         prompt.append(ChatMessage("user", body["input"]))
@@ -60,43 +61,58 @@ def fold(body: Json, event: Json) -> str:
     """The last event has the whole response. The rest matter if the stream is cut before it."""
     kind = text(event, "type")
     output = body.setdefault("output", [])
-    if response := table(event, "response"):
+    response = table(event, "response")
+    if response:
         body.update(response)
         body["output"] = tables(response, "output") or output
+        if body.get("status") == "queued":  # in a stream, that is only the first step
+            body["status"] = "in_progress"
     elif kind == "response.output_item.done" and text(event, "item", "type") in _CALLS:
         output.append(event["item"])
     elif kind in _DELTAS:
-        item_type, parts, part_type, key = _DELTAS[kind]
-        if not output or output[-1].get("type") != item_type:
-            output.append({"type": item_type})
-        if not tables(output[-1], parts):
-            output[-1][parts] = [{"type": part_type}]
-        said = append(tables(output[-1], parts)[-1], key, event.get("delta"))
-        return said if item_type == "message" else ""
+        return _fold_delta(output, event)
     return ""
+
+
+def _fold_delta(output: list[Json], event: Json) -> str:
+    item_type, parts, part_type, key = _DELTAS[event["type"]]
+    id, gap = text(event, "item_id"), ""
+    if not output or (output[-1].get("type"), text(output[-1], "id")) != (item_type, id):
+        gap = common.BREAK if any(item.get("type") == "message" for item in output) else ""
+        output.append({"type": item_type, "id": id})
+    if not tables(output[-1], parts):
+        output[-1][parts] = [{"type": part_type}]
+    said = append(tables(output[-1], parts)[-1], key, event.get("delta"))
+    return gap + said if item_type == "message" else ""
 
 
 def read_answer(body: Json) -> ModelAnswer:
     answer = ModelAnswer(model=text(body, "model"), link=text(body, "id"), usage=_read_usage(body))
+    messages: list[str] = []
     thoughts: list[str] = []
+    is_refusal = False
     for item in tables(body, "output"):
-        kind = text(item, "type")
+        kind, parts = text(item, "type"), tables(item, "content")
         if kind == "message":
-            answer.text += "".join(map(_words_of, tables(item, "content")))
+            messages.append("".join(map(_words_of, parts)))
+            is_refusal = is_refusal or any(text(part, "refusal") for part in parts)
         elif kind == "reasoning":
-            thoughts += map(_words_of, tables(item, "content") or tables(item, "summary"))
+            thoughts += map(_words_of, parts or tables(item, "summary"))
         elif kind in _CALLS:
             answer.calls.append(common.read_call(item, text(item, "call_id")))
-    answer.reasoning = "\n\n".join(thoughts)
+    answer.text = common.BREAK.join(filter(None, messages))
+    answer.reasoning = common.BREAK.join(thoughts)
     status = text(body, "status")
-    if status != "in_progress":
+    if is_refusal and status == "completed":
+        answer.finish_reason = "refusal"
+    elif status != "in_progress":
         why = text(body, "incomplete_details", "reason") or text(body, "status_details", "reason")
         answer.finish_reason = _FINISH_REASONS.get(why or status, why or status)
     return answer
 
 
 def _words_of(part: Json) -> str:
-    return text(part, "text") or text(part, "transcript") or text(part, "refusal")
+    return common.first_text(part, "text", "transcript", "refusal")
 
 
 def _read_usage(body: Json) -> Usage:
@@ -108,6 +124,7 @@ def _read_usage(body: Json) -> Usage:
     return Usage(
         prompt_tokens=count(given, "input_tokens"),
         cached_tokens=None if is_ollama and not cached else cached,
+        cache_write_tokens=count(of_input, "cache_write_tokens"),
         output_tokens=count(given, "output_tokens"),
         reasoning_tokens=count(given, "output_tokens_details", "reasoning_tokens"),
     )
@@ -150,6 +167,7 @@ DIALECT = Dialect(
     name="openai.responses",
     routes=("/responses",),
     dialogue_keys=("input", "previous_response_id", "conversation"),
+    respell=spelling.lower_case_for_ollama,
     read_request=read_request,
     fold=fold,
     is_last=lambda event: event.get("type") in _ENDS,
