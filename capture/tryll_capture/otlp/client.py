@@ -20,7 +20,7 @@ from tryll_capture.otlp.target import Target
 from tryll_capture.version import VERSION
 from tryll_protocol.errors import TryllError
 from tryll_protocol.http.retry_after import retry_after_s
-from tryll_protocol.redaction.spans import REDACTED
+from tryll_protocol.secrets.spans import REDACTED
 from tryll_protocol.text import one_line
 
 MAX_ATTEMPTS = 5

@@ -16,6 +16,9 @@ from urllib.parse import parse_qsl, unquote, urlencode
 
 import msgspec
 
+from tryll_protocol.secrets.names import names_a_credential
+from tryll_protocol.secrets.shapes import quoted_keys
+from tryll_protocol.secrets.spans import cut, merged
 from tryll_protocol.text import parse_json
 from tryll_protocol.tryll.wire import media
 from tryll_protocol.tryll.wire.media import MediaFilter, declared_media
@@ -33,14 +36,6 @@ _SHORTEST_SECRET = 4
 _SHORTEST_UNMISTAKABLE_SECRET = 12
 """A shorter one, such as the dummy key `ollama`, may well be a word that somebody says."""
 
-_SECRET_NAME = re.compile(
-    r"(^|_)(keys?|token|auth|authorization|bearer|cookies?|credentials?|headers|jwt)$"
-    r"|api_?key|(access|auth|refresh|session|id)token|secret|passw(or)?d"
-)
-_HARMLESS_NAMES = frozenset(
-    {"prompt_cache_key", "bos_token", "eos_token", "stop_token", "sec_websocket_key"}
-)
-_KEY_IN_AN_ERROR = re.compile(r"\b(?:(?:sk|ek)[-_]|AIza)[\w*-]{8,}")
 _PLAIN_WORDS = re.compile(r"(?:(?:[A-Z]?[a-z]+|[A-Z]+|\d+)(?:[-_./]|$))+")
 _CALLED_A_KEY = r"(?i:key|token|bearer|password|credential)(?: provided| given| is| was)?\W{1,4}"
 _ISSUES_CREDENTIALS = re.compile(
@@ -124,7 +119,7 @@ class Sanitiser:
         return clean
 
     def error(self, message: str) -> str:
-        message = _KEY_IN_AN_ERROR.sub(CREDENTIAL, message)
+        message = next(cut([message], merged(quoted_keys(message)), CREDENTIAL))
         for secret in sorted(self._secrets, key=len, reverse=True):
             if _may_be_placeholder(secret):
                 # With the key `none`, an error that advises "none" must keep the word.
@@ -288,7 +283,7 @@ def _path_of(target: str) -> str:
 
 
 def _is_secret(name: str) -> bool:
-    return name not in _HARMLESS_NAMES and _SECRET_NAME.search(name) is not None
+    return names_a_credential(name) or name.rpartition("_")[2] == "headers"
 
 
 def _may_be_placeholder(secret: str) -> bool:

@@ -3,8 +3,12 @@
 Each event passes up to three steps, in this order: prompts are left out (`omissions`), secrets
 are cut out (`scrubber`), and the remaining text is replaced by numbers (`structure`).
 
-A chunk of streamed text is *held* until its turn ends, since no one token looks like a secret
-(`streams`). Every other event is *released* at once.
+No one token looks like a secret, so a chunk of streamed text waits for the rest (`streams`):
+
+- *held*: a chunk whose turn is still open. It is given out when the turn ends.
+- *released*: a chunk that was given out early, because too much was held. The last few stay
+  beside later chunks, so that a secret across the cut is found. They are not given out again.
+- Any other event is given out at once.
 
 Invariants:
 - As many events come out as went in, with the same envelopes. Only held chunks change places.
@@ -26,15 +30,18 @@ from tryll_protocol.redaction.known import Secret
 from tryll_protocol.redaction.omissions import without_bodies, without_prompts, without_tokens
 from tryll_protocol.redaction.scout import named_secrets
 from tryll_protocol.redaction.scrubber import Scrubber
-from tryll_protocol.redaction.spans import cut
 from tryll_protocol.redaction.streams import Chunk, Passage, gather, passages
 from tryll_protocol.redaction.structure import KNOWN_TYPES, TextMask
+from tryll_protocol.secrets.spans import cut
 
 _NOUNS = {
     "api_key": ("API key", "API keys"),
     "private_key": ("private key", "private keys"),
     "token": ("token", "tokens"),
     "password": ("password", "passwords"),
+    "card": ("card number", "card numbers"),
+    "bank": ("bank number", "bank numbers"),
+    "phone": ("phone number", "phone numbers"),
     "email": ("e-mail address", "e-mail addresses"),
     "user_name": ("user name in a path", "user names in paths"),
     "pattern": ("match of your patterns", "matches of your patterns"),
@@ -45,7 +52,7 @@ _Strings = TypeVar("_Strings", bound=msgspec.Struct)
 
 
 class Redactor:
-    """For one reader or export: it counts what it removes, and remembers the secrets it meets."""
+    """Serves one reader or export. It counts what it removes and remembers the secrets it meets."""
 
     def __init__(
         self,
@@ -67,7 +74,7 @@ class Redactor:
         self._mask = TextMask(self.removed) if all_text else None
 
     def remember(self, secrets: Sequence[Secret]) -> None:
-        """Secrets to remove wherever they stand, newest first."""
+        """Takes secrets to remove wherever they stand, newest first."""
         for secret in reversed(secrets):
             self._scrubber.remember(secret)
 
@@ -76,7 +83,7 @@ class Redactor:
         self.remember(named_secrets(events)[::-1])
 
     def events(self, events: Iterable[Event]) -> Iterator[Event]:
-        """The same number of events. Chunks of text wait for their turn's end, so out of order."""
+        """Yields each event redacted. Chunks of text come at their turn's end, so out of order."""
         spoken: list[Chunk] = []
         for item in gather(events):
             if isinstance(item, Event):
@@ -111,7 +118,7 @@ class Redactor:
         return replace(row, tags=self.tags(row.tags)) if row.tags else row
 
     def label(self, name: str) -> str:
-        """The name of a character."""
+        """Redacts the name of a character."""
         return self.text(name)
 
     def tags(self, tags: dict[str, str]) -> dict[str, str]:
@@ -119,15 +126,15 @@ class Redactor:
         return self._mask.free(shown) if self._mask else shown
 
     def text(self, text: str) -> str:
-        """Free text from outside the events, such as a rule's verdict."""
+        """Redacts free text from outside the events, such as a rule's verdict."""
         text = self._scrub(text)
         return self._mask.text(text) if self._mask else text
 
     def summary(self) -> str:
         counts = [
-            f"{count:,} {nouns[count > 1]}"
-            for kind, nouns in _NOUNS.items()
-            if (count := self.removed[kind])
+            f"{self.removed[kind]:,} {one if self.removed[kind] == 1 else several}"
+            for kind, (one, several) in _NOUNS.items()
+            if self.removed[kind]
         ]
         sentences = [] if self.keeps_prompts else ["Left out prompts, lore and variables."]
         if not self.removes_secrets:
@@ -138,7 +145,7 @@ class Redactor:
         return " ".join(sentences)
 
     def _event(self, event: Event, text: str | None = None, spoken: Sequence[Chunk] = ()) -> Event:
-        """`text` is a chunk's, and has been dealt with. `spoken` is the latest stream."""
+        """`text` is a chunk's, and is already redacted. `spoken` is the latest stream."""
         payload = event.payload if text is None else event.payload | {"text": ""}
         if not self.keeps_prompts:
             own = (chunk.event for chunk in spoken if chunk.event.turn == event.turn)

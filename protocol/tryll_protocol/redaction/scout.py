@@ -5,12 +5,11 @@ from collections.abc import Iterable
 
 from tryll_protocol.agent_log.model import Event
 from tryll_protocol.redaction.known import Secret, is_distinctive
-from tryll_protocol.redaction.memo import Memo
-from tryll_protocol.redaction.scrubber import Scrubber
+from tryll_protocol.redaction.scrubber import Scrubber, SeenTexts
 from tryll_protocol.redaction.streams import gather, passages
 
-_plain_texts: Memo[bool] = Memo()
-_plain_keys: Memo[bool] = Memo()
+_plain_texts = SeenTexts()
+_plain_keys = SeenTexts()
 """Those that name no secret. That holds in any recording, so all scouts share them."""
 
 
@@ -25,7 +24,7 @@ class _Scout(Scrubber):
 
 
 def named_secrets(events: Iterable[Event]) -> list[Secret]:
-    """The keys, tokens and passwords that these events give away, oldest first."""
+    """The secrets that these events give away, oldest first."""
     scout = _Scout()
     for item in gather(events):
         if isinstance(item, Event):

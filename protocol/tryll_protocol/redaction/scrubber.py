@@ -3,21 +3,23 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from threading import Lock
 from typing import Any
 
 import msgspec
+from cachetools import FIFOCache
 
 from tryll_protocol.patterns import Pattern
-from tryll_protocol.redaction.disguises import find_disguised, undisguised
 from tryll_protocol.redaction.known import KnownSecrets, Secret
-from tryll_protocol.redaction.memo import Memo
-from tryll_protocol.redaction.secret_names import SecretName, secret_name
-from tryll_protocol.redaction.secrets import find_secrets
-from tryll_protocol.redaction.spans import REDACTED, Span, cut, merged
 from tryll_protocol.redaction.structure import VOCABULARY, embedded_json, is_structure
+from tryll_protocol.secrets import numbers
+from tryll_protocol.secrets.disguises import find_disguised, undisguised
+from tryll_protocol.secrets.find import find_secrets
+from tryll_protocol.secrets.names import SecretName, secret_name
+from tryll_protocol.secrets.spans import REDACTED, Span, cut, merged
 from tryll_protocol.tryll.wire.message import Payload
 
-_REMEMBERED_KINDS = ("api_key", "token", "password")
+_REMEMBERED_KINDS = ("api_key", "token", "password", *numbers.KINDS)
 # Variables, kv_pairs and the like keep a name and its value side by side.
 _NAME_KEYS = ("name", "key", "variable", "param_name", "param_key", "Name", "Key")
 _VALUE_KEYS = frozenset({"value", "replacement", "param_value", "Value"})
@@ -28,14 +30,30 @@ _OPTION = re.compile(r"(?i)(--|x-)[\w-]{1,64}|authorization")
 _TURN_ID = re.compile(r"\d+:\d+:s?\d+")
 
 
+class SeenTexts(FIFOCache[str, int]):
+    """A set of texts, bounded by their lengths. Each prompt repeats most of the last one."""
+
+    _ENTRY_COST = 100
+
+    def __init__(self, max_characters: int = 2_000_000) -> None:
+        super().__init__(max_characters, getsizeof=int)
+        self._lock = Lock()
+
+    def add(self, text: str) -> None:
+        size = len(text) + self._ENTRY_COST
+        if size <= self.maxsize:
+            with self._lock:  # the scouts of all threads share theirs
+                self[text] = size
+
+
 class Scrubber:
     def __init__(self, patterns: Sequence[str], removed: Counter[str]) -> None:
         self._known = KnownSecrets()
         self._patterns = [Pattern(source, "the redaction pattern") for source in patterns]
         self._removed = removed
-        self._clean: Memo[bool] = Memo()
+        self._clean = SeenTexts()
         """Texts with nothing to remove, as long as no secret is added."""
-        self._plain_keys: Memo[bool] = Memo()
+        self._plain_keys = SeenTexts()
         """Likewise, keys that neither hold nor name a secret."""
 
     def remember(self, secret: Secret) -> None:
@@ -60,9 +78,11 @@ class Scrubber:
             return 0 if key == "v" and not isinstance(value, str) else REDACTED
         if not isinstance(value, str) or value in self._clean:
             return value
+        if numbers.is_id(key, value):  # by chance it may have a card's checksum
+            return self._without(value, self._find_given(value))
         if (value in VOCABULARY or _TURN_ID.fullmatch(value)) and is_structure(key, value):
             if not self._patterns:
-                self._clean.keep(value, True)
+                self._clean.add(value)
             return value
         inner = embedded_json(value, depth)
         return self.text(value) if inner is None else self._json(value, inner, depth)
@@ -72,10 +92,9 @@ class Scrubber:
         spans = self.find(text)
         if not spans:
             if not text.lstrip().startswith(("{", "[")):
-                self._clean.keep(text, True)
+                self._clean.add(text)
             return text
-        self._removed.update(span.kind for span in spans)
-        return next(cut([text], spans))
+        return self._without(text, spans)
 
     def find(self, text: str) -> list[Span]:
         """Merged spans. The secrets among them are remembered."""
@@ -83,11 +102,20 @@ class Scrubber:
         for start, end, kind in spans:
             if kind in _REMEMBERED_KINDS and not text[start:end].isalpha():
                 self.remember(Secret(kind, text[start:end]))
+        return self._find_given(text, spans)
+
+    def _find_given(self, text: str, found: Sequence[Span] = ()) -> list[Span]:
+        """`found`, merged with the remembered secrets and the matches of the user's patterns."""
+        spans = list(found)
         if self._known:
             spans += find_disguised(text, self._known.find)
         if self._patterns:
             spans += self._matches(text)
         return merged(_outside_placeholders(text, spans)) if spans else spans
+
+    def _without(self, text: str, spans: list[Span]) -> str:
+        self._removed.update(span.kind for span in spans)
+        return next(cut([text], spans))
 
     def _table(self, table: Payload, inherited: SecretName | None, depth: int) -> Payload:
         result: Payload = {}
@@ -114,7 +142,7 @@ class Scrubber:
         else:
             shown, secret = key if key in self._clean else self.text(key), secret_name(key)
         if shown == key and not secret:
-            self._plain_keys.keep(key, True)
+            self._plain_keys.add(key)
         return shown, secret
 
     def _list(self, items: list[Any], key: str, secret: SecretName | None, depth: int) -> list[Any]:

@@ -5,7 +5,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from tryll_protocol.agent_log.model import Event
-from tryll_protocol.redaction.spans import Span, merged
+from tryll_protocol.secrets.spans import Span, merged
 from tryll_protocol.tryll.schema import names
 
 MAX_HELD = 32 * 1024 * 1024

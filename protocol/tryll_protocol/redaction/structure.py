@@ -2,13 +2,14 @@
 
 import hashlib
 import re
-from collections import Counter, OrderedDict
+from collections import Counter
 from typing import Any
 
 import msgspec
+from cachetools import LRUCache
 
 from tryll_protocol.agent_log.envelope import LOCAL_KINDS
-from tryll_protocol.redaction.spans import REDACTED
+from tryll_protocol.secrets.spans import REDACTED
 from tryll_protocol.text import MAX_JSON_DEPTH, parse_json
 from tryll_protocol.tryll.schema.core import CORE
 from tryll_protocol.tryll.wire.message import Payload
@@ -21,6 +22,7 @@ KNOWN_TYPES = frozenset({*(message.name for message in CORE.messages.values()), 
 _NAME = re.compile(r"[^\n]{1,128}")
 _WORD = re.compile(r"[\w.:,+<>\[\]/-]{1,128}")
 _NUMBER = re.compile(r"-?\d{1,20}(\.\d{1,20})?([eE][+-]?\d{1,3})?")
+_TURN_ID = re.compile(r"\d+:\d+(:s?\d+)?")
 _SIGNATURE = re.compile(r"([\w.-]{1,128})\(")
 _LITERAL = re.compile(rf"|true|false|null|NaN|-?inf|-?Infinity|{REDACTED}|<text \d+>|<left out>")
 
@@ -35,6 +37,7 @@ _STRUCTURE = {
         kv_cache_initialization workload viseme locale version build_config codegen_fingerprint
         value_type params_type parse_failure parse_fallback translated_from dialect finish_reason
         timing_source error_type required""",
+    _TURN_ID: "conversation follows",
     _NUMBER: """distance bm25_score threshold record_index top_prob second_prob timeout_ms
         covered_through folded_turns audio_ms audio_end_ms""",
 }
@@ -85,20 +88,18 @@ class TextMask:
 
     def __init__(self, removed: Counter[str]) -> None:
         self._removed = removed
-        self._numbers: OrderedDict[bytes, int] = OrderedDict()
+        self._numbers: LRUCache[bytes, int] = LRUCache(MAX_NUMBERED_TEXTS)
         self._last_number = 0
 
     def text(self, text: str) -> str:
         if _LITERAL.fullmatch(text):
             return text
         digest = hashlib.blake2b(text.encode(errors="replace"), digest_size=16).digest()
-        if (number := self._numbers.pop(digest, None)) is None:
-            number = self._last_number = self._last_number + 1
-        self._numbers[digest] = number
-        if len(self._numbers) > MAX_NUMBERED_TEXTS:
-            self._numbers.popitem(last=False)
+        if digest not in self._numbers:
+            self._last_number += 1
+            self._numbers[digest] = self._last_number
         self._removed["text"] += 1
-        return f"<text {number}>"
+        return f"<text {self._numbers[digest]}>"
 
     def payload(self, type: str, payload: Payload) -> Payload:
         masked: Payload = self._known(payload, "") if type in KNOWN_TYPES else self.free(payload)
@@ -127,7 +128,7 @@ class TextMask:
             return self._argument(value)
         if (parent, key) == ("exchange", "path"):
             return value
-        if key in ("value", "metadata", "tags", "headers") or (
+        if key in ("value", "metadata", "tags", "headers", "how_read") or (
             key == "variables" and isinstance(value, dict)
         ):
             return self.free(value)

@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-from tryll_protocol.redaction.spans import REDACTED
+from tryll_protocol.secrets.spans import REDACTED
 
 STAND_IN = "REDACTED"
 """The same for every secret, so it tells nothing of any. It has letters only, so it is as valid

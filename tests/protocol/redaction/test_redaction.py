@@ -9,9 +9,10 @@ from msgspec.structs import replace
 from tests.support.talk import ask, create, done, error, events_of, m, node_event, opening, token
 from tryll_protocol.agent_log.model import AgentRow
 from tryll_protocol.errors import FormatError
-from tryll_protocol.redaction import secrets, streams
+from tryll_protocol.redaction import known, streams
 from tryll_protocol.redaction.policy import named_secrets
 from tryll_protocol.redaction.redactor import Redactor
+from tryll_protocol.secrets import find
 
 # Built from parts, so that secret scanners leave this file alone.
 KEY = "sk-" + "proj-Zq81xWv7Kd03LmNp55Ty"
@@ -58,6 +59,7 @@ def spoken(events):
         ("Authorization: Basic @", "dXNlcjpwdw=="),
         ("send Bearer @.", "abc123def"),
         ("My password is @, keep it", "hunter2!"),
+        ("my forum password is @ which is weak", "marmalade"),
         ("the API key is @", "abc"),
         ("password: @", "p&ss,word"),
         ("Server=db;Pwd=@;Port=1", "x9"),
@@ -137,7 +139,7 @@ def test_ordinary_game_text_survives(text):
     ["a", "a.", "a@", "eyJ-", "\\neyJ", "sk_", "token=", "a_key=", 'pwd=\\"', "pwd=\\", "://",
      "bearer ", "/Users/a ", "-----BEGIN PRIVATE KEY", "a'", " ", "1", "key is ", "bearer .....",
      "curl ", "%5Cusers%5C", "pwd:\n", "密码", "password a ", "\x1b[1m", "%20", "<b ",
-     "\\", "a1 is "],
+     "\\", "a1 is ", "01 ", "+1 ", "4111 ", "(0", "1-"],
 )  # fmt: skip
 def test_a_long_repetitive_text_is_read_in_one_pass(unit):
     """A quadratic pattern would take hours here, and meet the suite's time-out."""
@@ -237,7 +239,7 @@ def test_a_remembered_secret_goes_however_it_is_spelled(others):
 
 def test_a_repeated_prompt_is_searched_once(monkeypatch):
     searched, redactor = [], Redactor()
-    monkeypatch.setattr(secrets, "_in_line", lambda line: searched.append(line) or [])
+    monkeypatch.setattr(find, "_in_line", lambda line: searched.append(line) or [])
     for lore in ("Tides turn at six.", "Rope costs two."):
         redactor.text(f"You row the night ferry.\n{lore}")
     assert searched == ["You row the night ferry.", "Tides turn at six.", "Rope costs two."]
@@ -342,3 +344,32 @@ def test_all_text_keeps_only_what_is_known_to_be_structure():
     ]
     assert json.loads(events[-5].payload["kv_pairs"][1]["value"])["count"] == 3
     assert spoken(events) == ["<text 2>", ""]
+
+
+def test_the_secret_that_was_named_longest_ago_is_forgotten_first(monkeypatch):
+    monkeypatch.setattr(known, "MAX_REMEMBERED", 2)
+    redactor = Redactor()
+    for value in ("first1", "second2", "first1", "third3"):
+        redactor.remember([known.Secret("password", value)])
+    assert redactor.text("first1 second2 third3") == "<redacted> second2 <redacted>"
+
+
+@pytest.mark.parametrize("all_text", [False, True])
+def test_what_was_read_from_a_call_is_redacted_like_the_call(all_text):
+    reading = {
+        "kind": "dialogue",
+        "conversation": "1:7:3",
+        "follows": "1:7:3",
+        "addresser": "ann@example.com",
+        "lines": [{"speaker": "ann@example.com", "text": f"Use {KEY}"}],
+        "how_read": {"kind": "ann@example.com", "speaker": "ann@example.com is named"},
+    }
+    (event,) = redacted([done(4, 7, {"reading": reading})], all_text=all_text)
+    shown = event.payload["debug_info"]["reading"]
+    assert "ann" not in dump(shown)
+    assert KEY not in dump(shown)
+    assert [shown[key] for key in ("kind", "conversation", "follows")] == [
+        "dialogue",
+        *["1:7:3"] * 2,
+    ]
+    assert shown["lines"][0]["text"] == ("<text 1>" if all_text else "Use <redacted>")

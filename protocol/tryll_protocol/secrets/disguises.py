@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable
 from functools import lru_cache
 from urllib.parse import unquote
 
-from tryll_protocol.redaction.spans import Span
+from tryll_protocol.secrets.spans import Span
 
 _ESCAPE_CHARACTER = r"(?:\x1b|\\{1,4}(?:u001[bB]|x1[bB]|033|e)|%1[bB])"
 _STYLES = r"(?i:colou?r|size|b|i|u|s|em|strong|mark|font|code|span|noparse)"

@@ -5,7 +5,8 @@ from enum import IntEnum
 from functools import lru_cache
 from typing import NamedTuple
 
-from tryll_protocol.redaction.spans import REDACTED
+from tryll_protocol.secrets import numbers
+from tryll_protocol.secrets.spans import REDACTED
 
 
 class Doubt(IntEnum):
@@ -32,6 +33,8 @@ class SecretName(NamedTuple):
     def covers(self, value: str, *, prose: bool = False) -> bool:
         if value.lower() in _NO_VALUE or value.startswith(REDACTED):
             return False
+        if self.kind in numbers.KINDS:
+            return numbers.is_number_of(self.kind, value)
         if self.doubt <= (Doubt.NONE if prose else Doubt.IN_PROSE):
             return True
         if self.doubt < Doubt.ALWAYS:
@@ -52,7 +55,7 @@ HINTS = frozenset({
     "pass", "pw", "key", "token", "secret", "auth", "bearer", "jwt", "cred", "cookie", "ticket",
     "_pat", "sig=", "signature",
 })  # fmt: skip
-"""Every English name below holds one of these."""
+"""Every English name of a credential below holds one of these."""
 
 # A name is matched as its lower-case words joined by `_`. The first row that fits decides.
 _NAMES = [
@@ -71,12 +74,20 @@ _NAMES = [
         ("password", Doubt.OFTEN, r"password(_|$)|^(pass|pw)$"),
         ("api_key", Doubt.OFTEN, r"api_?key"),
         ("token", Doubt.OFTEN, r"(token|secret)$"),
-        ("api_key", Doubt.ALWAYS, r"(^|_)key$"),
+        ("api_key", Doubt.ALWAYS, r"(^|_)keys?$"),
         ("token", Doubt.ALWAYS,
-         r"(token|secret)(s|id|value)?(_|$)|(^|_)(cookie|ticket|pat|sig|signature)$"),
+         r"(token|secret)(s|id|value)?(_|$)|(^|_)(ticket|pat|sig|signature)$"
+         r"|(^|_)(cookies?|auth|bearer|jwt)$"),
+        (numbers.CARD, Doubt.ALWAYS, r"(^|_)(card|cc)(_?(number|num|no))?$"),
+        (numbers.BANK, Doubt.ALWAYS,
+         r"(^|_)((account|routing)_?(number|num|no)|bank_account|sort_code)$"),
+        (numbers.PHONE, Doubt.ALWAYS,
+         r"(^|_)((tele|cell)?phone|mobile|tel|fax|whatsapp)(_?(number|num|no))?$"),
     ]
 ]  # fmt: skip
 _ENVIRONMENT_NAME = re.compile(r"_(TOKEN|SECRET)$|API_KEY|(ACCESS|AUTH)_TOKEN|SECRET_KEY")
+_SETTING_NAME = re.compile(r"^(prompt_cache_key|(bos|eos|stop)_token|sec_websocket_key)$")
+_COUNT_OR_SIGNATURE = re.compile(r"tokens(_|$)|token_(?!value)|(^|_)(sig|signature|ticket)$")
 _NAME_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 
 _SHORTEST_KEY = 12
@@ -90,6 +101,17 @@ _NO_VALUE = frozenset({"", "true", "false", "null", "none", "required", "optiona
 def secret_name(name: str) -> SecretName | None:
     """What a key or variable of this name holds, if it may be a secret."""
     return _secret_name(name[-80:])
+
+
+def names_a_credential(name: str) -> bool:
+    """For a header or a member of a provider's API, in snake case.
+
+    No such name is the game's own, so there is no doubt to weigh, and the value is not looked at.
+    """
+    secret = secret_name(name)
+    if secret is None or secret.kind in numbers.KINDS or _SETTING_NAME.match(name):
+        return False
+    return secret.doubt < Doubt.ALWAYS or not _COUNT_OR_SIGNATURE.search(name)
 
 
 @lru_cache(maxsize=4096)

@@ -8,8 +8,8 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 
-from tryll_protocol.redaction.scripts import LETTERS, PUNCTUATION, UNSPACED
-from tryll_protocol.redaction.spans import Span
+from tryll_protocol.secrets.scripts import LETTERS, PUNCTUATION, UNSPACED
+from tryll_protocol.secrets.spans import Span
 
 _START = r"(?<![A-Za-z0-9])"
 # `Hero@Walk.fbx` is how Unity names an animation, and `icon@2x.png` an image.
@@ -40,6 +40,9 @@ _SHAPES = [
          r"(?i)(?<![^\s(])(?=\S{0,64}\d)(?=\S{0,64}[a-z])([!-~]{6,64}+) (?:is|was|as)"
          r" (?:my|the|y?our|a) (?:\w{1,16} )?password"),
         ("password", "pin", r"\bPIN(?: code)?(?: is |: ?| ?= ?)(\d{4,12})"),
+        ("password", "recovery backup",
+         r"(?i:(?:recovery|backup) (?:code|key)(?: is |: ?))(?=[A-Za-z-]{0,32}\d)([\w-]{8,}+)"),
+        ("card", "cvv cvc", r"(?i)\bcv[vc]2?(?: is |[:=]? ?)(\d{3,4})\b"),
         ("password", "://", rf"""://([^\s/"'<>{PUNCTUATION}]{{1,512}})@"""),
         ("password", "curl", r"""curl [^\n]{0,200}?(?<= )(?:-u|--user) ["']?([^\s"']++)"""),
         ("email", "@",
@@ -47,6 +50,9 @@ _SHAPES = [
          rf"(?:[{LETTERS}-]{{1,63}}+\.){{1,8}}(?!{_ASSET})[A-Za-z\u0400-\u052f]{{2,24}}"),
     ]
 ]  # fmt: skip
+
+_MASKED_KEY = re.compile(_START + r"(?a:(?:[se]k[-_]|AIza)[\w*-]{8,})")
+"""As a server's error quotes it: cut short, or with stars in the middle."""
 
 _PRIVATE_KEY = re.compile(
     r"(?s)-----BEGIN [A-Z ]{0,20}PRIVATE KEY.*?(?:-----END [A-Z ]{1,40}-----|\Z)"
@@ -80,6 +86,12 @@ def shaped_secrets(line: str, hints: set[str]) -> Iterator[Span]:
         for profiles in _PROFILES.finditer(line):
             if length := _user_name_length(line, profiles):
                 yield Span(profiles.end(), profiles.end() + length, "user_name")
+
+
+def quoted_keys(error: str) -> list[Span]:
+    """The API keys in a server's error. The spans may overlap."""
+    whole = (span for span in shaped_secrets(error, set(HINTS)) if span.kind == "api_key")
+    return [*whole, *(Span(*match.span(), "api_key") for match in _MASKED_KEY.finditer(error))]
 
 
 def private_keys(text: str) -> list[Span]:

@@ -4,10 +4,10 @@ import re
 import string
 from collections.abc import Iterator
 
-from tryll_protocol.redaction import secret_names
-from tryll_protocol.redaction.scripts import PUNCTUATION, UNSPACED
-from tryll_protocol.redaction.secret_names import PASSWORD_WORDS, Doubt, SecretName, secret_name
-from tryll_protocol.redaction.spans import Span
+from tryll_protocol.secrets import names
+from tryll_protocol.secrets.names import PASSWORD_WORDS, Doubt, SecretName, secret_name
+from tryll_protocol.secrets.scripts import PUNCTUATION, UNSPACED
+from tryll_protocol.secrets.spans import Span
 
 _ASSIGNMENT = re.compile(
     r"""(?aix) (?<![\w.-])
@@ -39,8 +39,8 @@ _PREVIEW = 128
 """This much of a value decides, so that a long one that is no secret is not read many times."""
 
 _NO_WORD = re.compile(r"(?=\S*[A-Za-z])(?=\S*\d)\S{6}|[A-Za-z]{24}")
-_CLAUSE = re.compile(rf"[{UNSPACED}]{{5}}")
-"""In a script without spaces, this is the rest of a sentence rather than one word."""
+_CLAUSE = re.compile(rf"[{UNSPACED}]{{5}}|[没沒不请請谁誰]|什[么麼]")
+"""In a script without spaces: the rest of a sentence, a denial or a question, and not one word."""
 _OPENS_A_SENTENCE = re.compile(
     r"(?i)(an?|the|not?|in|on|at|to|for|so|only|what|who|that|this|it|i|you|we|my|y?ours?|ask)"
 )
@@ -51,6 +51,17 @@ _DESCRIBES = re.compile(
     r"|(some|no|any)(thing|where)|[a-z]{3,}(ed|ly|less))[!?]*"
 )
 """What follows "the password is" when it is not the password."""
+_DESCRIBES_ABROAD = re.compile(
+    r"(?i)(falsch|sicher|geheim|vergessen|abgelaufen|ungültig|perdu|incorrecta?|secret[ao]?"
+    r"|segura|errada|sbagliata|verlopen|неверный)[!?]*"
+)
+_GOES_ON = re.compile(
+    r"(?i) (an?|the|of|than|that|which|who|enough|itself|to (my|you|us|me|those)"
+    r"|de[mnr]|die|das|l[ae]s?|el|los|il|het)\b"
+)
+"""After a plain word, this shows that the word belongs to a sentence: "Ask the guard"."""
+_MY_IN_ENGLISH = re.compile(r"(?i)\b(my|our) (\w+ )?$")
+_SHORTEST_CODE, _SHORTEST_WORD, _LONGEST_WORD = 4, 6, 12
 
 # Other languages put their own words between a name and its value, so there the value's looks
 # count for more.
@@ -76,14 +87,19 @@ _NEARBY_CODE = re.compile(
     (?! \d{{1,5}}[a-z-]{{0,16}}(?![A-Za-z0-9]) | [\w.-]{{1,80}}= )"""
 )
 """Up to a few words of the same sentence, then something that is no word and no small number."""
+_DESIGNATES = re.compile(
+    r"(?i)\b(agent|unit|droid|robot|prisoner|guard|room|cell|vault|gate|door|sector|deck|flight"
+    r"|ship|level|form|year) $"
+)
+"""What follows such a word is the name of a thing in the story."""
 
-HINTS = secret_names.HINTS.union(_SPOKEN_WORDS)
+HINTS = names.HINTS.union(_SPOKEN_WORDS)
 
 
 def assigned_secrets(line: str, hints: set[str]) -> Iterator[Span]:
     """`hints` are those that the line holds."""
-    if not hints.isdisjoint(secret_names.HINTS):
-        yield from _assigned(line, hints & secret_names.HINTS)
+    if not hints.isdisjoint(names.HINTS):
+        yield from _assigned(line, hints & names.HINTS)
     if not hints.isdisjoint(_SPOKEN_WORDS):
         yield from _spoken(line)
 
@@ -95,9 +111,21 @@ def _assigned(line: str, hints: set[str]) -> Iterator[Span]:
         if secret is None or head.end() <= done:
             continue
         start, end = _value_at(line, head.end(), head.end() + _PREVIEW)
-        if _assigns(head, secret, line[start:end], marked=start > head.end()):
+        value, marked = line[start:end], start > head.end()
+        if not marked and _is_part_of_a_sentence(line, head, value):
+            continue
+        if _assigns(head, secret, value, marked=marked):
             start, done = _value_at(line, head.end(), len(line))
             yield Span(start, done, secret.kind)
+
+
+def _is_part_of_a_sentence(line: str, head: re.Match[str], value: str) -> bool:
+    """As in "The password is music to my ears". Who says "my password" is believed."""
+    is_spoken = head["verb"] or (head["sign"] == ":" and not head["quoted"])
+    is_word = value.isalpha() and value[1:].islower() and len(value) <= _LONGEST_WORD
+    is_own = _MY_IN_ENGLISH.search(line, max(0, head.start() - 24), head.start())
+    goes_on = _GOES_ON.match(line, head.end() + len(value))
+    return bool(is_spoken and is_word and goes_on and not is_own)
 
 
 def _heads(line: str, hints: set[str]) -> Iterator[re.Match[str]]:
@@ -160,7 +188,11 @@ def _linked(line: str, name: re.Match[str], secret: SecretName) -> int:
     is_own = _MY.search(line, max(0, name.start() - 8), name.start())
     ends_clause = not line[end : end + 1].isspace() and not _CLAUSE.match(value)
     stands_alone = (link["sign"] or is_own) and ends_clause
-    is_value = is_quoted or stands_out or stands_alone
+    # In "비밀번호는 3층에" and "Mein Passwort ist weg", what follows is too short to be one.
+    is_word = value.rstrip("!?").isalpha() and not stands_out
+    is_short = not link["sign"] and len(value) < (_SHORTEST_WORD if is_word else _SHORTEST_CODE)
+    could_be_one = not (is_short or _DESCRIBES_ABROAD.fullmatch(value))
+    is_value = is_quoted or (could_be_one and (stands_out or stands_alone))
     return link.end() if is_value and secret.covers(value) else 0
 
 
@@ -168,7 +200,7 @@ def _nearby(line: str, name: re.Match[str], secret: SecretName) -> int:
     """Where the code is in "I changed my password to x9y8z7", or 0."""
     gap = _NEARBY_CODE.match(line, name.end())
     goes_on = line[name.end() : name.end() + 1] in "_s" and name[0].isascii()
-    if not gap or goes_on:
+    if not gap or goes_on or _DESIGNATES.search(gap[0]):
         return 0
     start, end = _value_at(line, gap.end(), gap.end() + _PREVIEW)
     value = line[start:end]
