@@ -42,6 +42,8 @@ _STRUCTURE = {
         covered_through folded_turns audio_ms audio_end_ms""",
 }
 _SHAPE_OF = {key: shape for shape, keys in _STRUCTURE.items() for key in keys.split()}
+_KEPT_MEMBERS = frozenset({("exchange", "path"), ("reading", "definition"), ("reading", "how")})
+"""A route, a digest, and our own fixed phrases."""
 _FLATTENED = re.compile(r".*\.(id|distance|kind|status|prob)(?:(?<=prob)\..*)?", re.DOTALL)
 """Such as `chunks[000].id` and `mood.prob.angry`."""
 
@@ -52,6 +54,7 @@ _FORMAT_WORDS = """
     missed score note system user assistant tool success error cancelled pause_timed_out tool_call
     paused pause_node await_result connected failed dropped transport server epoch_change
     reload_discard discarded overflow journal_error unclean_shutdown nodes parameters exchange
+    reading definition how said speaker addresser commands overlapping upstream
 """
 VOCABULARY = frozenset(
     {
@@ -126,9 +129,9 @@ class TextMask:
     def _member(self, parent: str, key: str, value: Any) -> Any:
         if (parent, key) == ("tool_calls", "params"):
             return self._argument(value)
-        if (parent, key) == ("exchange", "path"):
+        if (parent, key) in _KEPT_MEMBERS:
             return value
-        if key in ("value", "metadata", "tags", "headers", "how_read") or (
+        if key in ("value", "metadata", "tags", "headers") or (
             key == "variables" and isinstance(value, dict)
         ):
             return self.free(value)

@@ -361,15 +361,16 @@ def test_what_was_read_from_a_call_is_redacted_like_the_call(all_text):
         "conversation": "1:7:3",
         "follows": "1:7:3",
         "addresser": "ann@example.com",
-        "lines": [{"speaker": "ann@example.com", "text": f"Use {KEY}"}],
-        "how_read": {"kind": "ann@example.com", "speaker": "ann@example.com is named"},
+        "definition": "9f8a7b6c",
+        "speaker": "ann@example.com",
+        "said": [{"speaker": "ann@example.com", "text": f"Use {KEY}"}],
+        "commands": [{"name": "pay", "arguments_json": '{"to":"ann@example.com"}', "result": KEY}],
+        "how": {"speaker": "the prompt's last label"},
     }
     (event,) = redacted([done(4, 7, {"reading": reading})], all_text=all_text)
     shown = event.payload["debug_info"]["reading"]
     assert "ann" not in dump(shown)
     assert KEY not in dump(shown)
-    assert [shown[key] for key in ("kind", "conversation", "follows")] == [
-        "dialogue",
-        *["1:7:3"] * 2,
-    ]
-    assert shown["lines"][0]["text"] == ("<text 1>" if all_text else "Use <redacted>")
+    for key in ("kind", "conversation", "follows", "definition", "how"):
+        assert shown[key] == reading[key]
+    assert shown["said"][0]["text"] == ("<text 2>" if all_text else "Use <redacted>")
