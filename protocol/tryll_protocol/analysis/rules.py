@@ -14,12 +14,21 @@ from tryll_protocol.analysis.characters import name_key
 from tryll_protocol.analysis.filters import Filter, Matcher
 from tryll_protocol.analysis.findings import TITLES, Finding
 from tryll_protocol.analysis.rule_checks import ANY_FINDING, CHECKS, Subject, condition_of, spelled
-from tryll_protocol.analysis.typography import contains
+from tryll_protocol.analysis.typography import contains, fold
 from tryll_protocol.errors import FormatError, TryllError
 from tryll_protocol.patterns import compile_pattern
 from tryll_protocol.turns.turn import STATUSES, SpokenLine, Turn, plain_status
 
 _PERCENT = re.compile(r"\s*(?:at least\s*)?(\d+(?:[.,]\d+)?)\s*%\s*")
+_PLACE = re.compile(r"at line (?P<line>\d+), column (?P<column>\d+)")
+_LOOKS_RIGHT = {
+    **dict.fromkeys("\u00a0\u202f\u3000", "; that is a no-break or wide space, so type it again"),
+    **dict.fromkeys(
+        "\u2018\u201c\u201e", "; that is a curly quotation mark, so type a straight one"
+    ),
+    "\r": "; save the file with LF or CRLF line ends",
+    "`": "; remove the ``` lines",
+}
 
 Budget = float | None
 Words = tuple[Annotated[str, Meta(min_length=1)], ...]
@@ -103,8 +112,7 @@ def parse_rules(toml: str, name: str) -> list[Rule]:
     try:
         document = tomllib.loads(toml)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        cure = "; put text with a backslash in 'single quotes'" if "\\" in str(error) else ""
-        raise FormatError(f"{name} is not TOML: {error}{cure}") from None
+        raise FormatError(f"{name} is not TOML: {error}{_cure(toml, str(error))}") from None
     tables = document.pop("rule", [])
     tables = tables if isinstance(tables, list) else [tables]
     if document or not tables or not all(isinstance(table, dict) for table in tables):
@@ -120,6 +128,17 @@ def parse_rules(toml: str, name: str) -> list[Rule]:
             fault = str(error).removeprefix("--")  # a filter's words are those of its flag
             raise FormatError(f"{name}: rule {number}: {fault}") from None
     return list(rules.values())
+
+
+def _cure(toml: str, complaint: str) -> str:
+    """tomllib gives a place, but what a chat or a word processor put there looks right."""
+    if "\\" in complaint:
+        return "; put text with a backslash in 'single quotes'"
+    place = _PLACE.search(complaint)
+    if place is None:
+        return ""
+    line = toml.split("\n")[int(place["line"]) - 1]
+    return _LOOKS_RIGHT.get(line[int(place["column"]) - 1 :][:1], "")
 
 
 def _rule(table: dict[str, Any]) -> Rule:
@@ -177,7 +196,8 @@ def _share(written: object) -> float:
 @lru_cache(maxsize=1024)
 def _matchers(tags: Words, conditions: Words, kinds: Words) -> list[Matcher]:
     """A turn must pass one of them."""
-    return [Matcher(Filter(tag=tags, where=conditions, kind=kind)) for kind in kinds or ("",)]
+    wanted = [fold(kind).strip() for kind in kinds] or [""]
+    return [Matcher(Filter(tag=tags, where=conditions, kind=kind)) for kind in wanted]
 
 
 def _applies(rule: Rule, subject: Subject) -> bool:

@@ -121,6 +121,10 @@ def test_a_rule_applies_to_the_turns_that_it_names(scope, applies):
     [
         ("", "it has no rules"),
         ("[[rule]", "is not TOML"),
+        ("[[rule]]\nno_gaps =\u00a0true", "a no-break or wide space"),
+        ("[[rule]]\nmust_contain = \u201cAye\u201d", "a curly quotation mark"),
+        ("[[rule]]\rno_gaps = true", "LF or CRLF"),
+        ("```toml\n[[rule]]\nno_gaps = true\n```", "remove the ``` lines"),
         ("max_ttft_ms = 5", "`max_ttft_ms` is outside any rule"),
         ("[[rules]]\nno_gaps = true", "`rules` is outside any rule"),
         ("[[rule]]\nname = 'x'", "rule 1: it checks nothing"),

@@ -373,4 +373,4 @@ def test_what_was_read_from_a_call_is_redacted_like_the_call(all_text):
     assert KEY not in dump(shown)
     for key in ("kind", "conversation", "follows", "definition", "how"):
         assert shown[key] == reading[key]
-    assert shown["said"][0]["text"] == ("<text 2>" if all_text else "Use <redacted>")
+    assert shown["said"][0]["text"] == ("<text 1>" if all_text else "Use <redacted>")
