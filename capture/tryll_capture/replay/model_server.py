@@ -1,36 +1,36 @@
 """A stand-in for a model server, over HTTP."""
 
+import re
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
+from functools import lru_cache
 
 import anyio
 from starlette.applications import Starlette
 from starlette.background import BackgroundTask
 from starlette.middleware import Middleware
 from starlette.middleware.cors import CORSMiddleware
-from starlette.requests import Request
-from starlette.responses import Response, StreamingResponse
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
 from starlette.routing import Route
 
 from tryll_capture.control.server import json_response, serving_app
 from tryll_capture.journal.read.snapshot import Erased
-from tryll_capture.replay.recorded_answers import NotRecorded, RecordedAnswers, Reply
+from tryll_capture.replay.paced_response import PacedResponse, able_to_hang_up
+from tryll_capture.replay.recorded_answers import NotRecorded, RecordedAnswers
 from tryll_capture.system.address import Endpoint, admits, bound, is_our_host, listen_socket
 from tryll_protocol.errors import DecodeError
 from tryll_protocol.http import bodies
 from tryll_protocol.http.requests import CHARACTER_HEADER, character_name, split_character
-from tryll_protocol.providers import again
 from tryll_protocol.providers.catalog import dialect_for
-from tryll_protocol.providers.model import Dialect
-from tryll_protocol.values import Json, tables, text
+from tryll_protocol.providers.llama import TEMPLATE_ROUTE
+from tryll_protocol.resending import built_answers
+from tryll_protocol.resending.question import question_of
+from tryll_protocol.resending.serving import delivery_of, wants_stream
+from tryll_protocol.resending.stand_ins import StandIns
+from tryll_protocol.values import Json, text
 
-_MAX_BODY = 32 * 1024 * 1024
-_LOADED: Json = {
-    "response": "",
-    "message": {"role": "assistant", "content": ""},
-    "done": True,
-    "done_reason": "load",
-}
+_SERVER_PREFIX = re.compile(rb"\A/to/[^/?]+/?")
 
 
 class ModelReplay:
@@ -48,6 +48,7 @@ class ModelReplay:
         self.finished = anyio.Event()
         self._erased: Erased | None = None
         self._answers, self._remark, self._speed, self._strict = answers, remark, speed, strict
+        self._remark_once = lru_cache(maxsize=16)(remark)
 
     @asynccontextmanager
     async def listen(self, endpoint: Endpoint, origins: Sequence[str]) -> AsyncIterator[Endpoint]:
@@ -57,33 +58,33 @@ class ModelReplay:
                 return await self._answer(request)
             return _error(403, "this Host or Origin is not allowed; give --allow-origin")
 
-        cors = Middleware(CORSMiddleware, origins, allow_methods=["*"], allow_headers=["*"])
+        cors = Middleware(
+            CORSMiddleware,
+            origins,
+            allow_methods=["*"],
+            allow_headers=["*"],
+            expose_headers=["Retry-After"],
+        )
         app = Starlette(
             routes=[Route("/{path:path}", guarded, methods=["GET", "POST"])], middleware=[cors]
         )
         with listen_socket(endpoint) as listener:
             address = bound(endpoint, listener)
-            async with serving_app(app, listener):
+            async with serving_app(able_to_hang_up(app), listener):
                 yield address
         if self._erased:
             raise self._erased
 
     async def _answer(self, request: Request) -> Response:
-        in_path, target = split_character(request.scope["raw_path"])
-        name = character_name(dict(request.headers.raw).get(CHARACTER_HEADER, b"")) or in_path
-        path = target.decode("latin-1")
+        name, path = _name_and_path(request)
         if request.method != "POST":
-            return self._describe(path)
+            described = built_answers.description(path, list(self._answers.models))
+            return json_response(described) if described else _error(404, "no such route")
+        target = f"{path}?{request.url.query}".removesuffix("?")
         try:
-            dialect, body = dialect_for(path), await _body(request)
-            if path.endswith("/apply-template"):
-                return json_response({"prompt": _chatml(body)})
-            if dialect is None:
-                return _error(404, "this route is not replayed")
-            asked = dialect.read_request(body, request.url.path)
-            if asked is None:  # this is how a game has Ollama load a model
-                return json_response(_LOADED | {"model": body.get("model")})
-            match = self._answers.match(dialect, asked, name)
+            return self._reply(name, target, await _body(request, target))
+        except ClientDisconnect:
+            return _error(400, "the request broke off")
         except DecodeError as error:
             return self._miss(400, f"a request cannot be read: {error}")
         except NotRecorded as error:
@@ -92,35 +93,27 @@ class ModelReplay:
             self._erased = error
             self.finished.set()
             return _error(410, str(error))
+
+    def _reply(self, name: str, target: str, body: Json | None) -> Response:
+        question = question_of(target, body)
+        if question is None:
+            return json_response(built_answers.model_loaded(body or {}))
+        is_template = question.route.endswith(TEMPLATE_ROUTE)
+        # The same text always has the same vector, so such a call needs no --loop.
+        repeats = dialect_for(target) is None or question.is_warm_up
+        try:
+            match = self._answers.match(question, name, repeats=repeats, exactly=is_template)
+        except NotRecorded:
+            if is_template:
+                return json_response(built_answers.applied_template(body or {}))
+            raise
         if match.is_substitute:
             self._remark(f"a line that was not recorded was answered with turn {match.turn}")
-        return await self._response(dialect, match.reply, stream=asked.stream)
-
-    async def _response(self, dialect: Dialect, reply: Reply, *, stream: bool) -> Response:
-        if reply.status != 200 or not stream:
-            await self._wait(reply.duration_ms)
-            return json_response(reply.body, reply.status)
-        media_type, chunks = again.serve(dialect, reply.body, stream=True)
-
-        async def paced() -> AsyncIterator[bytes]:
-            await self._wait(reply.wait_ms)
-            for chunk in chunks:
-                yield chunk
-                await self._wait((reply.duration_ms - reply.wait_ms) / len(chunks))
-
-        return StreamingResponse(paced(), media_type=media_type)
-
-    def _describe(self, path: str) -> Response:
-        """What clients ask before they talk: whether the server is up, and which models it has."""
-        models = list(self._answers.models)
-        if path.endswith("/models"):
-            listed = [{"id": model, "object": "model"} for model in models]
-            return json_response({"object": "list", "data": listed})
-        if path.endswith("/api/tags"):
-            return json_response({"models": [{"name": each, "model": each} for each in models]})
-        if path in ("/", "/health", "/api/version"):
-            return json_response({"status": "ok", "version": "replay"})
-        return _error(404, "this route is not replayed")
+        stand_ins = StandIns(question.line, as_base64=text(body, "encoding_format") == "base64")
+        delivery = delivery_of(match.reply, target, stand_ins, stream=wants_stream(target, body))
+        if stand_ins.remark:
+            self._remark_once(stand_ins.remark)
+        return PacedResponse(delivery, match.reply, self._speed)
 
     def _miss(self, status: int, why: str) -> Response:
         self.misses += 1
@@ -133,24 +126,28 @@ class ModelReplay:
     async def _finish(self) -> None:
         self.finished.set()
 
-    async def _wait(self, ms: float) -> None:
-        if self._speed:
-            await anyio.sleep(ms / 1000 / self._speed)
+
+def _name_and_path(request: Request) -> tuple[str, str]:
+    """The character's name, if the game gives one, and the path without `/as/` and `/to/`."""
+    in_path, path = split_character(_SERVER_PREFIX.sub(b"/", request.scope["raw_path"]))
+    in_header = character_name(dict(request.headers.raw).get(CHARACTER_HEADER, b""))
+    return in_header or in_path, _SERVER_PREFIX.sub(b"/", path).decode("latin-1")
 
 
-async def _body(request: Request) -> Json:
-    data = bytearray()
+async def _body(request: Request, target: str) -> Json | None:
+    """None for one that is not JSON, such as audio, on a route that no dialect reads."""
+    body = bodies.Body(request.headers.get("content-encoding", ""), bodies.WholeBody())
     async for chunk in request.stream():
-        data += chunk
-        if len(data) > _MAX_BODY:
-            raise DecodeError(f"it is over the limit of {_MAX_BODY:,} bytes")
-    return bodies.parse_object(bytes(data))
-
-
-def _chatml(body: Json) -> str:
-    """LLMUnity has the server apply its template, and then sends the result as the prompt."""
-    lines = (f"{text(each, 'role')}\n{text(each, 'content')}" for each in tables(body, "messages"))
-    return "".join(f"<|im_start|>{line}<|im_end|>\n" for line in lines) + "<|im_start|>assistant\n"
+        body.feed(chunk)
+        if body.problem:
+            raise DecodeError(body.problem)
+    data = b"".join(body.finish())
+    if dialect := dialect_for(target):
+        return dialect.parse_request(data)
+    try:
+        return bodies.parse_object(data)
+    except DecodeError:
+        return None
 
 
 def _error(status: int, why: str) -> Response:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -10,7 +11,9 @@ from tryll_capture.replay.spill import Place, Spill
 from tryll_protocol.agent_log.model import AgentRow, Event, Header
 from tryll_protocol.resending.exchanges import SEND, Fingerprints, Sorter, message_of, subject_of
 from tryll_protocol.resending.matching import closest
+from tryll_protocol.resending.nearest import Ageing, Ages, NearestIndex
 from tryll_protocol.resending.opening import Opening
+from tryll_protocol.resending.removed import has_removed, kept_length, matches
 from tryll_protocol.resending.script import Script, script_of
 from tryll_protocol.tryll.schema import names
 from tryll_protocol.tryll.schema.model import Schema
@@ -47,6 +50,9 @@ class RecordedEpoch:
         self._requests: dict[Key, Place] = {}
         """The first with each key. A resume within a turn is here, though it opens no exchange."""
         self._successes: set[float] = set()
+        self._redacted: dict[tuple[int, str], set[Key]] = defaultdict(set)
+        """By subject and type, the keys that lack a value."""
+        self._index = cache(self._build_index)
         sorter, opening = Sorter(), Opening(epoch, header, schema)
         for seq, recorded in enumerate(events, 1):
             event = replace(recorded, seq=seq)
@@ -67,17 +73,27 @@ class RecordedEpoch:
     def key(self, request: Message) -> Key:
         return Key(subject_of(request), request.type, self._fingerprints.of(request))
 
-    def exchanges(self, key: Key) -> list[float]:
-        return self._exchanges.get(key, [])
+    def exchanges(self, key: Key) -> list[list[float]]:
+        """The exchanges that fit a request, in groups that fit equally well, the best first.
 
-    def substitutes(self, key: Key) -> Iterator[tuple[str, list[float]]]:
-        """What the same character was asked with requests of this type, and its good answers."""
-        character = self._characters.get(key.subject, key.subject)
-        for other, exchanges in self._exchanges.items():
-            is_same = self._characters.get(other.subject, other.subject) == character
-            if other.type == key.type and is_same:
-                good = [each for each in exchanges if key.type != SEND or each in self._successes]
-                yield other.fingerprint, good
+        A removed value matches any value, and the request that kept most fits best.
+        """
+        by_fit: dict[int, list[float]] = defaultdict(list)
+        for other in self._redacted[key.subject, key.type]:
+            if other != key and matches(other.fingerprint, key.fingerprint):
+                by_fit[kept_length(other.fingerprint)] += self._exchanges[other]
+        redacted = [sorted(by_fit[fit]) for fit in sorted(by_fit, reverse=True)]
+        return [group for group in (self._exchanges.get(key), *redacted) if group]
+
+    def character(self, key: Key) -> str:
+        return self._characters.get(key.subject, str(key.subject))
+
+    def substitutes(self, key: Key, ages: Ages) -> Iterator[list[float]]:
+        """The good answers to the same character's requests of this type, the nearest first."""
+        keys, index = self._index(self.character(key), key.type)
+        for number in index.ranked(ages):
+            exchanges = self._exchanges[keys[number]]
+            yield [each for each in exchanges if key.type != SEND or each in self._successes]
 
     def script(self, exchange: float) -> Script:
         request, *rest = (self._spill.read(place, Event) for place in self._events[exchange])
@@ -99,6 +115,13 @@ class RecordedEpoch:
         )
         return self._spill.read(self._requests[found], Event) if found else None
 
+    def _build_index(self, character: str, type: str) -> tuple[list[Key], NearestIndex]:
+        keys = [
+            key for key in self._exchanges if (self.character(key), key.type) == (character, type)
+        ]
+        ageing = Ageing()
+        return keys, NearestIndex(ageing.asked(key.fingerprint) for key in keys)
+
     def _add(self, exchange: float, event: Event) -> None:
         place = self._spill.add(event)
         opens = exchange not in self._events
@@ -108,5 +131,7 @@ class RecordedEpoch:
             self._requests.setdefault(key, place)
             if opens:
                 self._exchanges[key].append(exchange)
+                if has_removed(key.fingerprint):
+                    self._redacted[key.subject, key.type].add(key)
         elif event.type == names.TURN_COMPLETE and event.payload.get("status") == "Success":
             self._successes.add(exchange)

@@ -1,6 +1,7 @@
 """One live connection: each request is matched with a recorded one, from the beginning."""
 
 import json
+from collections import defaultdict
 
 import anyio
 from anyio.abc import TaskGroup
@@ -11,7 +12,9 @@ from tryll_protocol.agent_log.envelope import METADATA
 from tryll_protocol.agent_log.model import Event
 from tryll_protocol.errors import DecodeError, FormatError
 from tryll_protocol.resending.exchanges import BY_ORDER, CANCEL, RESUME, SEND, message_of
-from tryll_protocol.resending.matching import Matching, Usage
+from tryll_protocol.resending.matching import GivenAnswers, Matching
+from tryll_protocol.resending.nearest import Ageing
+from tryll_protocol.resending.removed import matches
 from tryll_protocol.resending.script import AGENT_BUSY, Script, Wait
 from tryll_protocol.tryll.schema import names
 from tryll_protocol.tryll.wire.message import UNDECODED, Message
@@ -48,7 +51,9 @@ class _Session:
     ) -> None:
         self._responder, self._recording, self._tasks = responder, recording, tasks
         self._matching = matching
-        self._usage = Usage[float]()
+        self._given = GivenAnswers[float]()
+        self._ageing: dict[tuple[str, str], Ageing] = defaultdict(Ageing)
+        """By character and type of request."""
         self._turns: dict[int, Playback] = {}
         self._utterances: dict[int, Playback] = {}
 
@@ -85,8 +90,7 @@ class _Session:
 
     async def _match(self, request: Message, *, busy: bool) -> None:
         key = self._recording.key(request)
-        exact = self._exact(key)
-        exchange = self._substitute(key) if exact is None and self._matching.nearest else exact
+        exchange, is_substitute = self._exact_or_nearest(key)
         if exchange is None:
             await self._unrecorded(request, key)
             return
@@ -96,22 +100,29 @@ class _Session:
         elif request.type in _HARMLESS and not script.ending:
             await self._responder.answer(request, names.ACK)
         else:
-            self._usage.use(exchange)
-            if exact is None:
+            self._given.use(exchange)
+            if is_substitute:
                 asked = f"this {request.type}{_addressee(request)}"
                 self._responder.substituted(f"{asked} was answered with {_name(script.request)}")
             await self._play(script, request)
 
     def _exact(self, key: Key) -> float | None:
         recorded = self._recording.exchanges(key)
-        exchange = self._usage.next(recorded, again=self._matching.loop)
+        exchange = self._given.first_of(recorded, again=self._matching.loop)
         if exchange is None and recorded and key.type not in _ONCE:
-            return recorded[-1]
+            return recorded[0][-1]
         return exchange
 
-    def _substitute(self, key: Key) -> float | None:
+    def _exact_or_nearest(self, key: Key) -> tuple[float | None, bool]:
+        """The exchange that answers a request, and whether it is a substitute."""
+        exact = self._exact(key)
+        if not self._matching.nearest:
+            return exact, False
+        ages = self._ageing[self._recording.character(key), key.type].asked(key.fingerprint)
+        if exact is not None:
+            return exact, False
         again = self._matching.loop or key.type not in _ONCE
-        return self._usage.closest(key.fingerprint, self._recording.substitutes(key), again=again)
+        return self._given.first_of(self._recording.substitutes(key, ages), again=again), True
 
     async def _play(self, script: Script, request: Message) -> None:
         if not script.steps and "request_id" not in script.request.payload:
@@ -136,7 +147,9 @@ class _Session:
         return None
 
     def _is_same(self, recorded: Event, request: Message) -> bool:
-        return self._recording.key(message_of(recorded)) == self._recording.key(request)
+        old, new = self._recording.key(message_of(recorded)), self._recording.key(request)
+        is_same_kind = (old.subject, old.type) == (new.subject, new.type)
+        return is_same_kind and matches(old.fingerprint, new.fingerprint)
 
     async def _steer(self, turn: Playback, request: Message) -> None:
         if request.type == CANCEL:

@@ -1,11 +1,8 @@
-"""Using a recorded exchange again: sending its request anew, or serving its answer."""
+"""Sending a recorded request anew."""
 
 from itertools import dropwhile, takewhile
 from typing import Any
 
-import msgspec
-
-from tryll_protocol.http.bodies import NDJSON
 from tryll_protocol.providers import common
 from tryll_protocol.providers.model import SYSTEM_ROLES, Dialect
 from tryll_protocol.values import Json, at, items
@@ -35,20 +32,3 @@ def with_definition(dialect: Dialect, recorded: Json, newer: Json) -> Json:
 
 def _is_system(message: Any) -> bool:
     return at(message, "role") in SYSTEM_ROLES
-
-
-def serve(dialect: Dialect, response: Json, *, stream: bool) -> tuple[str, list[bytes]]:
-    """The content type and chunks of a recorded answer, however it was first sent."""
-    if not stream:
-        return "application/json", [msgspec.json.encode(response)]
-    chunks = []
-    for event in dialect.unfold(response):
-        data = msgspec.json.encode(event)
-        if dialect.stream_type == NDJSON:
-            chunks.append(data + b"\n")
-        else:
-            name = f"event: {event['type']}\n".encode() if "type" in event else b""
-            chunks.append(b"%sdata: %s\n\n" % (name, data))
-    if dialect.end_mark:
-        chunks.append(b"data: %s\n\n" % dialect.end_mark)
-    return dialect.stream_type, chunks

@@ -1,12 +1,7 @@
-"""Which recorded request answers a live one."""
+"""How a replay chooses among recorded answers, and which of them it has given."""
 
-from collections.abc import Hashable, Iterable, Sequence
-from difflib import SequenceMatcher
-from itertools import islice
+from collections.abc import Hashable, Iterable
 from typing import Generic, NamedTuple, TypeVar
-
-COMPARED_CHARACTERS = 200
-COMPARED_LINES = 2_000
 
 _Answer = TypeVar("_Answer", bound=Hashable)
 
@@ -21,34 +16,31 @@ class Matching(NamedTuple):
 EXACT = Matching()
 
 
-class Usage(Generic[_Answer]):
+class GivenAnswers(Generic[_Answer]):
     """Counts how often each recorded answer was given, so that they are given in their order."""
 
     def __init__(self) -> None:
         self._uses: dict[_Answer, int] = {}
 
-    def next(self, answers: Sequence[_Answer], *, again: bool) -> _Answer | None:
-        """The first of those that were used least."""
+    def next(self, answers: Iterable[_Answer], *, again: bool) -> _Answer | None:
+        """The first of those that were given least."""
         usable = (answer for answer in answers if again or answer not in self._uses)
         return min(usable, key=lambda answer: self._uses.get(answer, 0), default=None)
 
-    def closest(
-        self, text: str, recorded: Iterable[tuple[str, Sequence[_Answer]]], *, again: bool
-    ) -> _Answer | None:
-        """The next answer to the closest of the `recorded` texts that has one left."""
-        offers = ((other, self.next(answers, again=again)) for other, answers in recorded)
-        return closest(text, ((other, answer) for other, answer in offers if answer is not None))
+    def first_of(self, choices: Iterable[Iterable[_Answer]], *, again: bool) -> _Answer | None:
+        """The next answer of the first choice that has one left."""
+        offers = (self.next(answers, again=again) for answers in choices)
+        return next((answer for answer in offers if answer is not None), None)
 
     def use(self, answer: _Answer) -> None:
         self._uses[answer] = self._uses.get(answer, 0) + 1
 
 
 def closest(text: str, candidates: Iterable[tuple[str, _Answer]]) -> _Answer | None:
-    """The answer whose text is most like `text`. The first wins a tie."""
-    matcher = SequenceMatcher(b=text[:COMPARED_CHARACTERS].casefold(), autojunk=False)
-    best, found = -1.0, None
-    for candidate, answer in islice(candidates, COMPARED_LINES):
-        matcher.set_seq1(candidate[:COMPARED_CHARACTERS].casefold())
-        if matcher.quick_ratio() > best and matcher.ratio() > best:
-            best, found = matcher.ratio(), answer
-    return found
+    """The answer whose text has the letters most like those of `text`. The first wins a tie."""
+    from rapidfuzz import fuzz, process
+
+    pairs = list(candidates)
+    texts = [candidate for candidate, _ in pairs]
+    found = process.extractOne(text, texts, scorer=fuzz.ratio, processor=str.casefold)
+    return pairs[found[2]][1] if found else None

@@ -10,6 +10,7 @@ from typing import Any
 
 import msgspec
 
+from tryll_protocol.redaction.structure import embedded_json
 from tryll_protocol.secrets.spans import REDACTED
 
 STAND_IN = "REDACTED"
@@ -24,7 +25,8 @@ _LOSS = re.compile(
     r"|<text \d+>"
 )
 _REMOVED = re.compile(rf"{REDACTED}|\[credential\]|{_LOSS.pattern}")
-_DROPPED_KEY = '_left_out":true'
+DROPPED = "_left_out"
+"""Ends the key of a member that was taken out whole. Its value is then `true`."""
 
 
 def kept_parts(recorded: str) -> list[str]:
@@ -32,22 +34,22 @@ def kept_parts(recorded: str) -> list[str]:
     return _REMOVED.split(recorded)
 
 
+def has_removed(recorded: str) -> bool:
+    return _REMOVED.search(recorded) is not None
+
+
+def kept_length(recorded: str) -> int:
+    """Of two recorded texts that match, the one that kept more is the better evidence."""
+    return sum(map(len, kept_parts(recorded)))
+
+
 def matches(recorded: str, live: str) -> bool:
     """Whether `live` could be what `recorded` was before values were removed from it."""
-    first, *others = kept_parts(recorded)
-    if not others:
-        return live == recorded
-    *middle, last = others
-    position, end = len(first), len(live) - len(last)
-    if position > end or not live.startswith(first) or not live.endswith(last):
-        return False
-    # Taking each part at its first place never rules out a match, so nothing is tried twice.
-    for part in middle:
-        position = live.find(part, position, end)
-        if position < 0:
-            return False
-        position += len(part)
-    return True
+    if _matches_text(recorded, live):
+        return True
+    # A text that is JSON is spelt anew when a secret is cut out of it.
+    recorded_json = embedded_json(recorded, 0) if REDACTED in recorded else None
+    return recorded_json is not None and _matches_json(recorded_json, embedded_json(live, 0))
 
 
 def with_stand_ins(value: Any) -> Any:
@@ -62,4 +64,31 @@ def with_stand_ins(value: Any) -> Any:
 def has_loss(value: Any) -> bool:
     """Whether a JSON value lacks more than secrets, so that it would ask something else."""
     written = msgspec.json.encode(value).decode()
-    return _DROPPED_KEY in written or _LOSS.search(written) is not None
+    return f'{DROPPED}":true' in written or _LOSS.search(written) is not None
+
+
+def _matches_json(recorded: Any, live: Any) -> bool:
+    if isinstance(recorded, str):
+        return recorded == REDACTED or (isinstance(live, str) and matches(recorded, live))
+    if isinstance(recorded, dict) and isinstance(live, dict):
+        return _matches_json(list(map(list, recorded.items())), list(map(list, live.items())))
+    if isinstance(recorded, list) and isinstance(live, list):
+        return len(recorded) == len(live) and all(map(_matches_json, recorded, live))
+    return bool(recorded == live)
+
+
+def _matches_text(recorded: str, live: str) -> bool:
+    first, *others = kept_parts(recorded)
+    if not others:
+        return live == recorded
+    *middle, last = others
+    position, end = len(first), len(live) - len(last)
+    if position > end or not live.startswith(first) or not live.endswith(last):
+        return False
+    # Taking each part at its first place never rules out a match, so nothing is tried twice.
+    for part in middle:
+        position = live.find(part, position, end)
+        if position < 0:
+            return False
+        position += len(part)
+    return True

@@ -102,6 +102,8 @@ class Exchange(Struct, kw_only=True):
     """A few of the response's, in lower case."""
     response: dict[str, Any] | None = None
     """The body that came back. A stream is folded into the form that it has when not streamed."""
+    is_cut: bool = False
+    """The connection ended before the body did."""
 
 
 class Node(Struct, kw_only=True):

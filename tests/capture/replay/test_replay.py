@@ -19,7 +19,6 @@ from tests.support.talk import (
     token,
 )
 from tryll_capture.peer import dial
-from tryll_capture.replay import playback
 from tryll_capture.replay.playback import NOT_RECORDED
 from tryll_capture.replay.recorded_epoch import RecordedEpoch
 from tryll_capture.replay.server import Replay
@@ -31,11 +30,6 @@ from tryll_protocol.resending.matching import Matching
 from tryll_protocol.tryll.schema.core import CORE
 
 pytestmark = pytest.mark.anyio
-
-
-@pytest.fixture(autouse=True)
-def short_grace(monkeypatch):
-    monkeypatch.setattr(playback, "GRACE_S", 0.05)
 
 
 class Game:
@@ -397,3 +391,26 @@ async def test_a_loop_gives_answers_and_agents_again():
         for request in (103, 104):
             await converse(game, exchange(request, "Where is the key?", "Under the mat."))
         await game.is_refused(ask(105, 7, "Where's the key?"))
+
+
+async def test_a_redacted_line_matches_any_value_and_the_fullest_fits_best():
+    log = [
+        *opening(),
+        *exchange(3, "<redacted>", "Who?"),
+        *exchange(4, "I am <redacted>. A room?", "Upstairs."),
+    ]
+    async with replaying(log) as game:
+        await converse(game, exchange(100, "I am ilsa@example.org. A room?", "Upstairs."))
+        await converse(game, exchange(101, "bo@example.org", "Who?"))
+        await game.is_refused(ask(102, 7, "I am ilsa@example.org. A room?"))
+
+
+async def test_the_closest_line_is_found_past_a_long_preamble():
+    scene = "This is a scene in a small harbour town, and the player says what follows. " * 9
+    log = [
+        *opening(),
+        *exchange(3, scene + "Have you a room?", "Upstairs."),
+        *exchange(4, scene + "When does the ferry leave?", "At dawn."),
+    ]
+    async with replaying(log, matching=Matching(nearest=True)) as game:
+        await converse(game, exchange(100, scene + "When is the ferry?", "At dawn."))

@@ -28,10 +28,9 @@ from tests.support.model_talk import (
     response,
     stream_head,
 )
-from tryll_protocol.http.bodies import splitter_for, zstd
-from tryll_protocol.providers.again import serve, with_definition
+from tryll_protocol.http.bodies import zstd
+from tryll_protocol.providers.again import with_definition
 from tryll_protocol.providers.catalog import dialect_for
-from tryll_protocol.providers.folding import FoldedAnswer
 
 STREAMED = {"stream": True, "messages": lines("Ahoy")}
 
@@ -76,29 +75,6 @@ def test_an_export_says_what_it_was_translated_from_and_reads_the_same(tmp_path)
     assert len(epoch["translated_from"]) == 5
     ours, theirs = read_turns(journal), read_turns(export)
     assert [turn.nodes for turn, _ in ours] == [turn.nodes for turn, _ in theirs]
-
-
-@pytest.mark.parametrize("stream", [True, False])
-def test_a_recorded_answer_can_be_served_again(tmp_path, stream):
-    for turn in captured(*CAPTURES).turns(tmp_path):
-        exchange = turn.nodes[0].exchange
-        dialect = dialect_for(exchange.path)
-        content_type, chunks = serve(dialect, exchange.response, stream=stream)
-        splitter = splitter_for(dialect.stream_type, content_type, wants_stream=stream)
-        folded = FoldedAnswer(dialect, is_stream=stream)
-        for data in splitter.feed(b"".join(chunks)) + splitter.finish():
-            folded.add(data)
-        answer = dialect.read_answer(folded.body())
-        assert answer == dialect.read_answer(exchange.response)
-        assert answer.text == turn.answer
-
-
-def test_a_served_call_streams_its_arguments():
-    made = {"type": "function_call", "call_id": "c", "name": "bell", "arguments": '{"n":2}'}
-    _, chunks = serve(dialect_for("/responses"), {"output": [made]}, stream=True)
-    events = [json.loads(one.partition(b"data: ")[2]) for one in chunks]
-    assert [one["delta"] for one in events if "delta" in one] == ['{"n":2}']
-    assert events[3]["type"] == "response.function_call_arguments.done"
 
 
 def test_a_newer_definition_leaves_each_turns_lore_alone():

@@ -52,3 +52,11 @@ def test_a_secret_is_sent_as_a_stand_in_that_tells_nothing():
 )
 def test_whole_texts_have_no_stand_in(value):
     assert has_loss({"messages": [value]})
+
+
+def test_json_that_was_spelt_anew_matches_what_it_was():
+    live = '{ "from": "ilsa@example.org", "pin_code": 4821, "says": ["A room?"] }'
+    recorded = '{"from":"<redacted>","pin_code":"<redacted>","says":["A room?"]}'
+    assert matches(recorded, live)
+    assert not matches(recorded, live.replace("room", "meal"))
+    assert not matches(recorded, "A room?")
