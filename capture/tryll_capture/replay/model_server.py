@@ -1,6 +1,5 @@
 """A stand-in for a model server, over HTTP."""
 
-import re
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from functools import lru_cache
@@ -21,7 +20,7 @@ from tryll_capture.replay.recorded_answers import NotRecorded, RecordedAnswers
 from tryll_capture.system.address import Endpoint, admits, bound, is_our_host, listen_socket
 from tryll_protocol.errors import DecodeError
 from tryll_protocol.http import bodies
-from tryll_protocol.http.requests import CHARACTER_HEADER, character_name, split_character
+from tryll_protocol.http.requests import CHARACTER_HEADER, character_name, split_names
 from tryll_protocol.providers.catalog import dialect_for
 from tryll_protocol.providers.llama import TEMPLATE_ROUTE
 from tryll_protocol.resending import built_answers
@@ -29,8 +28,6 @@ from tryll_protocol.resending.question import question_of
 from tryll_protocol.resending.serving import delivery_of, wants_stream
 from tryll_protocol.resending.stand_ins import StandIns
 from tryll_protocol.values import Json, text
-
-_SERVER_PREFIX = re.compile(rb"\A/to/[^/?]+/?")
 
 
 class ModelReplay:
@@ -76,11 +73,13 @@ class ModelReplay:
             raise self._erased
 
     async def _answer(self, request: Request) -> Response:
-        name, path = _name_and_path(request)
+        named = split_names(request.scope["raw_path"])
+        in_header = character_name(dict(request.headers.raw).get(CHARACTER_HEADER, b""))
+        name, path = in_header or named.character, named.target.decode("latin-1")
         if request.method != "POST":
             described = built_answers.description(path, list(self._answers.models))
             return json_response(described) if described else _error(404, "no such route")
-        target = f"{path}?{request.url.query}".removesuffix("?")
+        target = f"{path}?{request.scope['query_string'].decode('latin-1')}".removesuffix("?")
         try:
             return self._reply(name, target, await _body(request, target))
         except ClientDisconnect:
@@ -125,13 +124,6 @@ class ModelReplay:
 
     async def _finish(self) -> None:
         self.finished.set()
-
-
-def _name_and_path(request: Request) -> tuple[str, str]:
-    """The character's name, if the game gives one, and the path without `/as/` and `/to/`."""
-    in_path, path = split_character(_SERVER_PREFIX.sub(b"/", request.scope["raw_path"]))
-    in_header = character_name(dict(request.headers.raw).get(CHARACTER_HEADER, b""))
-    return in_header or in_path, _SERVER_PREFIX.sub(b"/", path).decode("latin-1")
 
 
 async def _body(request: Request, target: str) -> Json | None:

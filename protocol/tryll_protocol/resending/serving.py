@@ -10,13 +10,12 @@
 """
 
 from typing import Literal, NamedTuple
-from urllib.parse import parse_qsl
 
 import msgspec
 from msgspec import Struct
 
-from tryll_protocol.http.bodies import NDJSON, SSE, parse_object
-from tryll_protocol.providers import common
+from tryll_protocol.http.bodies import JSON_ARRAY, NDJSON, SSE, parse_object
+from tryll_protocol.providers import common, kobold
 from tryll_protocol.providers.catalog import dialect_for
 from tryll_protocol.providers.model import Dialect
 from tryll_protocol.resending.stand_ins import StandIns
@@ -127,12 +126,13 @@ def _stream(
 ) -> tuple[str, list[bytes]]:
     """The content type and chunks of an answer, however it was first sent."""
     events, is_finished = _events(dialect, body, ending)
-    if dialect.stream_type == NDJSON:
+    stream_type = dialect.stream_type_for(target)
+    if stream_type == NDJSON:
         return NDJSON, [msgspec.json.encode(event) + b"\n" for event in events]
-    if dialect.name.startswith("gemini") and ("alt", "sse") not in parse_qsl(_query(target)):
+    if stream_type == JSON_ARRAY:
         items = [b"," * bool(n) + msgspec.json.encode(event) for n, event in enumerate(events)]
         return _JSON, [b"[", *items, b"]"]
-    usual_name = "message" if dialect.name.startswith("kobold") else ""
+    usual_name = "message" if dialect is kobold.DIALECT else ""
     chunks = [_server_sent(event, text(event, "type") or usual_name) for event in events]
     if dialect.end_mark and is_finished:
         chunks.append(b"data: %s\n\n" % dialect.end_mark)
@@ -150,7 +150,7 @@ def _events(dialect: Dialect, body: Json, ending: CallEnding) -> tuple[list[Json
         # Nothing is read after a last event, so the error was inside it.
         return [*events[:-1], list(dialect.unfold(body))[-1]], True
     names_events = any("type" in event for event in events)
-    events = _without_finish(dialect, events)
+    events = _without_finish(dialect, events) if answer else []
     if error and text(error, "type") == "error":  # the whole event was kept
         events.append(error)
     elif error:
@@ -178,7 +178,3 @@ def _without_finish(dialect: Dialect, events: list[Json]) -> list[Json]:
 def _server_sent(event: Json, name: str) -> bytes:
     named = f"event: {name}\n".encode() if name else b""
     return b"%sdata: %s\n\n" % (named, msgspec.json.encode(event))
-
-
-def _query(target: str) -> str:
-    return target.partition("?")[2]
