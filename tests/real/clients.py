@@ -3,6 +3,7 @@
 import json
 from typing import NamedTuple
 
+import anthropic
 import httpx
 import ollama
 import openai
@@ -104,3 +105,33 @@ def llama_completion(url, messages, *, stream, tokens=6):
     parts = [json.loads(line.removeprefix("data: ")) for line in lines if line]
     answer = "".join(part["content"] for part in parts)
     return Seen(answer, parts[-1]["tokens_evaluated"], parts[-1]["tokens_predicted"], [])
+
+
+def openai_completion(url, messages, *, stream, tokens=6):
+    prompt = "".join(f"<|im_start|>{m['role']}\n{m['content']}<|im_end|>\n" for m in messages)
+    given = {"model": MODEL_NAME, "temperature": 0, "max_tokens": tokens}
+    given["prompt"] = prompt + "<|im_start|>assistant\n"
+    if stream:
+        given |= {"stream": True, "stream_options": {"include_usage": True}}
+    with openai_client(url) as client:
+        answered = client.completions.create(**given)
+        chunks = list(answered) if stream else [answered]
+    answer = "".join(choice.text for chunk in chunks for choice in chunk.choices)
+    return Seen(answer, chunks[-1].usage.prompt_tokens, chunks[-1].usage.completion_tokens, [])
+
+
+def anthropic_messages(url, messages, *, stream, tokens=6, **more):
+    system = "".join(message["content"] for message in messages if message["role"] == "system")
+    dialogue = [message for message in messages if message["role"] != "system"]
+    given = {"model": MODEL_NAME, "system": system, "messages": dialogue, "max_tokens": tokens}
+    given |= {"extra_body": {"temperature": 0}, **more}
+    with anthropic.Anthropic(base_url=url, api_key=KEY, max_retries=0) as client:
+        if stream:
+            with client.messages.stream(**given) as events:
+                message = events.get_final_message()
+        else:
+            message = client.messages.create(**given)
+    answer = "".join(block.text for block in message.content if block.type == "text")
+    calls = [[block.name, block.input] for block in message.content if block.type == "tool_use"]
+    prompt_tokens = message.usage.input_tokens + (message.usage.cache_read_input_tokens or 0)
+    return Seen(answer, prompt_tokens, message.usage.output_tokens, calls)

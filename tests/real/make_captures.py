@@ -1,4 +1,4 @@
-"""Capture real servers' bytes again, for the tests of tests/protocol/dialects.
+"""Capture real servers' bytes again, for the tests of tests/protocol/providers.
 
     python -m tests.real.make_captures
 

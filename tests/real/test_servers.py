@@ -6,6 +6,8 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import anthropic
+import httpx
 import ollama
 import openai
 import pytest
@@ -15,6 +17,7 @@ from tests.real.clients import TOOLS, Seen, door_lesson, line
 from tests.support.command import cli, eventually
 from tests.support.model_talk import read_turns
 from tryll_capture.doctor.model_servers import PORTS_VARIABLE, find_model_servers
+from tryll_protocol.providers.model import IGNORED
 
 
 def as_seen(turn, nodes=slice(None)):
@@ -117,6 +120,58 @@ def test_llama_server(llama_url, http_relay):
     assert [*refused] == ["prompt_too_long"]
     assert relay.status()["other_requests"] == {"POST /apply-template": 2}
     check_export(relay)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize("server", ["ollama_url", "llama_url"])
+def test_anthropics_messages_and_text_completions(server, http_relay, request):
+    relay = http_relay(request.getfixturevalue(server))
+    seen = converse(clients.anthropic_messages, relay.listen, "Odile")
+    seen += converse(clients.openai_completion, relay.listen, "Tam")
+    read = read_turns(relay.journal)
+    first, second, third, fourth = turns = [turn for turn, _ in read]
+    assert [as_seen(turn) for turn in turns] == seen
+    assert [second.input, fourth.input] == ["Any news, Odile?", "Any news, Tam?"]
+    assert first.agent == second.agent != third.agent == fourth.agent
+    assert {turn.status for turn in turns} == {"success"}
+    assert {kind for _, found in read for kind in found} <= {"answer_cut", "model_loaded"}
+    check_export(relay)
+
+
+def test_a_tool_call_and_an_error_in_anthropics_words(ollama_url, http_relay):
+    relay, lesson = http_relay(ollama_url), door_lesson()
+    for message in lesson:
+        for call in message.pop("tool_calls", []):
+            use = {"id": call["id"], "name": "open_door", "input": call["function"]["arguments"]}
+            message["content"] = [{"type": "tool_use", **use}]
+    tools = [{"name": "open_door", "input_schema": clients.DOOR}]
+    called = clients.anthropic_messages(relay.listen, lesson, stream=True, tokens=40, tools=tools)
+    with pytest.raises(anthropic.NotFoundError) as refusal:
+        clients.anthropic_messages(relay.listen, lesson[:1], stream=False, model="absent")
+    (turn, _), (refused, _) = read_turns(relay.journal)
+    assert called.calls == [["open_door", {"door": "blue"}]]
+    assert as_seen(turn) == called
+    assert refused.errors[0].message == f"HTTP 404: {refusal.value.body['error']['message']}"
+
+
+def test_ollama_does_ignore_the_settings_that_we_say_it_does(ollama_url, http_relay):
+    relay = http_relay(ollama_url)
+    asked = {"Model": servers.MODEL_NAME, "Stream": False}
+    asked["Messages"] = [{"Role": "User", "Content": "Tell a long story."}]
+    options = {"temperature": 0, "num_predict": 4, "Num_Predict": 1}
+    bodies = {
+        "/api/chat": asked | {"Options": options, "max_tokens": 1},
+        "/v1/chat/completions": asked
+        | {"temperature": 0, "max_tokens": 4, "options": {"num_predict": 1}},
+    }
+    for path, body in bodies.items():
+        content = json.dumps(body).encode() + b"\0"
+        httpx.post(relay.listen + path, content=content, timeout=120, trust_env=False)
+    native, imitated = (turn for turn, _ in read_turns(relay.journal))
+    for turn in (native, imitated):
+        assert (turn.input, turn.output_tokens) == ("Tell a long story.", 4)
+        assert turn.nodes[0].parameters["max_tokens"] == 4
+    assert native.nodes[0].parameters[IGNORED] == {"max_tokens": 1, "options.Num_Predict": 1}
 
 
 def test_doctor_finds_both(ollama_url, llama_url, monkeypatch):

@@ -193,6 +193,7 @@ DIALECT = Dialect(
     dialogue_keys=("messages",),
     key_header="x-api-key",
     key_prefix="",
+    other_key_headers=(("Authorization", "Bearer "),),  # as Anthropic's newer SDKs send it
     required_headers=(("anthropic-version", "2023-06-01"),),
     respell=spelling.lower_case_for_ollama,
     read_request=read_request,

@@ -43,6 +43,8 @@ class ModelRequest(Struct, kw_only=True):
     prompt: list[ChatMessage] = []
     parameters: Json = {}
     """With `model_name` and `max_tokens` under those names, as in Tryll."""
+    settings: Json = {}
+    """What `parameters` was read from, if which of them count depends on the server."""
     tools: list[Tool] = []
     stream: bool = False
     link: str = ""
@@ -131,6 +133,8 @@ class Dialect(Struct, frozen=True, kw_only=True):
     """What follows a stream's last event."""
     key_header: str = "Authorization"
     key_prefix: str = "Bearer "
+    other_key_headers: tuple[tuple[str, str], ...] = ()
+    """Further names and prefixes for the key, where the protocol's servers differ."""
     required_headers: tuple[tuple[str, str], ...] = ()
     """What the server wants of each request, beside the key."""
     parse_request: Callable[[bytes], Json] = parse_leading_object
@@ -147,6 +151,11 @@ class Dialect(Struct, frozen=True, kw_only=True):
     """Events that fold into this body."""
     reconcile: Callable[[ModelRequest, ModelAnswer], None] = lambda request, answer: None
     """Corrects, in place, what could not be read from the request or from the answer alone."""
+
+    def headers(self, key: str) -> dict[str, str]:
+        """Those that a request of ours needs. `key` may be empty."""
+        places = ((self.key_header, self.key_prefix), *self.other_key_headers) if key else ()
+        return dict(self.required_headers) | {name: prefix + key for name, prefix in places}
 
     def stream_type_for(self, target: str) -> str:
         """How a stream that is asked for at `target` is sent. Gemini leaves it to the query."""

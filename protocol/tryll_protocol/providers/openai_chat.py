@@ -16,6 +16,7 @@ def read_request(body: Json, target: str = "") -> ModelRequest:
     return ModelRequest(
         prompt=[common.read_message(message) for message in tables(body, "messages")],
         parameters=common.read_parameters(body, ["messages"]),
+        settings=without(body, "messages"),
         tools=common.read_tools(body),
         stream=body.get("stream") is True,
     )

@@ -15,7 +15,8 @@ _COUNTS = (
     ("reasoning_tokens", ("completion_tokens_details", "reasoning_tokens")),
 )
 _IGNORED_BY_OLLAMA = (
-    *("options", "num_ctx", "keep_alive", "think", "format"),
+    *("options", "num_ctx", "num_predict", "keep_alive", "think", "format"),
+    *("max_completion_tokens", "max_output_tokens", "n_predict", "max_length"),
     *("top_k", "min_p", "repeat_penalty", "repetition_penalty", "logit_bias", "n", "tool_choice"),
 )
 """Settings of its own routes, and of other servers, that its /v1 routes do not read."""
@@ -69,10 +70,10 @@ def _read_usage(body: Json) -> Usage:
 
 def reconcile(request: ModelRequest, answer: ModelAnswer) -> None:
     """What a setting does depends on the server. To Ollama, a limit of 0 tokens is no limit."""
-    parameters = request.parameters
     if answer.server == "llama.cpp":
-        request.is_warm_up = parameters.get("max_tokens") == 0
+        request.is_warm_up = request.parameters.get("max_tokens") == 0
     elif answer.server == "ollama":
-        ignored = {key: parameters[key] for key in _IGNORED_BY_OLLAMA if key in parameters}
+        sent = request.settings
+        ignored = {key: sent[key] for key in _IGNORED_BY_OLLAMA if sent.get(key) is not None}
         if ignored:
-            request.parameters = common.without(parameters, *ignored) | {IGNORED: ignored}
+            request.parameters = common.read_parameters(sent, ignored) | {IGNORED: ignored}

@@ -12,7 +12,10 @@ from tryll_protocol.values import Json, tables, text
 def read_request(body: Json, target: str = "") -> ModelRequest:
     body = spelling.lower_case_for_ollama(body)
     parameters = common.read_parameters(body, ["prompt"])
-    return templates.read_request(body.get("prompt"), parameters, stream=body.get("stream") is True)
+    stream = body.get("stream") is True
+    request = templates.read_request(body.get("prompt"), parameters, stream=stream)
+    request.settings = without(body, "prompt")
+    return request
 
 
 def fold(body: Json, event: Json) -> str:
