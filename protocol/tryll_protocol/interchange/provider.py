@@ -2,7 +2,7 @@
 
 from tryll_protocol.turns.turn import Turn
 
-_NAMES = {"": "tryll", "llama": "llama.cpp"}
+_NAMES = {"": "tryll", "llama": "llama.cpp", "gemini": "gcp.gemini", "kobold": "koboldcpp"}
 
 
 def provider_of(turn: Turn) -> str:

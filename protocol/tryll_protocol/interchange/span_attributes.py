@@ -9,9 +9,11 @@ from typing import Any
 import msgspec
 
 from tryll_protocol.interchange.provider import provider_of
+from tryll_protocol.providers.common import first_text
+from tryll_protocol.providers.endings import outcome_of
 from tryll_protocol.turns.debug_info import parse_arguments
 from tryll_protocol.turns.turn import Hit, Node, PromptMessage, Retrieval, Tool, ToolCall, Turn
-from tryll_protocol.values import number, text
+from tryll_protocol.values import items, number, text
 
 Attributes = dict[str, Any]
 
@@ -21,10 +23,20 @@ _SAMPLING = {
     "temperature": float,
     "top_p": float,
     "top_k": float,
+    "frequency_penalty": float,
+    "presence_penalty": float,
     "max_tokens": int,
     "seed": int,
 }
-_COMPLETIONS = ("llama.completion", "ollama.generate")
+_OPERATIONS = {
+    "gemini.generate": "generate_content",
+    "kobold.generate": "text_completion",
+    "llama.completion": "text_completion",
+    "ollama.generate": "text_completion",
+    "openai.completions": "text_completion",
+}
+_FINISH_REASONS = {"": "stop", "answer_cut": "length", "answer_filtered": "content_filter"}
+"""The convention's word for an ending, by the finding that it gives."""
 _JSON_TYPES = {"int": "integer", "float": "number", "bool": "boolean", "str": "string"}
 
 
@@ -45,6 +57,7 @@ def of_turn(turn: Turn) -> Attributes:
         "tag.tags": [f"{key}={value}" for key, value in turn.tags.items()] or None,
         "metadata": _json(turn.tags),
         "tryll.translated_from": turn.translated_from or None,
+        "tryll.kind": turn.kind,
         "tryll.status": turn.status,
         "tryll.route": turn.route or None,
         "tryll.variables": _json(turn.variables),
@@ -83,7 +96,9 @@ def of_chat(
 ) -> Attributes:
     made = [{"id": c.id, "name": c.name, "arguments_json": _text(c.arguments)} for c in calls]
     replies = [PromptMessage("assistant", node.text, made)] if node.text or made else []
-    finish = "tool_call" if calls else node.finish_reason or finish
+    finish = _ending(node.finish_reason) or finish
+    if calls and finish == "stop":
+        finish = "tool_call"
     sampling = dict(_sampling(node.parameters))
     definitions = list(map(_definition, tools))
     schemas = (
@@ -93,7 +108,10 @@ def of_chat(
         KIND: "LLM",
         "gen_ai.operation.name": operation(turn),
         "gen_ai.provider.name": provider_of(turn),
-        "gen_ai.request.model": node.model or None,
+        "gen_ai.request.model": text(node.parameters, "requested_model") or node.model or None,
+        "gen_ai.request.stop_sequences": _stop_sequences(node.parameters) or None,
+        "gen_ai.response.model": _answering_model(node) or None,
+        "gen_ai.response.id": first_text(_response(node), "id", "responseId") or None,
         **{f"gen_ai.request.{name}": value for name, value in sampling.items()},
         "gen_ai.input.messages": _json(list(map(_message, node.prompt))),
         "gen_ai.output.messages": _replies(replies, finish),
@@ -106,19 +124,24 @@ def of_chat(
         **_listed("llm.tools", schemas),
         **_exchange(list(map(_plain_message, node.prompt)) or None, node.text or made or None),
         "tryll.node.name": node.name,
+        "tryll.finish_reason": node.finish_reason or None,
         "tryll.reasoning": node.reasoning or None,
     }
 
 
-def of_usage(prompt: int | None, cached: int | None, output: int | None) -> Attributes:
-    known = [count for count in (prompt, output) if count is not None]
+def of_usage(node: Node, output: int | None) -> Attributes:
+    known = [count for count in (node.prompt_tokens, output) if count is not None]
     return {
-        "gen_ai.usage.input_tokens": prompt,
-        "gen_ai.usage.cache_read.input_tokens": cached,
+        "gen_ai.usage.input_tokens": node.prompt_tokens,
+        "gen_ai.usage.cache_read.input_tokens": node.cached_tokens,
+        "gen_ai.usage.cache_creation.input_tokens": node.cache_write_tokens,
         "gen_ai.usage.output_tokens": output,
-        "llm.token_count.prompt": prompt,
-        "llm.token_count.prompt_details.cache_read": cached,
+        "gen_ai.usage.reasoning.output_tokens": node.reasoning_tokens,
+        "llm.token_count.prompt": node.prompt_tokens,
+        "llm.token_count.prompt_details.cache_read": node.cached_tokens,
+        "llm.token_count.prompt_details.cache_write": node.cache_write_tokens,
         "llm.token_count.completion": output,
+        "llm.token_count.completion_details.reasoning": node.reasoning_tokens,
         "llm.token_count.total": sum(known) if known else None,
     }
 
@@ -166,15 +189,42 @@ def agent_name(turn: Turn) -> str:
 
 
 def operation(turn: Turn) -> str:
-    return "text_completion" if turn.translated_from in _COMPLETIONS else "chat"
+    if turn.kind == "embedding":
+        return "embeddings"
+    return _OPERATIONS.get(turn.translated_from, "chat")
 
 
 def finish_reason(turn: Turn) -> str:
-    return "stop" if turn.status == "success" else turn.status
+    if turn.status != "success":
+        return turn.status
+    return _ending(turn.nodes[-1].finish_reason if turn.nodes else "") or "stop"
 
 
 def present(attributes: Attributes) -> Attributes:
     return {key: value for key, value in attributes.items() if value is not None}
+
+
+def _ending(reason: str) -> str:
+    """A provider's finish reason in the convention's words, where it has one for it."""
+    outcome = outcome_of(reason)
+    if outcome.status != "success":
+        return outcome.status
+    return _FINISH_REASONS.get(outcome.finding, reason) if reason else ""
+
+
+def _response(node: Node) -> Attributes | None:
+    return node.exchange.response if node.exchange else None
+
+
+def _answering_model(node: Node) -> str:
+    """`Node.model` is the one that was asked for when the server named none."""
+    is_named = "requested_model" in node.parameters
+    return node.model if is_named else first_text(_response(node), "model", "modelVersion")
+
+
+def _stop_sequences(parameters: dict[str, Any]) -> list[str]:
+    given = items(parameters, "stop") or [text(parameters, "stop")]
+    return [sequence for sequence in given if sequence and isinstance(sequence, str)]
 
 
 def _exchange(given: Any, produced: Any) -> Attributes:
@@ -187,7 +237,8 @@ def _exchange(given: Any, produced: Any) -> Attributes:
 
 def _sampling(parameters: dict[str, Any]) -> Iterator[tuple[str, float]]:
     for name, kind in _SAMPLING.items():
-        if (value := number(parameters, name)) is not None:
+        value = number(parameters, name)
+        if value is not None:
             # A float would round a 64-bit seed.
             yield name, kind(parameters[name] if type(parameters[name]) is int else value)
 
@@ -207,7 +258,8 @@ def _message(message: PromptMessage) -> Attributes:
         for call in message.tool_calls
     )
     if message.role == "tool":
-        said = [{"type": "tool_call_response", "response": message.content}]
+        result = {"id": message.call_id or None, "response": message.content}
+        said = [{"type": "tool_call_response", **present(result)}]
     else:
         said = [_words(message.content)] if message.content else []
     return {"role": message.role, "parts": [*said, *map(present, calls)]}
@@ -234,6 +286,7 @@ def _flat_message(message: PromptMessage) -> Attributes:
     return {
         "message.role": message.role,
         "message.content": message.content,
+        "message.tool_call_id": message.call_id or None,
         **_listed("message.tool_calls", calls),
     }
 

@@ -75,7 +75,8 @@ def _nodes(turn: Turn, ids: Ids, root: Span) -> Iterator[Span]:
         if step in chats:
             name = f"{say.operation(turn)} {node.model}".strip()
             spans.append(Span(ids.span("chat", step), own.id, name, *times, chats[step]))
-        if found := node.retrieval:
+        found = node.retrieval
+        if found:
             name, said = f"retrieval {found.source}", say.of_retrieval(found)
             spans.append(Span(ids.span("retrieval", step), own.id, name, *times, said))
         for error in turn.errors:
@@ -102,10 +103,13 @@ def _chats(turn: Turn) -> dict[int, Attributes]:
         if step in sharers[-1:] and turn.output_tokens is not None:
             output = max(turn.output_tokens - claimed, 0)
             chat["tryll.output_tokens_shared"] = len(sharers) > 1 or None
-        if step == first_speaker and turn.has_diagnostics and turn.ttft_ms is not None:
-            waited_s = round(max(turn.ttft_ms - node.start_ms, 0) / 1000, 6)
-            chat["gen_ai.response.time_to_first_chunk"] = waited_s
-        chats[step] = chat | say.of_usage(node.prompt_tokens, node.cached_tokens, output)
+        waited_ms = node.first_token_ms
+        is_first_speaker = step == first_speaker and turn.has_diagnostics
+        if waited_ms is None and is_first_speaker and turn.ttft_ms is not None:
+            waited_ms = max(turn.ttft_ms - node.start_ms, 0)
+        if waited_ms is not None:
+            chat["gen_ai.response.time_to_first_chunk"] = round(waited_ms / 1000, 6)
+        chats[step] = chat | say.of_usage(node, output)
     return chats
 
 

@@ -162,7 +162,8 @@ def _body(given: Any) -> Json | None:
 
 def _message(message: Json) -> PromptMessage:
     calls = tables(message, "tool_calls")
-    return PromptMessage(text(message, "role"), text(message, "content"), calls)
+    role, content = text(message, "role"), text(message, "content")
+    return PromptMessage(role, content, calls, text(message, "call_id"))
 
 
 def _parse_failure(output: Json, mode: str) -> str:

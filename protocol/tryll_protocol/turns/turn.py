@@ -39,6 +39,8 @@ class PromptMessage(Struct, frozen=True):
     content: str
     tool_calls: list[dict[str, Any]] = []
     """Of an earlier assistant message: `name`, `arguments_json` and perhaps `id`."""
+    call_id: str = ""
+    """Of a tool's result: the call that it answers."""
 
 
 class SpokenLine(Struct, frozen=True):
