@@ -1,5 +1,5 @@
 # An OpenTelemetry Collector between a fleet of playtest machines and a trace store.
-# It needs the "contrib" distribution. This file has NOT been run: see docs/playtest-machines.md.
+# It needs the "contrib" distribution. It has not been run. See docs/opentelemetry.md.
 #
 #   otelcol-contrib validate --config otel-collector.yaml
 #   otelcol-contrib --config otel-collector.yaml
