@@ -45,22 +45,25 @@ def game(request, tmp_path):
 
 @pytest.fixture
 def visit(browser):
-    """`visit(url)` gives a new tab."""
-    errors = []
+    """`visit(url)` gives a new tab, in the time zone `zone`."""
+    errors, contexts = [], {}
 
     def on_console(message):
         if message.type == "error" and "Failed to load resource" not in message.text:
             errors.append(message.text)
 
-    def open_tab(url):
-        page = context.new_page()
+    def open_tab(url, zone="UTC"):
+        if zone not in contexts:
+            context = browser.new_context(viewport={"width": 1280, "height": 800}, timezone_id=zone)
+            context.grant_permissions(["clipboard-read", "clipboard-write"])
+            contexts[zone] = stack.enter_context(context)
+        page = contexts[zone].new_page()
         page.on("pageerror", errors.append)
         page.on("console", on_console)
         page.on("dialog", errors.append)
         page.goto(url)
         return page
 
-    with browser.new_context(viewport={"width": 1280, "height": 800}, timezone_id="UTC") as context:
-        context.grant_permissions(["clipboard-read", "clipboard-write"])
+    with ExitStack() as stack:
         yield open_tab
     assert errors == []

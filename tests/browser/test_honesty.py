@@ -14,8 +14,6 @@ from tryll_capture.viewer.page.present import HOLE
 
 expect = pytest.importorskip("playwright.sync_api").expect
 
-COMES_BACK = "can come back in the prompts of later turns"
-
 
 def cards(page):
     return page.locator("article.turn")
@@ -26,13 +24,13 @@ def opened_export(page, visit, path, **choices):
     return visit(path.as_uri())
 
 
-def test_a_pause_leaves_a_hole_and_warnings_and_a_double_click_is_one(game, visit, tmp_path):
+def test_a_pause_leaves_a_hole_and_a_double_click_is_one(game, visit, tmp_path):
     page = visit(url_of(game.rig))
     answer = game.turn()
     next(answer)
     expect(cards(page).locator(".line.answer .text")).to_have_text("The")
     page.get_by_role("button", name="Pause").dblclick(delay=120)
-    expect(page.locator("#banners")).to_contain_text(COMES_BACK)
+    expect(page.locator("#state")).to_contain_text("Paused")
     next(answer)
     expect(page.get_by_role("button", name="Resume")).to_be_enabled()
     assert game.rig.status()["state"] == "paused"
@@ -41,12 +39,8 @@ def test_a_pause_leaves_a_hole_and_warnings_and_a_double_click_is_one(game, visi
     list(answer)
     game.say()
 
-    press(page, "Export")
-    expect(page.get_by_role("dialog")).to_contain_text(COMES_BACK)
-    confirm(page, "Cancel")
     for each in (page, opened_export(page, visit, tmp_path / "page.html")):
         expect(cards(each)).to_have_count(2)
-        expect(section(each, "Prompt & output")).to_contain_text("Recording was paused earlier")
         expect(cards(each).first.locator(".preview .answer")).to_have_text(f"The {HOLE} 's a")
         cards(each).first.click()
         expect(cards(each).first.locator(".line.answer .hole")).to_be_visible()
@@ -60,9 +54,10 @@ def test_connections_that_are_gone_are_shown_as_ended(game, visit, tmp_path):
         return page.locator(".connection > .choice > :is(.status, .count)")
 
     rig = game.rig
+    current = "● live" if isinstance(game, TryllGame) else "idle"  # an HTTP client has left
     game.say()
     page = visit(url_of(rig))
-    expect(states(page)).to_have_text(["● live"])
+    expect(states(page)).to_have_text([current])
     eventually(lambda: page.evaluate("localStorage.getItem('key')"))
     ended = []
     if isinstance(game, TryllGame):  # a model server's traffic is one connection for a whole run
@@ -71,19 +66,19 @@ def test_connections_that_are_gone_are_shown_as_ended(game, visit, tmp_path):
         rig.command("resume")
         game.say()
         ended.append("ended")
-        expect(states(page)).to_have_text(["● live", *ended])
+        expect(states(page)).to_have_text([current, *ended])
     for end in (rig.process.kill, rig.stop):
         end()
         rig.process.wait()
         game.start("--control", rig.presence.control).say()
         ended.append("ended")
-        expect(states(page)).to_have_text(["● live", *ended])
+        expect(states(page)).to_have_text([current, *ended])
     expect(states(opened_export(page, visit, tmp_path / "page.html"))).to_have_text(ended)
 
     press(page, "Clear")
     expect(page.get_by_role("dialog")).to_contain_text("with all labels, bookmarks and scores")
     confirm(page, "Clear")
-    expect(states(page)).to_have_text(["● live"])
+    expect(states(page)).to_have_text([current])
     if isinstance(game, TryllGame):
         game.quit()
         expect(page.locator(".connection .status")).to_have_count(0)

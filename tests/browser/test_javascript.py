@@ -13,6 +13,7 @@ from tests.support.journals import exported, write_journal
 from tryll_capture.export.html import searchable
 from tryll_capture.viewer.page.overview import empty_overview
 from tryll_protocol.analysis.search import fold
+from tryll_protocol.turns.details import duration
 from tryll_protocol.turns.turn import ToolCall
 
 pytest.importorskip("playwright.sync_api")
@@ -58,22 +59,10 @@ def test_letters_that_python_folds_alike_are_alike_in_the_page_and_no_others(vis
     assert len(pairs) == len({ours for ours, _ in pairs}) == len({theirs for _, theirs in pairs})
 
 
-def test_the_common_subsequence_is_a_longest_one(visit, address):
-    def longest(a, b):
-        row = [0] * (len(b) + 1)
-        for item in a:
-            above, row = row, [0]
-            for j, other in enumerate(b):
-                row.append(above[j] + 1 if item == other else max(above[j + 1], row[j]))
-        return row[-1]
-
-    draw = random.Random(3)
-    cases = [[draw.choices("abc", k=draw.randrange(14)) for _ in "ab"] for _ in range(1000)]
-    found = run(visit(address), "myers.js", "(all) => all.map((c) => m.commonPairs(...c))", cases)
-    for (a, b), pairs in zip(cases, found, strict=True):
-        assert all(a[i] == b[j] for i, j in pairs)
-        assert all(list(side) == sorted(set(side)) for side in zip(*pairs, strict=True))
-        assert len(pairs) == longest(a, b)
+def test_the_page_writes_a_duration_as_python_does(visit, address):
+    times = [0, 0.04, 0.44, 9.96, 85.2, 999.4, 999.6, 4617, 99_990, 119_999, 150_000, 9e7]
+    written = run(visit(address), "format.js", "(times) => times.map(m.duration)", times)
+    assert written == list(map(duration, times))
 
 
 def test_a_diff_can_be_read_back_to_both_prompts(visit, address):

@@ -10,12 +10,12 @@ from typer import Option
 
 from tryll_capture.cli import options
 from tryll_capture.cli.filters import filtered
-from tryll_capture.cli.options import reading, remark
+from tryll_capture.cli.options import remark
 from tryll_capture.cli.outputs import check_output
 from tryll_capture.cli.progress import showing_progress
 from tryll_capture.export.job import ExportJob, check_rules_fit
+from tryll_capture.export.joint import JointExport
 from tryll_capture.export.request import AGENT_LOG, FORMATS, ExportRequest
-from tryll_capture.recordings.caveats import filter_caveats
 from tryll_capture.settings import Settings, load_settings
 from tryll_capture.system import scratch
 from tryll_capture.system.files import typed_path
@@ -27,17 +27,12 @@ _UNREDACTED = (
     "It is unredacted, and holds player input and prompts. To share it, add --redact"
     " or --redact-text."
 )
-_QUOTED = (
-    "recording was paused or discarded, and later prompts may quote what was said then;"
-    " --no-prompts leaves them out"
-)
-_DIALOGUE_ONLY = ("csv", "screenplay", "agent-actions")
 
 
 @filtered
 def export(
     filter: Filter,
-    file: options.SourceFile = None,
+    sources: options.Sources = None,
     output: Annotated[
         str | None, Option("--output", "-o", metavar="OUT", help="A file or folder; - is stdout.")
     ] = None,
@@ -75,52 +70,52 @@ def export(
     )
     check_rules_fit(format, rules)
     lower_priority()
-    with reading(file, settings) as source:
-        job = ExportJob.of(source, request, settings)
-        job.rules = rules
-        warnings = list(filter_caveats([job.reader], filter))
-        if _may_quote_a_pause(job):
-            warnings.append(_QUOTED)
-        if otlp:
-            _send(job, settings)
+    with options.recordings(sources, settings, filter, ignored=[rules] if rules else []) as opened:
+        joint = JointExport(opened, request, settings)
+        for job in joint.jobs:
+            job.rules = rules
+            if otlp:
+                _send(job, settings)
         if output == "-":
-            _print(job)
+            _print(joint, format)
         elif output or not otlp:
-            _write(job, output or ".", settings)
-        for warning in warnings + job.warnings:
+            path = _path_of(output or ".", joint)
+            inputs = [*(sources or []), rules]
+            check_output("-o", path, settings, inputs, exports=format == AGENT_LOG)
+            _write(joint, path)
+        for warning in (warning for job in joint.jobs for warning in job.warnings):
             remark(f"warning: {warning}")
-        remark(job.redactor.summary() if job.redactor else _UNREDACTED)
-
-
-def _may_quote_a_pause(job: ExportJob) -> bool:
-    if job.format in _DIALOGUE_ONLY or (job.redactor and not job.redactor.shows_prompts):
-        return False
-    return any(gap.payload.get("reason") in ("paused", "discarded") for gap in job.source.gaps())
+        remark(joint.redactor.summary() if joint.redactor else _UNREDACTED)
 
 
 def _send(job: ExportJob, settings: Settings) -> None:
+    """Under its recording's own ids, so that its spans are the same whatever is sent with it."""
     from tryll_capture.otlp.once import send_once
 
-    with showing_progress("Sending") as job.progress:
-        report = send_once(job, settings)
+    alone = ExportJob(job.source, job.selection, redactor=job.redactor)
+    alone.reader.characters = job.reader.characters
+    with showing_progress("Sending") as alone.progress:
+        report = send_once(alone, settings)
     remark(report)
 
 
-def _print(job: ExportJob) -> None:
-    pieces = job.render()
-    if sys.stdout.isatty() and job.format in (AGENT_LOG, "html"):  # the others are safe as they are
-        pieces = map(printable_json, pieces)
-    with showing_progress("Exporting") as job.progress:
+def _print(joint: JointExport, format: str) -> None:
+    with showing_progress("Exporting") as progress:
+        pieces = joint.render(progress)
+        if sys.stdout.isatty() and format in (AGENT_LOG, "html"):  # the others are safe as they are
+            pieces = map(printable_json, pieces)
         sys.stdout.buffer.writelines(pieces)
     sys.stdout.buffer.flush()
 
 
-def _write(job: ExportJob, output: str, settings: Settings) -> None:
+def _path_of(output: str, joint: JointExport) -> Path:
     path = typed_path(output)
-    if path.is_dir() or output.endswith(("/", os.sep)):
-        path /= job.file_name()
-    check_output("-o", path, settings, [job.journal, job.rules], exports=True)
-    turns = job.count_turns()
-    with showing_progress("Exporting") as job.progress, scratch.drafting(path, job.journal) as file:
-        file.writelines(job.render())
+    is_folder = path.is_dir() or output.endswith(("/", os.sep))
+    return path / joint.file_name() if is_folder else path
+
+
+def _write(joint: JointExport, path: Path) -> None:
+    turns = joint.count_turns()
+    with showing_progress("Exporting") as progress, scratch.drafting(path, joint.journal) as file:
+        file.writelines(joint.render(progress))
     remark(f"Wrote {path} with {plural(turns, 'turn')}.")

@@ -2,7 +2,6 @@
 
 import threading
 import webbrowser
-from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -15,6 +14,7 @@ from tryll_capture.cli.filters import filtered
 from tryll_capture.cli.options import remark
 from tryll_capture.control.client import Daemon
 from tryll_capture.settings import Settings, load_settings
+from tryll_protocol.agent_log.model import format_utc
 from tryll_protocol.analysis.filters import ALL, Filter, Matcher
 from tryll_protocol.turns.turn import plain_status
 
@@ -85,14 +85,10 @@ def _place(filter: Filter, sources: list[Path] | None, settings: Settings) -> di
         "agent": agent or str(filter.epoch or ""),
         "show": show or (finding and f"finding:{finding}"),
         "time": "between" if since_ms or matcher.until_ms else "",
-        "from": _local_time(since_ms),
-        "to": _local_time(matcher.until_ms),
+        "from": format_utc(since_ms) if since_ms else "",
+        "to": format_utc(matcher.until_ms) if matcher.until_ms else "",
     }
     return {key: value for key, value in place.items() if value}
-
-
-def _local_time(unix_ms: int | None) -> str:
-    return datetime.fromtimestamp(unix_ms / 1000).isoformat(timespec="seconds") if unix_ms else ""
 
 
 def _announce(

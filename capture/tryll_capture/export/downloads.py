@@ -1,6 +1,6 @@
 """`GET /v1/export`. The work is a child's, so that it never takes the relay's time."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote
@@ -24,26 +24,26 @@ _AT_ONCE = 4
 _STALLED_S = 60.0
 
 
-def export_route(controls: Controls, settings: Settings, file: Path | None = None) -> Route:
-    return Route("/v1/export", Download(controls, settings, file), methods=["GET"])
+def export_route(controls: Controls, settings: Settings, paths: Sequence[Path] = ()) -> Route:
+    return Route("/v1/export", Download(controls, settings, paths), methods=["GET"])
 
 
 class Download:
-    """An ASGI app that exports the journal, or `file`, as its query string asks."""
+    """An ASGI app that exports the journal, or `paths`, as its query string asks."""
 
-    def __init__(self, controls: Controls, settings: Settings, file: Path | None = None) -> None:
+    def __init__(self, controls: Controls, settings: Settings, paths: Sequence[Path] = ()) -> None:
         self._controls = controls
         self._settings = settings
-        self._file = file
+        self._paths = list(map(str, paths))
         self._slots = anyio.Semaphore(_AT_ONCE)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = ExportRequest.from_query(Request(scope).query_params.multi_items())
-        if self._file is None and request.wait:
+        if not self._paths and request.wait:
             await self._controls.command(Flush())
         async with self._slots, start_child("tryll_capture.export.worker") as child:
             try:
-                await child.send(ExportTask(request, self._settings, str(self._file or "")))
+                await child.send(ExportTask(request, self._settings, self._paths))
                 name = await child.receive(str)
             except ChannelClosed:
                 code, cause = await child.wait()

@@ -10,30 +10,40 @@ from tryll_capture.export.job import ExportJob
 from tryll_capture.journal.read.outline import Outline
 from tryll_capture.viewer.page import overview, present
 from tryll_capture.viewer.page.assets import standalone_page
-from tryll_capture.viewer.page.shapes import Entry, Item, Overview, Raw, Searchable
+from tryll_capture.viewer.page.shapes import SPAN, Entry, Item, Overview, Raw, Searchable
 from tryll_capture.viewer.page.turns import Presenter
 from tryll_protocol.agent_log.coalesce import coalesce
 from tryll_protocol.agent_log.model import Event
 from tryll_protocol.analysis import where
-from tryll_protocol.analysis.findings import Finding
-from tryll_protocol.analysis.search import fold, turn_texts
+from tryll_protocol.analysis.filters import ALL, ANY, FAILED, SIDE, Matcher
+from tryll_protocol.analysis.findings import TITLES, Finding
+from tryll_protocol.analysis.search import fold, texts_in, turn_texts
 from tryll_protocol.analysis.summary import summary_of
-from tryll_protocol.turns.turn import Turn
+from tryll_protocol.turns.turn import KINDS, STATUSES, Turn
+
+_CHOICES = {
+    f"{name}:{choice}": Matcher(replace(ALL, **{name: choice}))
+    for name, choices in {
+        "status": (*STATUSES, FAILED),
+        "finding": (*TITLES, ANY),
+        "kind": (*KINDS, SIDE),
+    }.items()
+    for choice in choices
+}
 
 
-def render(job: ExportJob) -> Iterator[bytes]:
+def render(*jobs: ExportJob) -> Iterator[bytes]:
     before, after = standalone_page()
     yield before.encode()
-    page = _Page(job)
-    for row in job.counted(job.source.turn_rows(job.selection), job.count_turns()):
-        turn = job.reader.build(row)
-        if turn:
-            yield _embedded(page.turn(turn))
-        else:  # a plugin gives turns to mere requests too
-            yield from map(_embedded, page.events(job.source.turn_events(row.turn)))
-    outside = (event for event in job.source.events(job.selection) if not event.turn)
-    yield from map(_embedded, page.events(outside))
-    yield _embedded(Item(overview=page.overview()))
+    overviews = {}
+    for number, job in enumerate(jobs):
+        part = _RecordingItems(job, number * SPAN)
+        yield from map(_embedded, part.items())
+        overviews[job.reader.name] = part.overview()
+    found = overview.joint_overview(overviews) if len(jobs) > 1 else overviews.popitem()[1]
+    if jobs[0].redactor and not jobs[0].redactor.keeps_prompts:
+        found.warnings.append("prompts, lore and variables were left out of this export")
+    yield _embedded(Item(overview=found))
     yield after.encode()
 
 
@@ -43,21 +53,32 @@ def _embedded(item: Item) -> bytes:
     return b'<script type="application/json">%b</script>\n' % data
 
 
-class _Page:
-    def __init__(self, job: ExportJob) -> None:
+class _RecordingItems:
+    def __init__(self, job: ExportJob, base: int) -> None:
+        """`base` is where the recording's positions begin."""
         self._job = job
+        self._base = base
         self._source = job.source
         self._presenter = Presenter(job.reader)
         self._turns: Counter[str] = Counter()
         self._prompted: dict[str, str] = {}
 
-    def turn(self, turn: Turn) -> Item:
-        selection, turn = self._job.selection, replace(turn, recording="")  # which is a path
-        entry = self._presenter.entry(turn)
+    def items(self) -> Iterator[Item]:
+        job, source = self._job, self._source
+        for row in job.counted(source.turn_rows(job.selection), job.count_turns()):
+            turn = job.reader.build(row)
+            if turn:
+                yield self._turn(turn, row.turn)
+            else:  # a plugin gives turns to mere requests too
+                yield from self._events(source.turn_events(row.turn))
+        yield from self._events(event for event in source.events(job.selection) if not event.turn)
+
+    def _turn(self, turn: Turn, own_id: str) -> Item:
+        selection, entry = self._job.selection, self._placed(self._presenter.entry(turn))
         is_whole = not (selection.agent or selection.epoch or selection.turn or selection.turns)
-        head = Outline(self._source).head(turn.id)
+        head = Outline(self._source).head(own_id)
         entry.evicted_before = head.evicted_before if head and is_whole else 0
-        chunks = self._list_events(entry, list(self._redacted(self._source.turn_events(turn.id))))
+        chunks = self._list_events(entry, list(self._redacted(self._source.turn_events(own_id))))
         detail = self._presenter.detail(turn, entry, self._prompted.get(turn.agent, ""))
         self._turns[turn.agent] += 1
         if any(node.prompt for node in turn.nodes):
@@ -65,12 +86,16 @@ class _Page:
         found = self._job.reader.findings(turn)
         return Item(turn=detail, searchable=searchable(turn, found), chunks=chunks)
 
-    def events(self, events: Iterable[Event]) -> Iterator[Item]:
+    def _events(self, events: Iterable[Event]) -> Iterator[Item]:
         if self._job.coalesce:
             events = coalesce(events, self._source.merge_rule)
         for event in self._redacted(events):
-            entry = self._presenter.event_entry(event)
-            yield Item(event=entry, chunks=self._list_events(entry, [event]))
+            entry = self._placed(self._presenter.event_entry(event))
+            texts = Searchable(list(texts_in(event.payload, event.type)))
+            yield Item(event=entry, searchable=texts, chunks=self._list_events(entry, [event]))
+
+    def _placed(self, entry: Entry) -> Entry:
+        return replace(entry, seq=self._base + entry.seq, recording=self._job.reader.name)
 
     def overview(self) -> Overview:
         source, job, redactor = self._source, self._job, self._job.redactor
@@ -87,8 +112,6 @@ class _Page:
             found.connections.append(present.connection(epoch, list(context), ended=ended))
         found.turns, found.events = self._turns.total(), source.count_events(job.selection)
         found.redacted = bool(redactor and redactor.removes_secrets)
-        if redactor and not redactor.keeps_prompts:
-            found.warnings.append("prompts, lore and variables were left out of this export")
         return found
 
     def _list_events(self, entry: Entry, events: list[Event]) -> list[Raw]:
@@ -118,7 +141,9 @@ def searchable(turn: Turn, found: list[Finding]) -> Searchable:
     names += (fold(f"var.{name}") for name in turn.variables)
     names += (fold(f"tag.{name}") for name in turn.tags)
     fields = {name: list(map(_plain, where.values_of(summary, name))) for name in names}
-    return Searchable(texts[:spoken], texts[spoken:], {k: v for k, v in fields.items() if v})
+    passes = [name for name, each in _CHOICES.items() if each.matches(summary, lambda _: turn)]
+    known = {name: values for name, values in fields.items() if values}
+    return Searchable(texts[:spoken], texts[spoken:], known, passes)
 
 
 def _plain(value: object) -> str | float:

@@ -6,9 +6,9 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import TypeVar
 
-from tryll_capture.export.request import AGENT_LOG, FORMATS, ExportRequest
+from tryll_capture.export.request import AGENT_LOG, FORMATS
 from tryll_capture.journal.read.selection import EVERYTHING, Selection
 from tryll_capture.journal.read.source import Source
 from tryll_capture.recordings.reader import TurnReader
@@ -41,13 +41,6 @@ class ExportJob:
 
     def __post_init__(self) -> None:
         self.reader = TurnReader(self.source, self.redactor)
-
-    @classmethod
-    def of(cls, source: Source, request: ExportRequest, settings: Settings) -> Self:
-        redactor = redactor_for(settings, request.redact, request.redact_text, request.no_prompts)
-        job = cls(source, format=request.format, coalesce=request.coalesce, redactor=redactor)
-        job.selection, job.separator = job.reader.selection(request), request.separator
-        return job
 
     @property
     def journal(self) -> Path | None:

@@ -54,6 +54,8 @@ class ExportRequest(Filter, frozen=True, kw_only=True):
     separator: str = ""
     wait: bool = True
     """For the recorder to catch up."""
+    recording: str = ""
+    """One of several, as the viewer lists it."""
 
     def __post_init__(self) -> None:
         if self.format not in FORMATS:
@@ -62,6 +64,10 @@ class ExportRequest(Filter, frozen=True, kw_only=True):
             raise TryllError(f"{self.separator!r} is no separator; give ',' or ';' or tab")
         if self.separator and self.format != "csv":
             raise TryllError("a separator is for the format csv")
+
+    @property
+    def filter(self) -> Filter:
+        return Filter(**{name: getattr(self, name) for name in Filter.__struct_fields__})
 
     @classmethod
     def from_query(cls, query: Iterable[tuple[str, str]]) -> Self:
@@ -82,4 +88,5 @@ class ExportTask(Struct):
 
     request: ExportRequest
     settings: Settings
-    file: str = ""
+    paths: list[str] = []
+    """With none, the journal."""

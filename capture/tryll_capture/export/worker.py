@@ -2,11 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
-from pathlib import Path
 
-from tryll_capture.export.job import ExportJob
+from tryll_capture.export.joint import JointExport
 from tryll_capture.export.request import ExportTask
-from tryll_capture.recordings.opening import open_source
+from tryll_capture.recordings.several import open_served
 from tryll_capture.system.channel import Parent, serve_parent
 
 _PIECE_BYTES = 64 * 1024
@@ -14,9 +13,8 @@ _PIECE_BYTES = 64 * 1024
 
 def export(parent: Parent) -> None:
     task: ExportTask = parent.receive(ExportTask)
-    file = Path(task.file) if task.file else None
-    with open_source(file, task.settings, barrier=False, missing_ok=True) as source:
-        job = ExportJob.of(source, task.request, task.settings)
+    with open_served(task.paths, task.settings) as recordings:
+        job = JointExport(recordings, task.request, task.settings)
         pieces = _evened(job.render())
         first = list(islice(pieces, 1))  # most failures show by now, in time for a status code
         parent.send(job.file_name())

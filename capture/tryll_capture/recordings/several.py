@@ -12,7 +12,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from tryll_capture.journal.read.lookup import no_such_turn
-from tryll_capture.journal.read.selection import Selection
+from tryll_capture.journal.read.selection import EVERYTHING, Selection
 from tryll_capture.journal.read.snapshot import Erased
 from tryll_capture.journal.read.summaries import Progress
 from tryll_capture.recordings.opening import no_progress, open_source
@@ -114,13 +114,22 @@ class Recordings:
         return self._of(found[0]), own_id
 
     def parts(self, filter: Filter) -> list[tuple[TurnReader, Selection]]:
-        """The chosen turns of each recording that has any, for whatever reads events."""
-        if len(self.readers) == 1 or filter == ALL:
-            return [(reader, reader.selection(filter)) for reader in self.readers]
+        """The chosen turns of each recording that has any, oldest first, for reading events.
+
+        With no filter, a recording that shares no turn with another is taken whole.
+        """
+        if len(self.readers) == 1:
+            reader, own_id = self.locate(filter.turn)
+            return [(reader, reader.selection(replace(filter, turn=own_id)))]
         seqs: dict[str, set[int]] = {}
         for summary in self.originals(filter):
             seqs.setdefault(summary.recording, set()).add(summary.first_seq)
-        return [(self._by_name[name], Selection(turns=frozenset(seqs[name]))) for name in seqs]
+        parts = {name: Selection(turns=frozenset(chosen)) for name, chosen in seqs.items()}
+        for reader in self.readers if filter == ALL else ():
+            with self._noting_damage():
+                if len(seqs.get(reader.name, ())) == sum(1 for _ in reader.source.summaries()):
+                    parts[reader.name] = EVERYTHING
+        return [(self._by_name[name], selection) for name, selection in parts.items()]
 
     def character_names(self) -> Iterator[str]:
         """Unredacted, and one for each agent."""
@@ -204,6 +213,17 @@ def open_recordings(
         for reader in readers:
             reader.source.progress = progress
         yield Recordings(readers, map(str, failures))
+
+
+@contextmanager
+def open_served(paths: list[str], settings: Settings) -> Iterator[Recordings]:
+    """For a server's child, which never waits for the daemon. A missing journal reads as empty."""
+    if paths:
+        with open_recordings(list(map(Path, paths)), settings) as recordings:
+            yield recordings
+    else:
+        with open_source(None, settings, barrier=False, missing_ok=True) as source:
+            yield Recordings([TurnReader(source)])
 
 
 def share_characters(readers: list[TurnReader]) -> None:

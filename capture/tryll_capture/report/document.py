@@ -7,8 +7,9 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from tryll_capture.viewer.page import assets
-from tryll_capture.viewer.page.figures import amount, duration, moment, percent
+from tryll_capture.viewer.page.figures import amount, moment, percent
 from tryll_protocol.text import plural
+from tryll_protocol.turns.details import duration
 
 TEMPLATES = Path(__file__).parent
 _FILTERS = (amount, plural, duration, percent, moment)

@@ -9,6 +9,7 @@ import hashlib
 import json
 import secrets
 import string
+from functools import cache
 from pathlib import Path
 from urllib.parse import quote
 
@@ -60,7 +61,7 @@ def standalone_page() -> tuple[str, str]:
     """
     style, nonce = "".join(map(read, _STYLES)), secrets.token_urlsafe(18)
     rules = policy(f"'nonce-{nonce}'", digest(style), "'none'")
-    names = sorted(path.name for path in STATIC.glob("*.js") if path.name not in _SERVED_ONLY)
+    names = [name for name in files() if name.endswith(".js") and name not in _SERVED_ONLY]
     imports = {
         f"viewer/{name}": f"data:text/javascript,{quote(read(name), _PLAIN)}" for name in names
     }
@@ -71,6 +72,13 @@ def standalone_page() -> tuple[str, str]:
     start = f'<script type="module" nonce="{nonce}">import "viewer/exported.js";</script>'
     before, after = read("index.html").replace(_HEAD, head).split(_END)
     return before, start + after
+
+
+@cache
+def files() -> dict[str, Path]:
+    """The scripts and styles, by their names in a URL."""
+    paths = (path for path in sorted(STATIC.rglob("*")) if path.suffix in MEDIA_TYPES)
+    return {path.relative_to(STATIC).as_posix(): path for path in paths}
 
 
 def read(name: str) -> str:

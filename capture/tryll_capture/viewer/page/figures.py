@@ -2,19 +2,13 @@
 
 import time
 
-UNKNOWN = "\N{EN DASH}"
+from tryll_protocol.turns.details import UNKNOWN
 
 
 def amount(value: float | None) -> str:
     if value is None:
         return UNKNOWN
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
-
-
-def duration(ms: float | None) -> str:
-    if ms is None:
-        return UNKNOWN
-    return f"{amount(ms / 1000)} s" if abs(ms) >= 1000 else f"{ms:.0f} ms"
 
 
 def percent(share: float | None) -> str:

@@ -7,7 +7,7 @@ from tryll_capture.viewer.page.shapes import Agent, Overview, Vocabulary
 from tryll_protocol.agent_log.model import AgentRow, Header, default_label
 from tryll_protocol.analysis import where
 from tryll_protocol.analysis.findings import TITLES
-from tryll_protocol.turns.turn import STATUSES
+from tryll_protocol.turns.turn import KINDS, STATUSES
 
 _AGENTS_PER_CONNECTION = 8
 
@@ -45,7 +45,9 @@ def agent(row: AgentRow, character: str, turns: int) -> Agent:
 
 def empty_overview(header: Header | None) -> Overview:
     """A journal has no header. Its warnings come with its status."""
-    vocabulary = Vocabulary(list(STATUSES), TITLES, list(where.NUMBERS), list(where.TEXTS))
+    vocabulary = Vocabulary(
+        list(STATUSES), TITLES, list(KINDS), list(where.NUMBERS), list(where.TEXTS)
+    )
     found = Overview(connections=[], agents=[], vocabulary=vocabulary)
     if header:
         found.project, found.exported_at = header.exporter.project_name, header.exported_at
@@ -53,4 +55,17 @@ def empty_overview(header: Header | None) -> Overview:
         found.warnings = list(header.warnings)
         if header.capture.state in ("paused", "discarded"):
             found.warnings.append(f"recording was {header.capture.state} when this was exported")
+    return found
+
+
+def joint_overview(parts: dict[str, Overview]) -> Overview:
+    """Of several recordings, by name. Their connections and agents are not listed."""
+    found = empty_overview(None)
+    found.recordings = list(parts)
+    for name, part in parts.items():
+        found.turns += part.turns
+        found.events += part.events
+        found.redacted |= part.redacted
+        found.coalesced |= part.coalesced
+        found.warnings += (f"{name}: {warning}" for warning in part.warnings)
     return found

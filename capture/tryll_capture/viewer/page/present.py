@@ -7,14 +7,13 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from tryll_capture.viewer.page.figures import duration
 from tryll_capture.viewer.page.shapes import Badge, Card, Connection, Entry, Line, Note, Raw
 from tryll_protocol.agent_log.model import Event
 from tryll_protocol.analysis.diff import spell
 from tryll_protocol.analysis.summary import Summary
 from tryll_protocol.tryll.schema import names
 from tryll_protocol.turns.build import read_error, unix_ms
-from tryll_protocol.turns.details import details
+from tryll_protocol.turns.details import details, duration
 from tryll_protocol.turns.turn import Node, PromptMessage, Speech, ToolCall, Turn
 from tryll_protocol.values import count, text
 
@@ -94,8 +93,13 @@ def spelled(turn: Turn) -> Turn:
 def connection(epoch: int, context: list[Event], *, ended: bool) -> Connection:
     sessions = (event for event in context if event.type == names.CREATE_SESSION_REQUEST)
     game = next((text(event.payload, "game_name") for event in sessions), "")
-    at = unix_ms(context[0]) if context else 0
-    return Connection(epoch, game, at, ended)
+    began = unix_ms(context[0]) if context and _is_beginning(context[0]) else 0
+    return Connection(epoch, game, began, ended)
+
+
+def _is_beginning(event: Event) -> bool:
+    """A connection that was made during a pause has only its later events on record."""
+    return event.type == names.CONNECTION_READY or text(event.payload, "state") == "connected"
 
 
 def _with_holes(turn: Turn) -> Turn:

@@ -10,7 +10,10 @@ from msgspec import Meta, Struct, field
 from tryll_protocol.agent_log.model import Evicted
 from tryll_protocol.analysis.filters import ALL, Filter
 from tryll_protocol.analysis.search import Match
-from tryll_protocol.turns.turn import Turn
+from tryll_protocol.turns.turn import PromptMessage, Turn
+
+SPAN = 2**40
+"""A position is a recording's number times this, plus a `seq`. JavaScript can count that far."""
 
 Number = Annotated[int, Meta(ge=0, le=2**53)]
 Mode = Literal["conversation", "merged", "unmerged"]
@@ -156,6 +159,7 @@ class Connection(Struct):
     epoch: int
     game: str
     at: int
+    """When it began, or 0 if that was not recorded."""
     ended: bool
 
 
@@ -174,6 +178,7 @@ class Vocabulary(Struct):
 
     statuses: list[str]
     findings: dict[str, str]
+    kinds: list[str]
     number_fields: list[str]
     text_fields: list[str]
     formats: dict[str, str] = {}
@@ -198,8 +203,8 @@ class Overview(Struct, kw_only=True):
     coalesced: bool = False
     redacted: bool = False
     warnings: list[str] = []
-    has_pause: bool = False
-    """Recording has been paused at some time."""
+    least_redaction: Literal["", "secrets", "text"] = ""
+    """What the settings take out of every export."""
     vocabulary: Vocabulary
 
 
@@ -218,8 +223,8 @@ class Detail(Struct):
     entry: Entry
     previous: str
     """The agent's latest earlier turn that has a prompt."""
-    after_pause: bool
-    """Its prompts may hold what was said while recording was paused."""
+    setups: list[list[PromptMessage]]
+    """For each node, its tools and parameters as they are compared."""
     advice: list[str]
 
 
@@ -250,12 +255,14 @@ class Survey(Struct, kw_only=True):
 Reply = News | Page | Detail | Survey
 
 
-class Searchable(Struct):
-    """What an exported page's filters look at, as Python's would find it."""
+class Searchable(Struct, omit_defaults=True):
+    """What an exported page's filters look at. Python has done all that needs no user's words."""
 
     texts: list[tuple[str, str]]
-    prompt_texts: list[tuple[str, str]]
-    fields: dict[str, list[str | float]]
+    prompt_texts: list[tuple[str, str]] = []
+    fields: dict[str, list[str | float]] = {}
+    passes: list[str] = []
+    """The filters that it passes, of those that are a choice from a list: `status:failed`."""
 
 
 class Item(Struct, omit_defaults=True):

@@ -1,6 +1,5 @@
 """A recording's turns as the page has them, whether it is served or exported."""
 
-from bisect import bisect_left
 from collections import defaultdict
 
 from tryll_capture.recordings.reader import TurnReader
@@ -8,6 +7,7 @@ from tryll_capture.viewer.page import present
 from tryll_capture.viewer.page.shapes import Detail, Entry
 from tryll_protocol.agent_log.coalesce import coalesce_in_order
 from tryll_protocol.agent_log.model import Event
+from tryll_protocol.analysis.diff import setup_of
 from tryll_protocol.analysis.summary import summary_of
 from tryll_protocol.errors import Refusal
 from tryll_protocol.tryll.schema import names
@@ -17,14 +17,12 @@ from tryll_protocol.values import text
 
 
 class Presenter:
-    """It keeps the bookmarks and pauses, so that no turn has to look for them."""
+    """It keeps the bookmarks, so that no turn has to look for them."""
 
     def __init__(self, reader: TurnReader) -> None:
         self.reader = reader
         self.bookmarks: dict[str, list[str]] = defaultdict(list)
         """Their texts, by the turn that they are tied to."""
-        self.pauses: list[int] = []
-        """The `seq` of each gap that a pause left."""
         self._read_to = 0
         self.catch_up()
 
@@ -35,8 +33,6 @@ class Presenter:
             self._read_to = event.seq
             if event.type == names.LOG_MARKER and text(event.payload, "turn"):
                 self.bookmarks[event.payload["turn"]].append(text(event.payload, "text"))
-            elif event.is_gap and text(event.payload, "reason") in ("paused", "discarded"):
-                self.pauses.append(event.seq)
 
     def entry(self, turn: Turn, *, open: bool = False) -> Entry:
         summary = summary_of(turn, self.reader.findings(turn))
@@ -44,8 +40,8 @@ class Presenter:
         return present.turn_entry(turn, summary, bookmarks, open=open)
 
     def detail(self, turn: Turn, entry: Entry, previous: str) -> Detail:
-        advice = missing_diagnostics(turn)
-        return Detail(present.spelled(turn), entry, previous, self._follows_pause(turn), advice)
+        setups = [setup_of(node, turn) if node.prompt else [] for node in turn.nodes]
+        return Detail(present.spelled(turn), entry, previous, setups, missing_diagnostics(turn))
 
     def event_entry(self, event: Event) -> Entry:
         entry = present.event_entry(event)
@@ -63,11 +59,3 @@ class Presenter:
             return self.reader.character(self.reader.source.agent(agent))
         except Refusal:  # it has been evicted
             return f"Agent {agent}"
-
-    def _follows_pause(self, turn: Turn) -> bool:
-        """On its own connection, since a Tryll agent's history ends with that."""
-        if not self.pauses:
-            return False
-        context = self.reader.source.context(turn.epoch)
-        began = context[0].seq if context and not turn.translated_from else 0
-        return bisect_left(self.pauses, began) < bisect_left(self.pauses, turn.last_seq)

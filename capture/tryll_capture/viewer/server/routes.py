@@ -58,21 +58,24 @@ async def viewer_routes(
     token: str,
     paths: Sequence[Path] = (),
     on_erase: list[Callable[[], Awaitable[None]]] | None = None,
+    *,
+    is_alone: bool = False,
 ) -> AsyncIterator[list[BaseRoute]]:
     """For `paths`, or else the journal. Raises TryllError if none of them can be read.
 
-    `token` is the one that guards `/v1/`.
+    `token` is the one that guards `/v1/`. A viewer that `is_alone`, with no daemon around it, is
+    there to be looked at, so its reading child starts at once.
     """
     async with anyio.create_task_group() as tasks:
         viewer = _Viewer(settings, token, paths, tasks)
         if on_erase is not None:
             on_erase.append(viewer.dropped.erase)
         try:
-            exports = await viewer.export_routes() if paths else []
+            if is_alone:
+                (await viewer.reader.ask(_FIRST_QUERY)).decoded()
             yield [
-                *exports,
                 Route("/", _page),
-                Route("/static/{name}", _asset),
+                Route("/static/{name:path}", _asset),
                 Route("/renewal", viewer.challenge, methods=["GET"]),
                 Route("/renewal", viewer.renew, methods=["POST"]),
                 Route("/v1/view/key", viewer.key),
@@ -97,15 +100,6 @@ class _Viewer:
         setup = WorkerSetup(settings, list(map(str, paths)))
         self.reader = QueryProcess(setup, math.inf if paths else IDLE_S)
         tasks.start_soon(self.reader.run)
-
-    async def export_routes(self) -> list[Route]:
-        """One for each recording. Only the child knows which files the paths came to."""
-        overview = (await self.reader.ask(_FIRST_QUERY)).decoded()["overview"]
-        urls = {f"/v1/view/recordings/{n}/export": f for n, f in enumerate(overview["recordings"])}
-        urls = urls or {"/v1/export": overview["file"]}
-        return [
-            Route(url, self._download(Path(file)), methods=["GET"]) for url, file in urls.items()
-        ]
 
     async def query(self, request: Request) -> Response:
         id = request.path_params.get("id")
@@ -137,10 +131,7 @@ class _Viewer:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         """Export a dropped file."""
         path = (await self.dropped.find(scope["path_params"]["id"])).path
-        await self._download(path)(scope, receive, send)
-
-    def _download(self, file: Path) -> Download:
-        return Download(FileControls(file), self._settings, file)
+        await Download(FileControls(path), self._settings, [path])(scope, receive, send)
 
     async def key(self, _: Request) -> Response:
         return json_response({"key": await run_sync(self._renewal.issue_key)})
@@ -161,7 +152,7 @@ def _page(_: Request) -> Response:
 
 
 def _asset(request: Request) -> Response:
-    for path in assets.STATIC.iterdir():
-        if path.name == request.path_params["name"] and path.suffix in assets.MEDIA_TYPES:
-            return Response(path.read_bytes(), 200, _HEADERS, assets.MEDIA_TYPES[path.suffix])
-    raise HTTPException(404)
+    path = assets.files().get(request.path_params["name"])
+    if path is None:
+        raise HTTPException(404)
+    return Response(path.read_bytes(), 200, _HEADERS, assets.MEDIA_TYPES[path.suffix])

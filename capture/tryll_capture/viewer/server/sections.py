@@ -11,15 +11,12 @@ from tryll_capture.journal.read.outline import Outline, TurnHead
 from tryll_capture.journal.read.selection import Selection
 from tryll_capture.recordings.reader import TurnReader
 from tryll_capture.recordings.several import Recordings
-from tryll_capture.viewer.page.shapes import Entry
+from tryll_capture.viewer.page.shapes import SPAN, Entry
 from tryll_capture.viewer.page.turns import Presenter
 from tryll_protocol.analysis.findings import LOOK_BACK
 from tryll_protocol.analysis.summary import Summary
 from tryll_protocol.errors import Refusal
 from tryll_protocol.turns.turn import Turn
-
-SPAN = 2**40
-"""A position is a section's number times this, plus a `seq`. JavaScript can count that far."""
 
 
 class Section:

@@ -48,10 +48,8 @@ async def serve(
         anyio.CancelScope() as starting,
         on_interrupt(starting.cancel),
     ):
-        async with viewer_routes(settings, token, paths) as routes:
-            routes += control_routes(controls)
-            if not paths:
-                routes.append(export_route(controls, settings))
+        async with viewer_routes(settings, token, paths, is_alone=True) as routes:
+            routes += [*control_routes(controls), export_route(controls, settings, paths)]
             with on_interrupt(stopping.set):
                 async with serving(routes, listener, token):
                     ready(str(bound(_ANY_PORT, listener)), token)

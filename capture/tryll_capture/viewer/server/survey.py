@@ -8,9 +8,9 @@ from itertools import groupby
 from typing import NamedTuple
 
 from tryll_capture.recordings.reader import stretch_of
-from tryll_capture.viewer.page.shapes import Point, Survey, View
+from tryll_capture.viewer.page.shapes import SPAN, Point, Survey, View
 from tryll_capture.viewer.server import timeline
-from tryll_capture.viewer.server.sections import SPAN, Section
+from tryll_capture.viewer.server.sections import Section
 from tryll_protocol.analysis.filters import Matcher
 from tryll_protocol.analysis.summary import Summary
 

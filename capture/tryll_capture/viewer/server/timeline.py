@@ -9,9 +9,9 @@ import msgspec
 from tryll_capture.journal.format.tables import Pool
 from tryll_capture.journal.read.selection import Selection
 from tryll_capture.recordings.reader import stretch_of
-from tryll_capture.viewer.page.shapes import AskNews, AskPage, Entry, News, Page, View
+from tryll_capture.viewer.page.shapes import SPAN, AskNews, AskPage, Entry, News, Page, View
 from tryll_capture.viewer.server.entries import Entries
-from tryll_capture.viewer.server.sections import SPAN, Section
+from tryll_capture.viewer.server.sections import Section
 from tryll_protocol.agent_log.model import Event
 from tryll_protocol.analysis.summary import Summary
 from tryll_protocol.errors import Refusal
@@ -104,7 +104,7 @@ def _other_events(
     section: Section, view: View, stretch: Selection, beyond: int, forwards: bool
 ) -> Iterator[Event]:
     filter, raw = view.filter, view.mode != "conversation"
-    if filter.status or filter.finding or filter.where:
+    if filter.status or filter.finding or filter.kind or filter.where:
         return
     epoch, agent_id = filter.epoch, 0
     if filter.agent:

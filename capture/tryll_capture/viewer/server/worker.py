@@ -4,14 +4,13 @@ from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from tryll_capture.export.request import FORMATS
 from tryll_capture.journal.read.snapshot import Erased
-from tryll_capture.recordings.opening import open_source
-from tryll_capture.recordings.reader import TurnReader
-from tryll_capture.recordings.several import Recordings, open_recordings
+from tryll_capture.recordings.several import Recordings, open_served
 from tryll_capture.system.channel import Parent, serve_parent
-from tryll_capture.viewer.page.overview import empty_overview, overview
+from tryll_capture.viewer.page.overview import joint_overview, overview
 from tryll_capture.viewer.page.shapes import (
     AskNews,
     AskPage,
@@ -70,15 +69,9 @@ class QueryHandler:
 
     def _answer(self, query: Query) -> Answer:
         if not self._answerer:
-            self._answerer = _Answerer(self._open(), self._setup)
+            opening = open_served(self._setup.paths, self._setup.settings)
+            self._answerer = _Answerer(self._stack.enter_context(opening), self._setup)
         return Answer(200, msgspec.json.encode(self._answerer.answer(query)))
-
-    def _open(self) -> Recordings:
-        settings, paths = self._setup.settings, list(map(Path, self._setup.paths))
-        if paths:
-            return self._stack.enter_context(open_recordings(paths, settings))
-        opening = open_source(None, settings, barrier=False, missing_ok=True)
-        return Recordings([TurnReader(self._stack.enter_context(opening))])
 
     def _failure(self, problem: str) -> Answer:
         if self._setup.dropped_name:
@@ -89,6 +82,7 @@ class QueryHandler:
 class _Answerer:
     def __init__(self, recordings: Recordings, setup: WorkerSetup) -> None:
         self._recordings = recordings
+        self._settings = setup.settings
         self._sections = sections_of(recordings)
         self._file = setup.dropped_name or (recordings.readers[0].name if setup.paths else "")
         self._surveyors: dict[View, Surveyor] = {}
@@ -134,15 +128,17 @@ class _Answerer:
         if len(sections) == 1:
             found = overview(sections[0].reader, agents)
         else:
-            found = empty_overview(None)
-            found.recordings = [section.name for section in sections]
-            found.turns = sum(section.source.ledger.turns for section in sections)
-            found.events = sum(section.source.ledger.events for section in sections)
-            for section in sections:
-                found.warnings += (f"{section.name}: {each}" for each in section.source.warnings())
+            parts = {
+                each.name: replace(overview(each.reader, 0), warnings=each.source.warnings())
+                for each in sections
+            }
+            found = joint_overview(parts)
         found.file, found.era = self._file, self._era
         found.warnings += self._recordings.unreadable
-        found.has_pause = any(section.presenter.pauses for section in sections)
+        if self._settings.redact_text:
+            found.least_redaction = "text"
+        elif self._settings.redact:
+            found.least_redaction = "secrets"
         found.vocabulary.formats = {name: format.about for name, format in FORMATS.items()}
         return found
 

@@ -59,10 +59,9 @@ export class Served {
   /** @type {Source["turn"]} */ turn = (query) => this.#ask({ ask: "turn", ...query });
   /** @type {Source["survey"]} */ survey = (query) => this.#ask({ ask: "survey", ...query });
 
-  /** @param {URLSearchParams} options @param {number} recording which of several, or -1 */
-  export(options, recording) {
-    const owner = () => (recording < 0 ? this.#prefix : `view/recordings/${recording}/`);
-    return this.#using(() => request(`${owner()}export?${options}`));
+  /** @param {URLSearchParams} options */
+  export(options) {
+    return this.#using(() => request(`${this.#prefix}export?${options}`));
   }
 
   async upload() {
@@ -93,7 +92,7 @@ export class Served {
   }
 }
 
-/** The other half of viewer/renewal.py. */
+/** The other half of server/renewal.py. */
 async function renew() {
   const key = recall("key");
   const response = key && crypto.subtle && (await reach("/renewal"));

@@ -48,7 +48,7 @@ export function journalControls(viewer, command) {
           ]),
         ],
         async submit({ text, turn }) {
-          await command("mark", { text, turn });
+          await command("mark", { text: readable(text), turn });
           tell(turn ? `Bookmark stored on turn ${turn}.` : "Bookmark stored.");
         },
       });
@@ -56,7 +56,12 @@ export function journalControls(viewer, command) {
     score() {
       const card = pinned();
       if (!card) return;
-      const number = { type: "number", step: "any", required: true, placeholder: "0 to 1" };
+      const number = {
+        type: "number",
+        step: "any",
+        required: true,
+        placeholder: "Any number; + gives 1, and - gives 0",
+      };
       ask({
         title: `Score turn ${card.id}`,
         verb: "Save",
@@ -78,9 +83,9 @@ export function journalControls(viewer, command) {
       ask({
         title: `Label for agent ${agent}`,
         verb: "Save",
-        body: input("text", "Label", { value }),
+        body: input("text", "Label", { value, placeholder: "Leave it empty to remove the label" }),
         async submit({ text }) {
-          await command("label", { agent, text });
+          await command("label", { agent, text: text && readable(text) });
           viewer.go({ character: "" }); // the character that was chosen may be no more
         },
       });
@@ -94,4 +99,10 @@ export function journalControls(viewer, command) {
         "Nothing more is recorded until you resume.",
       ),
   };
+}
+
+/** Without the spaces around it. It throws if nothing would be seen of it. @param {string} text */
+function readable(text) {
+  if (/[^\s\p{C}\p{Default_Ignorable_Code_Point}]/u.test(text)) return text.trim();
+  throw new Error("the text has only spaces or invisible characters");
 }

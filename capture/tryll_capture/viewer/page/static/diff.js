@@ -1,7 +1,7 @@
-// The difference between two prompts, to the word. It is here and not in Python because an
-// exported page must compare any two of its turns.
+// The difference between two prompts, to the word. Python says what is compared (analysis/diff.py),
+// but the comparing is done here, since an exported page must compare any two of its turns.
 
-import { commonPairs } from "viewer/myers.js";
+import Diff from "viewer/vendor/jsdiff.js";
 
 /** @typedef {"same" | "removed" | "added"} Change */
 /** @typedef {{change: Change, text: string}} Part */
@@ -15,6 +15,8 @@ const WORDS = /\s+|[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}]|[\p{L}\p{N}\p{M}_]
 const LINES = /[^\n]*\n|[^\n]+/g;
 /** Two messages that share less than this are different messages, not one that was edited. */
 const ALIKE = 0.4;
+/** The time grows with the square of this. Past it, a stretch counts as replaced whole. */
+const MAX_EDITS = 2000;
 
 /** @param {PromptMessage[]} old @param {PromptMessage[]} now @returns {MessageDiff[]} */
 export function diffPrompts(old, now) {
@@ -79,19 +81,17 @@ function phrases(blocks) {
 
 /** @template T @param {T[]} old @param {T[]} now @param {(item: T) => string} key */
 function align(old, now, key) {
+  const runs = new Diff().diff(old.map(key), now.map(key), { maxEditLength: MAX_EDITS });
   /** @type {Block<T>[]} */
-  const blocks = [{ same: [], removed: [], added: [] }];
+  const blocks = [{ same: [], removed: runs ? [] : old, added: runs ? [] : now }];
   let [i, j] = [0, 0];
-  for (const [x, y] of [...commonPairs(old.map(key), now.map(key)), [old.length, now.length]]) {
-    if (x > i || y > j) {
-      Object.assign(blocks[blocks.length - 1], {
-        removed: old.slice(i, x),
-        added: now.slice(j, y),
-      });
-      blocks.push({ same: [], removed: [], added: [] });
-    }
-    if (x < old.length) blocks[blocks.length - 1].same.push(old[x]);
-    [i, j] = [x + 1, y + 1];
+  for (const { count, added, removed } of runs ?? []) {
+    const last = blocks[blocks.length - 1];
+    if (added) last.added = now.slice(j, j + count);
+    else if (removed) last.removed = old.slice(i, i + count);
+    else blocks.push({ same: old.slice(i, i + count), removed: [], added: [] });
+    if (!added) i += count;
+    if (!removed) j += count;
   }
   return blocks;
 }

@@ -104,8 +104,13 @@ document.addEventListener("click", (event) => {
 
 /** @param {Element} old @param {Element} fresh */
 function isSame(old, fresh) {
-  const key = "data-key";
-  return old.tagName === fresh.tagName && old.getAttribute(key) === fresh.getAttribute(key);
+  return old.tagName === fresh.tagName && identity(old) === identity(fresh);
+}
+
+/** A control never turns into another, or it would keep the focus and take the next Enter. @param {Element} element */
+function identity(element) {
+  const { key, act, arg } = /** @type {HTMLElement} */ (element).dataset;
+  return key ?? `${act} ${arg}`;
 }
 
 /** The policy forbids a style attribute. @param {Element} element @param {string} name @param {string} value */

@@ -7,43 +7,40 @@ import { isFiltered } from "viewer/place.js";
 import { keep, recall } from "viewer/storage.js";
 
 /** @import { Served } from "viewer/api.js" */
+/** @import { Surveyor } from "viewer/survey.js" */
 /** @import { Viewer } from "viewer/viewer.js" */
 
 /** The choices that hold until they are changed, so that redaction is not forgotten. */
 const REMEMBERED = ["format", "redaction", "contents", "tokens"];
-const AFTER_PAUSE =
-  "Recording has been paused. What was said meanwhile can come back in the prompts of later turns. To keep it out, leave the prompts out.";
+/** From the least to the most. @type {[level: string, query: string, text: string][]} */
+const REDACTIONS = [
+  ["", "", "None: it holds what players said"],
+  ["secrets", "redact=true", "Secrets and personal details"],
+  ["text", "redact_text=true", "Secrets and all conversation text"],
+];
 
 /** @param {Viewer} viewer @param {Served} source */
 export function askForExport(viewer, source) {
-  const { overview, place, inspector } = viewer;
-  if (!overview) return;
-  const { recordings, vocabulary, has_pause } = overview;
+  if (!viewer.overview) return;
+  const { vocabulary, least_redaction } = viewer.overview;
   /** @param {string} id @param {string} label @param {[string, string][]} options */
   const remembered = (id, label, options) => choice(id, label, options, recall(`export ${id}`));
-  const owner = place.recording || inspector.detail?.entry.recording;
+  const redactions = REDACTIONS.slice(REDACTIONS.findIndex(([level]) => level === least_redaction));
   ask({
     title: "Export",
     verb: "Download",
     body: [
-      recordings.length > 0 &&
-        choice(
-          "recording",
-          "Recording",
-          recordings.map((name) => [name, name]),
-          owner,
-        ),
       remembered(
         "format",
         "Format",
         Object.entries(vocabulary.formats).map(([name, about]) => [name, `${name}: ${about}`]),
       ),
       choice("scope", "Turns", scopes(viewer)),
-      remembered("redaction", "Redaction", [
-        ["", "None: it holds what players said"],
-        ["redact=true", "Secrets and e-mail addresses"],
-        ["redact_text=true", "Secrets and all conversation text"],
-      ]),
+      remembered(
+        "redaction",
+        "Redaction",
+        redactions.map(([, query, text]) => [query, text]),
+      ),
       remembered("contents", "Prompts", [
         ["", "With prompts, lore and variables"],
         ["no_prompts=true", "Left out: only what was said"],
@@ -52,30 +49,28 @@ export function askForExport(viewer, source) {
         ["", "Merged"],
         ["coalesce=false", "An event for each"],
       ]),
-      has_pause && h("p.advice.caution", {}, AFTER_PAUSE),
+      least_redaction && h("p.advice", {}, "The settings have every export redacted."),
     ],
-    async submit({ format, recording, ...given }) {
+    async submit({ format, ...given }) {
       const choices = /** @type {Texts} */ ({ format, ...given });
       for (const id of REMEMBERED) keep(`export ${id}`, choices[id]);
       const options = new URLSearchParams([`format=${format}`, ...Object.values(given)].join("&"));
-      await save(await source.export(options, recordings.indexOf(recording)));
+      await save(await source.export(options));
     },
   });
 }
 
 /** Each as a query string. @param {Viewer} viewer @returns {[string, string | false][]} */
-function scopes({ place, feed, selected, overview, listed: { survey } }) {
+function scopes({ place, feed: { view }, selected: turn, listed, whole }) {
   const filter = new URLSearchParams();
-  for (const [key, value] of Object.entries(feed.view.filter)) {
+  for (const [key, value] of Object.entries({ ...view.filter, recording: view.recording })) {
     for (const each of [value].flat()) if (each) filter.append(key, String(each));
   }
-  const several = Boolean(overview?.recordings.length);
-  /** @param {number | undefined} turns */
-  const count = (turns) => (turns === undefined || several ? "" : ` (${plural(turns, "turn")})`);
-  const turn = selected.split("@")[0];
+  /** @param {Surveyor} surveyor */
+  const count = ({ survey }) => (survey ? ` (${plural(survey.turns, "turn")})` : "");
   return [
-    [`${filter}`, isFiltered(place) && `Those that pass the filters${count(survey?.turns)}`],
-    ["last=0", `Everything${count(overview?.turns)}`],
+    [`${filter}`, isFiltered(place) && `Those that pass the filters${count(listed)}`],
+    ["last=0", `Everything${count(whole)}`],
     ["last=20", "The newest 20 turns"],
     [`${new URLSearchParams({ turn })}`, turn && `Turn ${turn}`],
   ];

@@ -56,8 +56,16 @@ export class Embedded {
   async survey({ view }) {
     const shown = this.#matcher({ ...view, mode: "conversation" });
     const turns = this.items.flatMap((item) => {
-      const { seq = 0, at = 0, character = "", card } = (item.turn && shown(item)) ?? {};
-      return card ? [{ ...card, seq, at, character, complete: item.turn?.turn.complete }] : [];
+      const {
+        seq = 0,
+        at = 0,
+        character = "",
+        recording = "",
+        card,
+      } = (item.turn && shown(item)) ?? {};
+      return card
+        ? [{ ...card, seq, at, character, recording, complete: item.turn?.turn.complete }]
+        : [];
     });
     /** @param {"duration_ms" | "ttft_ms"} key */
     const slowest = (key) =>
@@ -76,7 +84,7 @@ export class Embedded {
       slowest: { duration_ms: slowest("duration_ms"), ttft_ms: slowest("ttft_ms") },
       characters: counted(turns.map(({ character }) => character)),
       tags: counted(tags).map(([tag, count]) => [JSON.parse(tag)[0], JSON.parse(tag)[1], count]),
-      recordings: [],
+      recordings: counted(turns.map(({ recording }) => recording).filter(Boolean)),
     };
   }
 

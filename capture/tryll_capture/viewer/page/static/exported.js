@@ -12,6 +12,7 @@ const source = new Embedded([...data].map((element) => JSON.parse(element.textCo
 new Viewer({
   sourceAt: () => source,
   live: false,
+  idle: false,
   editable: false,
   welcome: () => h("p", {}, "This export has no turns."),
   draw: ({ overview, failure }) =>

@@ -55,6 +55,16 @@ export class Feed {
     return new Feed(this.source, this.view, around);
   }
 
+  /** The same view at a later time: what has left its window goes. @param {View} view */
+  slide(view) {
+    if (view.filter.since === this.view.filter.since) return;
+    this.view = view;
+    const since = Date.parse(view.filter.since);
+    this.entries = this.entries.filter(
+      ({ at, card }) => !at || card?.open || at + (card?.duration_ms ?? 0) >= since,
+    );
+  }
+
   /** @param {number} seq */
   get(seq) {
     return this.entries.find((entry) => entry.seq === seq);

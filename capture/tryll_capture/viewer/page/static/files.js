@@ -15,9 +15,16 @@ export const ABSENT = new Embedded([
   {
     overview: {
       ...{ file: "", recordings: [], project: "", exported_at: "", era: "", warnings: [] },
-      ...{ connections: [], agents: [], more: false, turns: 0, events: 0, has_pause: false },
+      ...{ connections: [], agents: [], more: false, turns: 0, events: 0, least_redaction: "" },
       ...{ evicted: { turns: 0, observations: 0 }, coalesced: false, redacted: false },
-      vocabulary: { statuses: [], findings: {}, number_fields: [], text_fields: [], formats: {} },
+      vocabulary: {
+        statuses: [],
+        findings: {},
+        kinds: [],
+        number_fields: [],
+        text_fields: [],
+        formats: {},
+      },
     },
   },
 ]);

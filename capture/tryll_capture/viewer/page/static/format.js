@@ -14,10 +14,10 @@ export function plural(count, noun) {
   return `${amount(count)} ${noun}${count === 1 ? "" : "s"}`;
 }
 
-/** @param {number} ms */
+/** As turns/details.py writes it. The page needs its own for what it works out. @param {number} ms */
 export function duration(ms) {
   if (ms >= 120_000) return `${amount(ms / 60_000)} min`;
-  if (ms >= 1000) return `${amount(ms / 1000)} s`;
+  if (ms >= 999.5) return `${amount(ms / 1000)} s`;
   return `${ms < 10 ? Number(ms.toFixed(1)) : Math.round(ms)} ms`;
 }
 

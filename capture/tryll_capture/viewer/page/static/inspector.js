@@ -15,7 +15,7 @@ import * as sections from "viewer/sections.js";
  * @property {Step[]} nodes those that are looked at
  * @property {string} words to mark
  * @property {string} diff empty, `previous` or a turn
- * @property {Turn | string} other the turn to compare with, or why there is none
+ * @property {Detail | string} other the turn to compare with, or why there is none
  * @property {string[]} choices turns to suggest
  */
 
@@ -44,7 +44,7 @@ export class Inspector {
   /** What `detail` answers. Empty when the turn has changed since. */
   #asked = { id: "", diff: "" };
   #problem = "";
-  /** The turn that `diff` names, or why there is none. @type {{diff: string, turn: Turn | string}} */
+  /** The turn that `diff` names, or why there is none. @type {{diff: string, turn: Detail | string}} */
   #other = { diff: "", turn: "" };
   #step = -1;
   #closed = new Set([RAW]);
@@ -79,7 +79,7 @@ export class Inspector {
     if (last !== this.#asked) return; // it was forgotten meanwhile
     if (id !== this.detail?.turn.id) this.#step = -1;
     [this.detail, this.#problem] = typeof detail === "string" ? [undefined, detail] : [detail, ""];
-    this.#other = { diff, turn: typeof other === "string" ? other : other.turn };
+    this.#other = { diff, turn: other };
     this.#asked = { id, diff };
   }
 

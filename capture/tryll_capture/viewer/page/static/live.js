@@ -18,8 +18,6 @@ const PATIENCE_MS = 5000;
 /** Resume takes the place of Pause, where the second half of a double click would land on it. */
 const SETTLE_MS = 700;
 const ERASED = 409;
-const PAUSED =
-  "What is said during the pause is not recorded. But the model's history holds it, so it can come back in the prompts of later turns.";
 const STATES = { idle: "Idle", capturing: "Capturing", paused: "Paused", discarded: "Discarded" };
 
 takeToken();
@@ -35,6 +33,7 @@ let switching = false;
 /** @type {Frame} */
 const frame = {
   live: false,
+  idle: false,
   editable: false,
   sourceAt: (place) => (place.file ? fileAt(place) : home),
   draw,
@@ -56,6 +55,7 @@ function draw({ overview: given, failure, feed: { source }, place }) {
   const journal = isJournal ? status : undefined;
   const suspended = status?.state === "paused" || status?.state === "discarded";
   frame.live = Boolean(journal?.running && !suspended && !trouble);
+  frame.idle = journal?.state === "idle";
   frame.editable = isJournal;
   drawHeader({
     ...stateOf(Boolean(overview?.file) && source === home),
@@ -67,7 +67,6 @@ function draw({ overview: given, failure, feed: { source }, place }) {
         : failure?.status !== 0 && failure?.status !== 401 && failure?.message,
     ],
     warnings: [
-      ...(journal?.state === "paused" ? [PAUSED] : []),
       ...(journal?.warnings ?? []),
       ...(journal?.missed
         ? [`${plural(journal.missed, "message")} reached the game but not the journal`]
@@ -75,12 +74,13 @@ function draw({ overview: given, failure, feed: { source }, place }) {
     ],
   });
   /** @param {string} act @param {string} text */
-  const button = (act, text, waits = false) =>
-    h("button", { act, disabled: Boolean(trouble), "aria-disabled": waits && "true" }, text);
+  const button = (act, text, more = {}) =>
+    h("button", { act, disabled: Boolean(trouble), ...more }, text);
+  const toggle = { "data-key": "toggle", "aria-disabled": switching && "true" };
   fill(
     byId("controls"),
     journal && [
-      suspended ? button("resume", "Resume", switching) : button("pause", "Pause", switching),
+      suspended ? button("resume", "Resume", toggle) : button("pause", "Pause", toggle),
       button("bookmark", "Bookmark"),
       button("clear", "Clear"),
       button("discard", "Discard"),
@@ -192,6 +192,7 @@ actions.open = () => field("file").click();
 actions.close = () => {
   closeFile();
   viewer.go(NOWHERE, true);
+  byId("conversation").focus();
 };
 watchFiles((file) => reporting(() => show(file)));
 watchStatus();

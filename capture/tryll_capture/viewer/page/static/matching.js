@@ -1,6 +1,7 @@
-// Which items of an exported page a view lists. viewer/entries.py decides that for a served page.
+// Which items of an exported page a view lists. Python decides that for a served page
+// (server/entries.py), and for this one has judged all that does not depend on what the user types.
 
-import { find, fold, textsIn } from "viewer/search.js";
+import { find, fold } from "viewer/search.js";
 import { condition } from "viewer/where.js";
 
 const MAX_EVENTS = 1000;
@@ -14,9 +15,10 @@ export function matcher(view, vocabulary) {
   const conditions = filter.where.map((expression) => condition(expression, vocabulary));
   return ({ turn, event, searchable, chunks = [] }) => {
     const entry = turn?.entry ?? event;
-    if (!entry || !isWithin(entry, filter)) return;
-    const passes = searchable
-      ? isWanted(entry, filter) && conditions.every((holds) => holds(searchable.fields))
+    if (!entry || !searchable || !isWithin(entry, view)) return;
+    const passes = turn
+      ? isWanted(entry, searchable, filter) &&
+        conditions.every((holds) => holds(searchable.fields ?? {}))
       : isListed(entry, view);
     const match = passes && filter.search ? search(entry, searchable, view) : undefined;
     if (!passes || (filter.search && !match)) return;
@@ -30,8 +32,9 @@ export function matcher(view, vocabulary) {
   };
 }
 
-/** @param {Entry} entry @param {Filter} filter */
-function isWithin({ at = 0, agent = "", card, note }, filter) {
+/** @param {Entry} entry @param {View} view */
+function isWithin({ at = 0, agent = "", recording, card, note }, { filter, ...view }) {
+  if (view.recording && view.recording !== recording) return false;
   const end = at + (card?.duration_ms ?? 0);
   if (end < Date.parse(filter.since) || at > Date.parse(filter.until)) return false;
   const chosen = filter.agent || String(filter.epoch || "");
@@ -40,45 +43,27 @@ function isWithin({ at = 0, agent = "", card, note }, filter) {
   return shared && (!agent || chosen.startsWith(`${agent}:`));
 }
 
-/** For a turn. @param {Entry} entry @param {Filter} filter */
-function isWanted({ card, character = "" }, { status, finding, tag, ...filter }) {
-  if (!card) return false;
-  const tags = Object.entries(card.tags).map((pair) => pair.map(fold));
-  /** @param {string} written */
-  const hasTag = (written) => {
-    const [key, ...rest] = fold(written).split("=");
-    const [, value = ""] = tags.find(([name]) => name === key.trim()) ?? [];
-    return rest.length ? value === rest.join("=").trim() : value !== "";
-  };
+/** For a turn. @param {Entry} entry @param {Searchable} searchable @param {Filter} filter */
+function isWanted({ card, character = "" }, { passes = [] }, { status, finding, kind, ...filter }) {
+  const chosen = Object.entries({ status, finding, kind }).filter(([, choice]) => choice);
+  const tags = Object.entries(card?.tags ?? {}).map((pair) => fold(pair.join("=")));
   return (
-    (!status || status === card.status || (status === "failed" && card.failed)) &&
-    (!finding || card.findings.some(({ kind }) => ["any", kind].includes(finding))) &&
-    (!filter.character || nameKey(filter.character) === nameKey(character)) &&
-    tag.every(hasTag)
+    chosen.every((pair) => passes.includes(pair.join(":"))) &&
+    [fold(character), ""].includes(fold(filter.character)) &&
+    filter.tag.every((tag) => tags.includes(fold(tag)))
   );
-}
-
-/** As in analysis/characters.py. @param {string} name */
-function nameKey(name) {
-  return fold(name)
-    .trim()
-    .replace(/ \(shared\)$/, "");
 }
 
 /** For an event outside turns. @param {Entry} entry @param {View} view */
 function isListed({ note }, { filter, mode }) {
-  if (filter.status || filter.finding || filter.where.length) return false;
+  if (filter.status || filter.finding || filter.kind || filter.where.length) return false;
   if (filter.character || filter.tag.length) return note?.kind === "gap";
   return mode !== "conversation" || (note && (note.kind !== "agent" || filter.agent !== ""));
 }
 
-/** @param {Entry} entry @param {Searchable | undefined} turn @param {View} view */
-function search({ card, note, events = [] }, turn, { filter: { search: query, prompts }, mode }) {
-  if (card?.id === query) return { where: "turn", excerpt: query };
-  if (turn) return find(prompts ? [...turn.texts, ...turn.prompt_texts] : turn.texts, query);
-  if (mode === "conversation") return note && find([[note.kind, note.text]], query);
-  return find(
-    events.flatMap(({ type, payload }) => textsIn(JSON.parse(payload), type)),
-    query,
-  );
+/** @param {Entry} entry @param {Searchable} searchable @param {View} view */
+function search({ card, note }, { texts, prompt_texts = [] }, { filter, mode }) {
+  if (card?.id === filter.search) return { where: "turn", excerpt: card.id };
+  if (note && mode === "conversation") return find([[note.kind, note.text]], filter.search);
+  return find(filter.prompts ? [...texts, ...prompt_texts] : texts, filter.search);
 }

@@ -1,5 +1,8 @@
 // The URL's fragment holds all that says what is shown, so that a link or a reload shows the same.
 
+/** A window such as the last five minutes moves in steps, since each has the turns counted again. */
+const WINDOW_STEP_MS = 5000;
+
 /** The changes that clear every filter. */
 export const UNFILTERED = {
   q: "",
@@ -11,6 +14,7 @@ export const UNFILTERED = {
   agent: "",
   show: "",
   time: "",
+  /** Instants with their zone, so that a link means the same turns anywhere. */
   from: "",
   to: "",
 };
@@ -83,6 +87,7 @@ export function viewOf(place) {
       prompts: place.prompts === "yes",
       status: kind === "status" ? word : "",
       finding: kind === "finding" ? word : "",
+      kind: kind === "kind" ? word : "",
       tool: "",
       node: "",
     },
@@ -93,8 +98,9 @@ export function viewOf(place) {
 
 /** In Unix milliseconds. A bound that is not given is not above 0. @param {Place} place */
 function timesOf({ time, from, to }) {
-  if (time === "between") return [Date.parse(from), Date.parse(to) + 999];
-  return [Number(time) > 0 ? Date.now() - Number(time) * 60_000 : 0, 0];
+  if (time === "between") return [Date.parse(from), Date.parse(to)];
+  const now = Date.now() - (Date.now() % WINDOW_STEP_MS);
+  return [Number(time) > 0 ? now - Number(time) * 60_000 : 0, 0];
 }
 
 /** @template {object} T @param {T} object */

@@ -5,15 +5,17 @@ import { diffPrompts } from "viewer/diff.js";
 import { h, marked } from "viewer/dom.js";
 import { amount, facts, plural } from "viewer/format.js";
 
-/** @import { MessageDiff } from "viewer/diff.js" */
+/** @import { MessageDiff, Part } from "viewer/diff.js" */
 /** @import { Scene } from "viewer/inspector.js" */
 
 const SIGNS = { same: "", removed: "− ", added: "+ ", changed: "± " };
 const TAGS = { removed: "del", added: "ins" };
 const LONG_HISTORY = 8;
 const RECENT = 4;
-const AFTER_PAUSE =
-  "Recording was paused earlier. The model's history still holds what was said then, so it can be in these prompts.";
+/** How many characters of unchanged text stay in sight on each side of a change. */
+const CONTEXT = 120;
+/** @type {Texts} */
+const BLANKS = { "\n": "↵\n", "\r": "␍", "\t": "→\t", " ": "·" };
 
 /** @param {Scene} scene @returns {Child} */
 export function promptsAndOutput(scene) {
@@ -26,11 +28,7 @@ export function promptsAndOutput(scene) {
   const shown = nodes.map((node, i) => bodies[i].flat().some(Boolean) && [title(node), bodies[i]]);
   const comparable = prompted || diff !== "" || (detail.turn.has_diagnostics && detail.previous);
   if (!comparable && !shown.some(Boolean)) return;
-  return [
-    comparable && switcher(scene),
-    prompted && detail.after_pause && h("p.advice.caution", {}, AFTER_PAUSE),
-    diff ? changes(scene) : shown,
-  ];
+  return [comparable && switcher(scene), diff ? changes(scene) : shown];
 }
 
 /** @param {Scene} scene */
@@ -114,8 +112,11 @@ function calls({ nodes, tool_calls }, node) {
 }
 
 /** @param {Scene} scene */
-function changes({ detail: { turn }, nodes, other }) {
-  if (typeof other === "string") return h("p.advice", {}, other);
+function changes({ detail, nodes, other: earlier }) {
+  if (typeof earlier === "string") return h("p.advice", {}, earlier);
+  const [turn, other] = [detail.turn, earlier.turn];
+  /** @param {Detail} of @param {Step} node */
+  const setup = (of, node) => of.setups[of.turn.nodes.indexOf(node)];
   const unknown = [turn, other].find(({ has_diagnostics }) => !has_diagnostics);
   if (unknown) return h("p.advice", {}, `No prompt is recorded for ${unknown.id}.`);
   // Every node is paired first, so that looking at one of them changes no pair.
@@ -125,6 +126,8 @@ function changes({ detail: { turn }, nodes, other }) {
   if (!pairs.length) return h("p.advice", {}, "There is no prompt here to compare.");
   return pairs.map(([old, now]) => {
     const diffs = diffPrompts(old?.prompt ?? [], now?.prompt ?? []);
+    const beside = old && now ? diffPrompts(setup(earlier, old), setup(detail, now)) : [];
+    diffs.push(...beside.filter(({ change }) => change !== "same"));
     const tally = /** @type {const} */ (["added", "removed", "changed"]).map((change) => {
       const count = diffs.filter((diff) => diff.change === change).length;
       return count && `${count} ${change}`;
@@ -163,13 +166,35 @@ function diffRows(diffs, key) {
   }
   return runs.map((run) => {
     const rows = run.map(({ change, role, parts }) => {
-      const text = parts.map((p) => (p.change === "same" ? p.text : h(TAGS[p.change], {}, p.text)));
+      const text = change === "changed" ? edits(parts, key) : parts[0].text;
       return message(SIGNS[change] + role, text, change);
     });
     return run[0].change === "same"
       ? folded(plural(run.length, "unchanged message"), rows, key)
       : rows;
   });
+}
+
+/** A changed message, with what is far from any change folded. @param {Part[]} parts @param {string} key */
+function edits(parts, key) {
+  return parts.map(({ change, text }, index) => {
+    if (change !== "same") return h(TAGS[change], {}, visible(text));
+    const letters = [...text];
+    const start = index === 0 ? 0 : CONTEXT;
+    const end = letters.length - (index === parts.length - 1 ? 0 : CONTEXT);
+    if (end - start < CONTEXT) return text;
+    const [before, middle, after] = [[0, start], [start, end], [end]].map((edges) =>
+      letters.slice(...edges).join(""),
+    );
+    return [before, folded(plural(end - start, "unchanged character"), middle, key), after];
+  });
+}
+
+/** Line breaks get a sign, and so does a change that would otherwise show as nothing. @param {string} text */
+function visible(text) {
+  const unseen = /[^\s\p{C}]/u.test(text) ? /[\r\n]/g : /[^]/gu;
+  const code = (/** @type {string} */ sign) => sign.codePointAt(0)?.toString(16).toUpperCase();
+  return text.replace(unseen, (sign) => BLANKS[sign] ?? `‹U+${code(sign)?.padStart(4, "0")}›`);
 }
 
 /** @param {string} summary @param {Child} rows @param {string} key */

@@ -58,23 +58,3 @@ export function spans(text, query) {
   }
   return found.sort((a, b) => a[0] - b[0]);
 }
-
-/** Every string of a JSON value. @param {unknown} value @param {string} path @returns {[string, string][]} */
-export function textsIn(value, path) {
-  if (Array.isArray(value)) return value.flatMap((item, i) => textsIn(item, `${path}[${i}]`));
-  if (value && typeof value === "object") {
-    return Object.entries(value).flatMap(([key, item]) => textsIn(item, `${path}.${key}`));
-  }
-  if (typeof value !== "string") return [];
-  const hidesLetters = value.startsWith("{") && value.includes("\\");
-  return [[path, value], ...(hidesLetters ? textsIn(parsed(value), path) : [])];
-}
-
-/** @param {string} text */
-function parsed(text) {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return null;
-  }
-}

@@ -65,7 +65,7 @@ interface Detail {
   turn: Turn;
   entry: Entry;
   previous: string;
-  after_pause: boolean;
+  setups: PromptMessage[][];
   advice: string[];
 }
 
@@ -178,6 +178,13 @@ interface Note {
   turn: string;
 }
 
+interface OtherCall {
+  turn: string;
+  kind: string;
+  start_ms: number;
+  end_ms: number | null;
+}
+
 interface Overview {
   file: string;
   recordings: string[];
@@ -193,7 +200,7 @@ interface Overview {
   coalesced: boolean;
   redacted: boolean;
   warnings: string[];
-  has_pause: boolean;
+  least_redaction: "" | "secrets" | "text";
   vocabulary: Vocabulary;
 }
 
@@ -220,6 +227,13 @@ interface Point {
   at: number;
   ttft_ms: number | null;
   tokens_per_s: number | null;
+}
+
+interface Price {
+  input: number;
+  output: number;
+  cached: number | null;
+  cache_write: number | null;
 }
 
 interface PromptMessage {
@@ -258,8 +272,9 @@ interface Retrieval {
 
 interface Searchable {
   texts: [string, string][];
-  prompt_texts: [string, string][];
-  fields: Record<string, (string | number)[]>;
+  prompt_texts?: [string, string][];
+  fields?: Record<string, (string | number)[]>;
+  passes?: string[];
 }
 
 interface Speech {
@@ -322,6 +337,7 @@ interface Step {
   output: Record<string, string>;
   prompt_tokens: number | null;
   cached_tokens: number | null;
+  cache_write_tokens: number | null;
   output_tokens: number | null;
   reasoning_tokens: number | null;
   prompt_truncated: boolean;
@@ -330,6 +346,7 @@ interface Step {
   load_ms: number | null;
   prefill_ms: number | null;
   decode_ms: number | null;
+  first_token_ms: number | null;
   first_audio_ms: number | null;
   retrieval: Retrieval | null;
   intent: Intent | null;
@@ -404,6 +421,8 @@ interface Turn {
   conversation: string;
   follows: string;
   how_read: Record<string, string>;
+  overlapping: OtherCall[];
+  price: Price | null;
   game: string;
   run_id: string;
   first_seq: number;
@@ -457,6 +476,7 @@ interface View {
 interface Vocabulary {
   statuses: string[];
   findings: Record<string, string>;
+  kinds: string[];
   number_fields: string[];
   text_fields: string[];
   formats: Record<string, string>;

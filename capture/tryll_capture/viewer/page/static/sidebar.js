@@ -58,10 +58,12 @@ export function drawSidebar(viewer) {
 /** @param {Connection} connection @param {Viewer} viewer */
 function connection({ epoch, game, at, ended }, { overview, place, frame }) {
   const agents = overview?.agents.filter(({ key }) => key.startsWith(`${epoch}:`)) ?? [];
+  // A model server's clients come and go within one connection, which lasts as long as the daemon.
+  const live = h("span.status", { "data-status": "streaming" }, "● live");
   const heading = [
     h("b", {}, `Connection ${epoch}`),
     ended && h("span.count", {}, "ended"),
-    !ended && frame.live && h("span.status", { "data-status": "streaming" }, "● live"),
+    !ended && frame.live && (frame.idle ? h("span.count", {}, "idle") : live),
     h("small", {}, facts(at && moment(at), game)),
   ];
   /** @param {Agent} agent */

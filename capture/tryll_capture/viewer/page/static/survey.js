@@ -18,10 +18,12 @@ export class Surveyor {
     this.view = view;
   }
 
-  /** @param {Overview} [overview] */
-  async load(overview) {
+  /** A survey that is under way keeps its view. @param {Overview | undefined} overview @param {View} view */
+  async load(overview, view = this.view) {
+    if (!this.busy) this.view = view;
+    const { since } = this.view.filter;
     const names = overview?.agents.map(({ character }) => character);
-    const progress = [overview?.events, overview?.evicted.observations, names].join();
+    const progress = [overview?.events, overview?.evicted.observations, names, since].join();
     const began = performance.now();
     if (!this.busy && (progress === this.#progress || began < this.#notBefore)) return;
     const survey = await this.source.survey({ view: this.view });

@@ -8,7 +8,12 @@ import { statusWord } from "viewer/format.js";
 export const FAILED = "status:failed";
 
 const TYPING_MS = 200;
-const FIELDS = /** @type {const} */ (["q", "show", "time", "from", "to", "sort"]);
+const FIELDS = /** @type {const} */ (["q", "show", "time", "sort"]);
+/** Each with the millisecond of its second that it stands for. */
+const BOUNDS = /** @type {const} */ ([
+  ["from", 0],
+  ["to", 999],
+]);
 
 /** A search that is still being typed. */
 let typing = 0;
@@ -24,8 +29,14 @@ export function watchToolbar(go) {
   byId("toolbar").addEventListener("input", ({ target }) => {
     stopTyping();
     if (target === byId("q")) typing = setTimeout(send, TYPING_MS);
-    else if (target !== byId("where")) send();
+    else if (FIELDS.some((name) => target === byId(name)) || target === byId("prompts")) send();
   });
+  for (const [name, ms] of BOUNDS) {
+    byId(name).addEventListener("input", () => {
+      const at = Date.parse(field(name).value) + ms;
+      go({ [name]: at ? new Date(at).toISOString() : "" });
+    });
+  }
   // Half a condition is an error, so this one waits for Enter.
   for (const name of ["change", "search"]) {
     byId("where").addEventListener(name, () => go({ where: field("where").value }));
@@ -63,6 +74,10 @@ export function drawToolbar(place, overview) {
   for (const name of typing ? [] : FIELDS) {
     if (field(name).value !== place[name]) field(name).value = place[name];
   }
+  for (const [name] of BOUNDS) {
+    const shown = localTime(place[name]);
+    if (shown !== localTime(field(name).value)) field(name).value = shown;
+  }
   if (field("where").defaultValue !== place.where) {
     field("where").value = field("where").defaultValue = place.where;
   }
@@ -79,4 +94,11 @@ export function drawToolbar(place, overview) {
     : "";
   field("merged").checked = coalesced || place.mode !== "unmerged";
   field("merged").disabled = coalesced;
+}
+
+/** As an input shows it: in this browser's zone, to the second. @param {string} instant */
+function localTime(instant) {
+  const at = new Date(instant);
+  const shifted = at.getTime() - at.getTimezoneOffset() * 60_000;
+  return shifted ? new Date(shifted).toISOString().slice(0, 19) : "";
 }

@@ -29,6 +29,7 @@ const AGENTS = 200;
  * @property {(viewer: Viewer) => void} draw
  * @property {() => Child} welcome what an empty source shows
  * @property {boolean} live a daemon is recording to the source
+ * @property {boolean} idle no game is connected to that daemon
  * @property {boolean} editable
  */
 
@@ -161,6 +162,7 @@ export class Viewer {
 
   /** Gives how long to rest afterwards. The user may replace the feed meanwhile. @param {Feed} feed */
   async #step(feed) {
+    feed.slide(viewOf(this.place));
     const news = await feed.review(this.agents, this.inspector.detail?.entry);
     if (feed === this.feed && news.overview) this.#hear(news, news.overview);
     if (feed === this.feed && this.#wantsOlder) await feed.loadOlder();
@@ -172,6 +174,7 @@ export class Viewer {
     if (feed === this.feed && this.seeking) this.#seek();
     if (feed !== this.feed) return 0;
     this.draw();
+    if (!feed.turns.length && this.#wantsOlder && !this.place.sort) return 0; // still searching
     await this.#survey(feed);
     const isBusy = this.whole.busy || this.listed.busy || !feed.stamp;
     if (isBusy || this.#wantsOlder || this.#wantsNewer) return 0;
@@ -189,7 +192,9 @@ export class Viewer {
   /** @param {Feed} feed */
   async #survey(feed) {
     const { whole, listed } = this;
-    for (const surveyor of new Set([listed, whole])) await surveyor.load(this.overview);
+    if (listed !== whole) await listed.load(this.overview, feed.view);
+    // Each takes a pass over every turn, so the one that the user waits for goes first.
+    if (listed === whole || !listed.busy) await whole.load(this.overview);
     if (feed === this.feed && feed instanceof SortedFeed && listed.survey) {
       feed.arrange(listed.survey.slowest[this.place.sort]);
     }

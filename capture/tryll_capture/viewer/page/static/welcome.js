@@ -43,14 +43,36 @@ function steps({ running, listen, upstream, connect, packets }) {
       ["Packets are read from ", code(packets), ". Restart a game that is already connected."],
       talk,
     ];
+  if (!running) {
+    const models = "tryll-capture run --listen http://127.0.0.1:9100 --upstream URL";
+    const tryll = "tryll-capture run --diagnostics";
+    return [
+      ["Start recording: ", code(models), " for a model server, or ", code(tryll), " for Tryll."],
+      "This page then says where to point the game.",
+    ];
+  }
+  const [relay, server] = [listen ?? "", upstream ?? ""];
+  if (relay.startsWith("http")) {
+    const base = relay.replace(/\/$/, "");
+    return [
+      ["Calls are passed on to ", code(server), "."],
+      [
+        "Set the game's base URL to ",
+        code(`${base}/v1`),
+        " for an OpenAI-style client, or to ",
+        code(base),
+        " for any other.",
+      ],
+      ["To name a character yourself, give it ", code(`${base}/as/NAME/v1`), "."],
+      talk,
+    ];
+  }
+  const isTryll = relay.startsWith("tcp") || server.startsWith("tcp");
+  const plugin =
+    ", and keep the plugin from launching a server of its own. The manual's pages for Unity and Unreal list the settings.";
   return [
-    ...(running ? [] : [["Start recording with ", code("tryll-capture run --diagnostics"), "."]]),
-    ["Start your Tryll server at ", code(upstream ?? "tcp://127.0.0.1:9200"), "."],
-    [
-      "Point the game at ",
-      code(listen ?? "tcp://127.0.0.1:9100"),
-      ", and keep the plugin from launching a server of its own. The manual's pages for Unity and Unreal list the settings.",
-    ],
+    [isTryll ? "Start your Tryll server at " : "Messages are passed on to ", code(server), "."],
+    ["Point the game at ", code(relay), relay.startsWith("tcp") ? plugin : "."],
     talk,
   ];
 }

@@ -13,7 +13,7 @@ const ORDERS = {
 /**
  * It throws if the expression makes no sense.
  * @param {string} expression @param {Vocabulary} vocabulary
- * @returns {(fields: Searchable["fields"]) => boolean}
+ * @returns {(fields: Record<string, (string | number)[]>) => boolean}
  */
 export function condition(expression, { number_fields, text_fields }) {
   /** @param {string} why */
