@@ -18,13 +18,14 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
 from starlette.types import ASGIApp, Receive, Scope, Send
-from uvicorn.protocols.http.h11_impl import H11Protocol
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from uvicorn.server import ServerState
 
 from tryll_capture.control.status import Status, Unmet
 from tryll_capture.journal.write.records import Command
 from tryll_capture.system.address import Endpoint, is_loopback
 from tryll_protocol.errors import TryllError
+from tryll_protocol.http.requests import Head, RequestSplitter
 from tryll_protocol.text import parse_json
 
 _MAX_BODY = 256 * 1024
@@ -74,7 +75,7 @@ async def serving(
 async def serving_app(app: ASGIApp, listener: socket.socket) -> AsyncIterator[None]:
     config = uvicorn.Config(
         app,
-        http="h11",
+        http="httptools",
         ws="none",
         lifespan="off",
         log_config=None,
@@ -82,14 +83,13 @@ async def serving_app(app: ASGIApp, listener: socket.socket) -> AsyncIterator[No
         proxy_headers=False,
         server_header=False,
         limit_concurrency=128,
-        h11_max_incomplete_event_size=_MAX_HEAD,
     )
     # Not uvicorn's Server: it takes over the signals, wakes ten times a second, and on Windows
     # starts with a WMI query, which is slow there and fatal under Wine. Its protocol class is not
     # public, so pyproject.toml caps the version.
     config.load()
     state = ServerState()
-    protocol = partial(_InSmallReads, config, state, {})
+    protocol = partial(_Connection, config, state, {})
     server = await asyncio.get_running_loop().create_server(protocol, sock=listener)
     try:
         yield
@@ -102,15 +102,44 @@ async def serving_app(app: ASGIApp, listener: socket.socket) -> AsyncIterator[No
             connection.transport.close()
 
 
-class _InSmallReads(H11Protocol, asyncio.BufferedProtocol):
-    """The game's traffic shares this event loop, and gets its turn after each read."""
+class _Connection(HttpToolsProtocol, asyncio.BufferedProtocol):
+    """Uvicorn's, which would take a head of any length, and drop a body that offers an upgrade.
+
+    It reads little at a time, since the game's traffic shares this event loop.
+    """
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._read = bytearray(_READ_BYTES)
+        self._splitter = RequestSplitter()
+        self._since_progress = 0
+        """Bytes that have brought neither the end of a head nor any of a body."""
 
     def get_buffer(self, sizehint: int) -> bytearray:
-        self._read = bytearray(_READ_BYTES)
         return self._read
 
     def buffer_updated(self, nbytes: int) -> None:
-        self.data_received(bytes(self._read[:nbytes]))
+        self._since_progress += nbytes
+        items = self._splitter.feed(bytes(self._read[:nbytes]))
+        self.data_received(b"".join(map(_plain, items)))
+        if self._since_progress > _MAX_HEAD and not self.transport.is_closing():
+            self.send_400_response(f"The request's head is over {_MAX_HEAD:,} bytes.")
+
+    def on_headers_complete(self) -> None:
+        self._since_progress = 0
+        super().on_headers_complete()
+
+    def on_body(self, body: bytes) -> None:
+        self._since_progress = 0
+        super().on_body(body)
+
+
+def _plain(item: Head | bytes) -> bytes:
+    """A head loses its offer of HTTP/2, as from `curl --http2`, and its lines end in CRLF."""
+    if not isinstance(item, Head):
+        return item
+    lines = item.edited(item.target, {b"upgrade": None}).splitlines()
+    return b"".join(line + b"\r\n" for line in lines)
 
 
 class _Guard:
