@@ -12,6 +12,7 @@ from tryll_capture.cli.options import print_json, remark
 from tryll_capture.cli.outputs import check_output
 from tryll_capture.control import client
 from tryll_capture.journal.write import records
+from tryll_capture.recordings.paths import journal_among
 from tryll_capture.recordings.rules import load_rules
 from tryll_capture.settings import load_settings
 from tryll_capture.terminal.junit import reporting
@@ -36,7 +37,7 @@ def verify(
     """Check turns against rules. Exits 1 if one fails, and 2 if they could not be checked."""
     settings = load_settings(config, journal=journal)
     check_output("--junit", junit, settings, [rules, *(sources or ())])
-    with reporting(junit, settings.journal_path, "the rules could be checked") as report:
+    with reporting(junit, journal_among(sources, settings), "the rules could be checked") as report:
         verification = Verification(load_rules(rules), report)
         own_files = [rules, junit] if junit else [rules]
         with options.recordings(sources, settings, filter, ignored=own_files) as opened:

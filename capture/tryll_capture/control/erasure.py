@@ -25,7 +25,10 @@ def erase_copies(journal: Path) -> None:
     left = [*scratch.erase(journal), *store.set_aside_files(journal)]
     left = [file for file in left if not file.is_file() or file.stat().st_size]
     if left:
-        raise Unmet(f"the journal is erased, but {left[0]} cannot be deleted; delete it yourself")
+        raise Unmet(
+            f"the journal is erased, but {left[0]} cannot be deleted;"
+            " close the program that has it open, and delete it yourself"
+        )
 
 
 def remember(journal: Path, command: Erasure) -> None:

@@ -24,8 +24,6 @@ MIN_FILE_BYTES = 256 * 1024
 """A smaller log is parsed in a moment, and is not worth another copy of its dialogue."""
 MAX_BYTES = 1024**3
 
-_SUFFIX = ".parsed"
-
 
 def open_export(file: Path, progress: Progress) -> tuple[Snapshot, Header]:
     """Close the snapshot."""
@@ -62,7 +60,7 @@ def _place_for(file: Path) -> Path | None:
             return None
         identity = (VERSION, whole_path, facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns)
         name = hashlib.sha256(ascii(identity).encode()).hexdigest()[:32]
-        return scratch.cache_folder() / (name + _SUFFIX)
+        return scratch.cache_folder() / (name + scratch.PARSED)
     except OSError:
         return None
 
@@ -76,7 +74,7 @@ def _chunks(file: Path, progress: Progress) -> Iterator[bytes]:
 
 
 def _trim(folder: Path) -> None:
-    files = {path: path.stat() for path in folder.glob(f"*{_SUFFIX}")}
+    files = {path: path.stat() for path in folder.glob(f"*{scratch.PARSED}")}
     total = 0
     for path in sorted(files, key=lambda path: files[path].st_mtime_ns, reverse=True):
         total += files[path].st_size

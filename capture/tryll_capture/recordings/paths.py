@@ -3,9 +3,11 @@
 import glob
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from tryll_capture.journal.format import store
+from tryll_capture.settings import Settings
 from tryll_capture.system.files import typed_path
 from tryll_protocol.errors import TryllError
 
@@ -23,6 +25,16 @@ def recording_files(typed: Iterable[Path]) -> list[Path]:
         for file in found:
             files.setdefault(file.resolve(), file)
     return list(files.values())
+
+
+def journal_among(typed: Iterable[Path] | None, settings: Settings) -> Path | None:
+    """The journal whose erasure must reach a command's temporary files, if it reads any."""
+    if not typed:
+        return settings.journal_path
+    with suppress(TryllError):  # it is for the command to say that a source is missing
+        journals = [file.resolve() for file in recording_files(typed) if store.is_journal(file)]
+        return min(journals, key=lambda path: path != settings.journal_path, default=None)
+    return None
 
 
 def _expand(path: Path) -> Iterator[Path]:

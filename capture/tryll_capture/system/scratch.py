@@ -4,7 +4,9 @@ Erasing needs no help from the process that made a file, which may be blocked, f
 Each file is emptied before it is unlinked, so that a process that has it open keeps nothing.
 
 - `JOURNAL.tmp/` holds temporary files, and a note of each draft that lies elsewhere.
-- The user's cache folder holds what belongs to no journal. Erasing any journal empties it.
+- The user's cache folder holds what belongs to no journal. Erasing any journal empties it too, but
+  breaks no command that reads another file: what a living process has locked is left for that one
+  to delete, and a parsed export is only unlinked.
 """
 
 import os
@@ -14,10 +16,11 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from filelock import FileLock, Timeout
+from filelock import FileLock
 
 from tryll_capture.system.files import DRAFT_SUFFIX, create_private, destroy, replacing
 
+PARSED = ".parsed"
 _NOTE, _TEMPORARY, _LOCK = ".draft", ".tmp", ".lock"
 
 
@@ -34,14 +37,9 @@ def temporary(journal: Path | None) -> Iterator[Path]:
     """
     folder = _folder_for(journal)
     _remove_abandoned(folder)
-    path = folder / (secrets.token_hex(8) + _TEMPORARY)
-    lock = path.with_suffix(_LOCK)
-    try:
-        with FileLock(lock, mode=0o600, thread_local=False):
-            create_private(path).close()
-            yield path
-    finally:
-        _remove(path, lock)
+    with _claimed(folder, _TEMPORARY) as path:
+        create_private(path).close()
+        yield path
 
 
 @contextmanager
@@ -51,8 +49,7 @@ def drafting(target: Path, journal: Path | None) -> Iterator[BinaryIO]:
 
         def leave_note(draft: Path) -> None:
             with suppress(OSError):  # the export itself may be going to a disk with room
-                note = _folder_for(journal) / (secrets.token_hex(8) + _NOTE)
-                stack.callback(_remove, note)
+                note = stack.enter_context(_claimed(_folder_for(journal), _NOTE))
                 note.write_bytes(os.fsencode(draft))
 
         with replacing(target, leave_note) as file:
@@ -61,14 +58,46 @@ def drafting(target: Path, journal: Path | None) -> Iterator[BinaryIO]:
 
 def erase(journal: Path) -> list[Path]:
     """Gives the files that still hold something, because they can be neither emptied nor moved."""
-    files = [*_files_in(_own_path(journal)), *_files_in(_cache_path())]
+    cached = [file for file in _files_in(_cache_path()) if file.suffix != _LOCK]
+    cached = [file for file in cached if not _is_claimed(file)]
+    files = [*_files_in(_own_path(journal)), *cached]
     drafts = [draft for note in files if (draft := _draft_named_by(note))]
     kept = [draft for draft in drafts if not destroy(draft)]
     for file in files:
         is_needed = file.suffix == _LOCK or _draft_named_by(file) in kept
-        if not is_needed and not destroy(file):
+        if file.suffix == PARSED:
+            _remove(file)
+            if file.exists():  # on Windows, while it is being read
+                kept.append(file)
+        elif not is_needed and not destroy(file):
             kept.append(file)
     return kept
+
+
+@contextmanager
+def _claimed(folder: Path, suffix: str) -> Iterator[Path]:
+    """A new name, locked for as long as this process uses it. Its file is then deleted."""
+    path = folder / (secrets.token_hex(8) + suffix)
+    try:
+        with FileLock(_lock_of(path), mode=0o600, thread_local=False):
+            yield path
+    finally:
+        _remove(path, _lock_of(path))
+
+
+def _is_claimed(path: Path) -> bool:
+    lock = _lock_of(path)
+    try:
+        if lock.exists():
+            FileLock(lock, timeout=0, mode=0o600).acquire().lock.release()
+    except OSError:  # filelock's Timeout is one
+        return True
+    return False
+
+
+def _lock_of(path: Path) -> Path:
+    """Files that SQLite makes beside a temporary one share its lock."""
+    return path.with_name(path.name.partition(".")[0] + _LOCK)
 
 
 def _own_path(journal: Path) -> Path:
@@ -110,10 +139,8 @@ def _draft_named_by(note: Path) -> Path | None:
 def _remove_abandoned(folder: Path) -> None:
     """A temporary file whose lock is free has outlived its process."""
     for path in folder.glob(f"*{_TEMPORARY}"):
-        lock = path.with_suffix(_LOCK)
-        with suppress(Timeout, OSError):
-            FileLock(lock, timeout=0, mode=0o600).acquire().lock.release()
-            _remove(path, lock)
+        if not _is_claimed(path):
+            _remove(path, _lock_of(path))
 
 
 def _remove(*paths: Path) -> None:

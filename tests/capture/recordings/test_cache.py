@@ -67,3 +67,10 @@ def test_erasing_any_journal_empties_it(log):
     assert kept()
     assert erase(log.with_name("j.db")) == []
     assert not kept()
+
+
+def test_erasing_a_journal_does_not_break_a_reader_of_the_cache(log):
+    answers(log)
+    with opened(log) as source:
+        erase(log.with_name("j.db"))
+        assert [turn.answer for turn in TurnReader(source).turns()] == ["Ahoy"]

@@ -68,3 +68,19 @@ def test_a_finished_export_is_the_users_own(tmp_path, journal):
         draft.write(b"Swordfish")
     scratch.erase(journal)
     assert holding_dialogue(tmp_path) == [".json"]
+
+
+def test_erasing_a_journal_leaves_the_files_of_a_living_reader_of_another(tmp_path, journal):
+    with scratch.temporary(None) as spill, scratch.drafting(tmp_path / "out.json", None) as draft:
+        spill.write_text("Swordfish")
+        draft.write(b"Swordfish")
+        assert scratch.erase(journal) == []
+        assert spill.read_text() == "Swordfish"
+    assert holding_dialogue(tmp_path) == [".json"]
+
+
+def test_what_a_killed_reader_of_another_file_left_is_erased(tmp_path, journal):
+    kill_an_export(tmp_path / "no such journal")
+    assert holding_dialogue(scratch.cache_folder()) == [".tmp"]
+    assert scratch.erase(journal) == []
+    assert holding_dialogue(tmp_path) + holding_dialogue(scratch.cache_folder()) == []

@@ -1,15 +1,24 @@
 """A reader's view of a journal, which never stands in the writer's way for long.
 
 An open transaction stops SQLite from emptying its log, and on Windows an open file cannot be set
-aside. So a `LiveSnapshot` is in one of three states:
+aside. So a `LiveSnapshot` holds the file only while it must:
 
-- *holding*: a transaction is open, and every query sees the same commit.
-- *let go*: it holds nothing. The next query opens the file again. A thread of its own brings it
-  here after a second, so that a caller may stall anywhere, as on a full pipe.
-- *erased*: every call raises `Erased`, until `renew`.
+    holding ──`release`, or held for a second──> let go ──the next query──> holding
+       └────────`clear` or `discard` has run───────┴──> erased ──`renew`──> holding
 
-After letting go, it still reads only up to `ledger.last_seq`, and shows the turns that were open
-as they were. Turns may have been packed meanwhile, which `atomic` hides, or evicted, which is said.
+While holding, a transaction is open and every query sees one commit. A watching thread lets go in
+the caller's place, so a caller may stall anywhere, as on a full pipe.
+
+Invariants:
+
+- `ledger` changes only in `renew`. Readers stop at its `last_seq`, so nothing newer shows.
+- A turn that was open when the watcher let go is shown as it was then, from `open_turns`.
+- No statement stays open between two calls, so the file can be let go between any two.
+- The connection is used only under `_lock`, but for the `interrupt` that ends a query of an erased
+  journal. Holding that lock through `atomic` therefore hides the packing of turns.
+- Once an erasure is seen, every query raises `Erased` until `renew`.
+- An eviction between two holds is logged. Within `whole` it raises, since output would disagree
+  with itself; there the watcher lets go only if the caller has stalled and the log has grown.
 """
 
 import sqlite3

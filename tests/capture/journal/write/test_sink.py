@@ -143,3 +143,22 @@ def test_a_corrupt_journal_can_be_discarded_with_no_daemon(journal):
     assert apply_command(journal, Discard())
     assert list(journal.parent.iterdir()) == [journal]
     assert document(journal)["capture"]["state"] == "discarded"
+
+
+def test_a_lock_does_not_cost_what_the_recorder_remembers(journal):
+    made = []
+
+    def ingest(*arguments):
+        made.append(Ingester(*arguments))
+        return made[-1]
+
+    with closing(
+        Sink(journal, Run("run", Limits(**USUAL_LIMITS)), Ledger(), ingest=ingest)
+    ) as sink:
+        play(sink, opening())
+        with closing(store.connect(journal)) as browser:
+            browser.execute("BEGIN IMMEDIATE")
+            with pytest.raises(TryllError, match="close the program that holds it"):
+                play(sink, turn(3, 7, "later"))
+        play(sink, turn(3, 7, "later"))
+    assert (story(journal), len(made)) == (["later"], 1)
