@@ -15,6 +15,7 @@ from tryll_capture.journal.write.writer import Run, Writer
 from tryll_capture.recorder.ingest import Ingester
 from tryll_capture.recordings.opening import open_source
 from tryll_capture.settings import Settings
+from tryll_protocol.agent_log.model import Exporter
 from tryll_protocol.tryll.schema.core import CORE
 from tryll_protocol.tryll.wire.message import Message
 
@@ -27,7 +28,16 @@ USUAL_LIMITS = {
 
 
 def write_journal(
-    path, steps, *, schema=CORE, text=False, per_batch=500, clean=True, packed=True, **limits
+    path,
+    steps,
+    *,
+    schema=CORE,
+    text=False,
+    per_batch=500,
+    clean=True,
+    packed=True,
+    project="",
+    **limits,
 ):
     """One run of a daemon, with a step every 10 ms. `steps` may be a generator.
 
@@ -36,7 +46,12 @@ def write_journal(
     packing and indexing its closed turns, as a daemon's does.
     """
     with closing(store.open_to_write(path)) as db:
-        run = Run(uuid.uuid4().hex, Limits(**USUAL_LIMITS | limits), schema)
+        run = Run(
+            uuid.uuid4().hex,
+            Limits(**USUAL_LIMITS | limits),
+            schema,
+            Exporter(project_name=project),
+        )
         writer = Writer(db, path, run, Ingester)
         at = max(talk.START_MS * 1000, writer.ledger.last_at)
         newest, epochs, current, pending, number = writer.ledger.last_epoch, {}, 1, [], 0

@@ -70,7 +70,8 @@ def export(
     )
     check_rules_fit(format, rules)
     lower_priority()
-    with options.recordings(sources, settings, filter, ignored=[rules] if rules else []) as opened:
+    own_files = [rules] if rules else []
+    with options.recordings(sources, settings, filter, ignored=own_files, to_share=True) as opened:
         joint = JointExport(opened, request, settings)
         for job in joint.jobs:
             job.rules = rules

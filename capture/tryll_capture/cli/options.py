@@ -53,9 +53,12 @@ Text = Annotated[str, Argument(callback=typed)]
 
 @contextmanager
 def reading(
-    file: Path | None, settings: Settings, *, missing_ok: bool = False
+    file: Path | None, settings: Settings, *, missing_ok: bool = False, to_share: bool = False
 ) -> Iterator["Source"]:
-    """The source, after its warnings. If it lacks the newest traffic, the command ends with 2."""
+    """The source, after its warnings. If it lacks the newest traffic, the command ends with 2.
+
+    What is read `to_share` is one project's even where the command is run in none.
+    """
     from tryll_capture.recordings.opening import open_source
 
     with (
@@ -64,6 +67,8 @@ def reading(
     ):
         for warning in source.warnings():
             remark(f"warning: {warning}")
+        if not file:
+            _choose_project(source, settings, to_share)
         yield source
     _require_newest(source)
 
@@ -76,6 +81,7 @@ def recordings(
     redactor: "Redactor | None" = None,
     *,
     ignored: Iterable[Path] = (),
+    to_share: bool = False,
 ) -> Iterator["Recordings"]:
     """Like `reading`. It ends by naming what was left out: files, and turns near `filter`."""
     from tryll_capture.recordings.caveats import filter_caveats
@@ -91,6 +97,8 @@ def recordings(
             whose = f"{reader.name}: " if reader.id_suffix else ""
             for warning in reader.source.warnings():
                 remark(f"warning: {whose}{warning}")
+        if not sources:
+            _choose_project(opened.sources[0], settings, to_share)
         yield opened
         end_progress(*opened.sources)
         for caveat in filter_caveats(opened.readers, filter) if filter else ():
@@ -108,6 +116,15 @@ def end_progress(*sources: "Source") -> None:
     for source in sources:
         source.progress(1, 1)
         source.progress = lambda done, total: None
+
+
+def _choose_project(source: "Source", settings: Settings, to_share: bool) -> None:
+    from tryll_capture.recordings.caveats import project_caveat
+
+    if to_share and not settings.journal:
+        source.keep_to_one_project()
+    if caveat := project_caveat(source):
+        remark(f"note: {caveat}")
 
 
 def _require_newest(source: "Source") -> None:

@@ -10,6 +10,7 @@ from tryll_capture.cli.filters import filtered
 from tryll_capture.cli.options import remark
 from tryll_capture.cli.outputs import check_output
 from tryll_capture.export.job import redactor_for
+from tryll_capture.recordings.paths import journal_among
 from tryll_capture.recordings.rules import load_rules
 from tryll_capture.report.lore import read_lore_ids
 from tryll_capture.report.playtest import ReportJob, render
@@ -63,10 +64,10 @@ def report(
     own_files = [*(lore or ()), *([rules] if rules else [])]
     check_output("-o", path, settings, [*(sources or ()), *own_files])
     with options.recordings(
-        sources, settings, filter, redactor, ignored=[*own_files, path]
+        sources, settings, filter, redactor, ignored=[*own_files, path], to_share=True
     ) as opened:
         job = ReportJob(opened, filter, groupings, loaded_rules, lore_ids, typed, redactor)
-        with drafting(path, settings.journal_path) as file:
+        with drafting(path, journal_among(sources, settings)) as file:
             file.writelines(render(job))
         remark(f"Wrote {path}.")
         remark(redactor.summary() if redactor else _UNREDACTED)

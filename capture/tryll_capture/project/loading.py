@@ -1,18 +1,24 @@
 """What `--project`, `--schema` and the configured marks come to."""
 
+import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct
 
 from tryll_capture.project.editors import Project, find_project, project_around
 from tryll_capture.project.schemas import read_schema
+from tryll_capture.system.files import read_text
 from tryll_protocol.agent_log.model import Exporter
 from tryll_protocol.errors import TryllError
 from tryll_protocol.text import one_line
 from tryll_protocol.tryll.schema.core import CORE
 from tryll_protocol.tryll.schema.marks import Marks, locate, with_marks
 from tryll_protocol.tryll.schema.model import Schema
+
+_GODOT_FILE = "project.godot"
+_GODOT_NAME = re.compile(r'^config/name="(.+)"', re.MULTILINE)
 
 
 class Setup(Struct, frozen=True):
@@ -51,7 +57,7 @@ def load(project: Path | None, schema: Path | None, marks: Marks) -> Setup:
         chosen = with_marks(chosen, marks)
     return Setup(
         chosen,
-        found.exporter() if found else Exporter(),
+        found.exporter() if found else Exporter(project_name=_godot_name()),
         found,
         source,
         tuple(map(one_line, faults)),
@@ -66,6 +72,17 @@ def _nearest_project() -> Project | None:
     except OSError:
         return None
     return project_around(here)
+
+
+def _godot_name() -> str:
+    """Of the Godot project around the current folder. It has no plugin, and so no schema."""
+    with suppress(OSError, TryllError):
+        here = Path.cwd()
+        for folder in (here, *here.parents):
+            if (folder / _GODOT_FILE).is_file():
+                name = _GODOT_NAME.search(read_text(folder / _GODOT_FILE))
+                return name[1] if name else folder.name
+    return ""
 
 
 def _unused_marks(schema: Schema, marks: Marks) -> Iterator[str]:

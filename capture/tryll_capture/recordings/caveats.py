@@ -4,10 +4,27 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 
+from tryll_capture.journal.read.source import Source
 from tryll_capture.recordings.reader import TurnReader
 from tryll_protocol.analysis.filters import Filter
 from tryll_protocol.errors import Refusal
 from tryll_protocol.text import plural
+
+
+def project_caveat(source: Source) -> str:
+    """What other projects have in the same journal. It names them, so it goes into no file."""
+    left_out = source.project.turns_left_out() if source.project.others else None
+    if not left_out:
+        return ""
+    whose = ", ".join(
+        f"{plural(turns, 'turn')} of {name or 'no known project'}"
+        for name, turns in left_out.most_common()
+    )
+    return (
+        f"this holds only {source.project.name or 'what was recorded in no project'}, and leaves"
+        f" out {whose}; run it in another project's folder for that one, or add"
+        f' --journal "{source.snapshot.path}" for all'
+    )
 
 
 def filter_caveats(readers: list[TurnReader], filter: Filter) -> Iterator[str]:

@@ -58,6 +58,7 @@ def open_source(
 ) -> Iterator[Source]:
     """A journal or an exported log; with no `file`, the journal that the settings name.
 
+    Of the default journal, which all games share, it gives the project that the command is run in.
     With `barrier`, a running daemon first commits all that it has forwarded. If it cannot,
     `Source.behind` says why. With `missing_ok`, no journal reads as an empty one.
     """
@@ -82,7 +83,8 @@ def open_source(
         except TryllError as error:
             behind = str(error)
     with closing(open_journal(path, missing_ok=missing_ok)) as snapshot:
-        source = Source(snapshot, options, live=daemon is not None)
+        own = None if file or settings.journal else setup.exporter.project_name
+        source = Source(snapshot, options, live=daemon is not None, project=own or None)
         source.behind, source.progress = behind, progress
         yield source
 

@@ -56,7 +56,7 @@ class JUnit:
 
 
 @contextmanager
-def reporting(path: Path | None, journal: Path, job: str) -> Iterator[JUnit]:
+def reporting(path: Path | None, journal: Path | None, job: str) -> Iterator[JUnit]:
     """Writes `path` after the block. A broken run is written too, or CI would show the last one."""
     if path is None:
         yield JUnit()
@@ -72,7 +72,7 @@ def reporting(path: Path | None, journal: Path, job: str) -> Iterator[JUnit]:
         _save(report, path, journal)
 
 
-def _save(report: JUnit, path: Path, journal: Path) -> None:
+def _save(report: JUnit, path: Path, journal: Path | None) -> None:
     with suppress(OSError):  # `drafting` then says what is wrong
         path.parent.mkdir(parents=True, exist_ok=True)
     with drafting(path, journal) as file:

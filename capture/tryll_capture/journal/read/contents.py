@@ -14,6 +14,7 @@ from tryll_capture.journal.format.rows import StoredAgent, StoredTurn
 from tryll_capture.journal.format.store import Corrupt
 from tryll_capture.journal.format.tables import END, UNOWNED, Ledger, Pool, Stored, seqs_of_turns
 from tryll_capture.journal.read.lookup import find_agent
+from tryll_capture.journal.read.projects import ProjectScope
 from tryll_capture.journal.read.render import Renderer, RenderOptions, with_runs
 from tryll_capture.journal.read.snapshot import Snapshot
 from tryll_capture.journal.read.text_runs import RunFinder
@@ -63,6 +64,8 @@ class Contents:
         """A daemon is writing to it."""
         self.file_header = file_header
         """None for a journal."""
+        self.project = ProjectScope(snapshot, None)
+        """The part that is listed. Whatever is asked for by its key is found all the same."""
         self.renderer = Renderer(snapshot, options)
         self.run_finder = RunFinder(self.renderer)
         self.origin = 0
@@ -98,7 +101,7 @@ class Contents:
     def agent(self, name: str) -> AgentRow:
         """By `EPOCH:ID`, bare id or label. Raises Refusal."""
         with self.snapshot.atomic():
-            id, _, _ = find_agent(self.snapshot, name)
+            id, _, _ = find_agent(self.snapshot, name, among=self.project.epochs)
             return self.agent_row(self.snapshot.one("SELECT * FROM agents WHERE id = ?", id))
 
     def agent_at(self, epoch: int, agent_id: int) -> AgentRow:
@@ -254,7 +257,7 @@ class Contents:
 
     def markers(self, first: int = 0, last: int = END) -> Iterator[Event]:
         """Bookmarks, scores and gaps."""
-        return self._unowned((Pool.MARKER, Pool.GAP), first, last)
+        return filter(self.project.holds, self._unowned((Pool.MARKER, Pool.GAP), first, last))
 
     def gaps(self, first: int = 0, last: int = END) -> Iterator[Event]:
         return self._unowned((Pool.GAP,), first, last)

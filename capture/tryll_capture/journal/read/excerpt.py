@@ -41,6 +41,9 @@ class Excerpt:
         self._first, self._last = self._stretch()
         self._add_stretch()
         self._add_markers()
+        if contents.project.others:
+            own = filter(contents.project.holds, contents.events_at(self.seqs))
+            self.seqs = {event.seq for event in own}
         for agent in self._starts:
             self._add_agent_state(agent)
         self._add_context()

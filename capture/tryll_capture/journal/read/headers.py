@@ -55,7 +55,8 @@ def exporter_of(contents: Contents, epoch: int) -> Exporter:
     found = msgspec.json.decode(row[0], type=Exporter) if row else now
     if found.host == "standalone" and now.host != "standalone":
         found = now
-    game_name = _newest(contents, "game_name", "epoch <= ?", epoch)
+    earlier = f"(epoch = ?1 OR epoch < ?1 AND {contents.project.epochs})"
+    game_name = _newest(contents, "game_name", earlier, epoch)
     name = found.project_name or now.project_name or game_name or ""
     return replace(found, project_name=name, tool=now.tool)
 

@@ -8,15 +8,19 @@ from tryll_protocol.errors import Refusal
 _AGENT = re.compile(r"(?:([0-9]{1,18}):)?([0-9]{1,20})")
 
 
-def find_agent(snapshot: Snapshot, text: str, epoch: int = 0) -> tuple[int, int, int]:
+def find_agent(
+    snapshot: Snapshot, text: str, epoch: int = 0, among: str = "1"
+) -> tuple[int, int, int]:
     """The row id, epoch and agent id of `EPOCH:ID`, or of the newest agent with that id or label.
 
-    A bare id or a label is looked for in `epoch` alone, if that is given.
+    A bare id or a label is looked for in `epoch` alone, if that is given, or else `among` the
+    agents that meet that condition.
     """
     match = _AGENT.fullmatch(text.strip())
     if match and match[1]:
         epoch = int(match[1]) or -1
-    newest_first = "AND ? IN (0, epoch) ORDER BY epoch DESC, id DESC"
+    within = "1" if epoch else among
+    newest_first = f"AND ? IN (0, epoch) AND {within} ORDER BY epoch DESC, id DESC"
     if match:
         sql = f"SELECT id, epoch, agent_id FROM agents WHERE agent_id = ? {newest_first} LIMIT 1"
         found = snapshot.all(sql, str(int(match[2])), epoch)

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from tryll_capture.journal.format.tables import ADDRESSED, END, TURN_SKEW
 from tryll_capture.journal.read.lookup import find_agent, no_such_turn
+from tryll_capture.journal.read.projects import ProjectScope
 from tryll_capture.journal.read.snapshot import Snapshot
 from tryll_protocol.errors import Refusal
 
@@ -38,7 +39,7 @@ EVERYTHING = Selection()
 class Scope:
     """A selection worked out against one snapshot. Only numbers are ever put into its SQL."""
 
-    def __init__(self, snapshot: Snapshot, selection: Selection) -> None:
+    def __init__(self, snapshot: Snapshot, selection: Selection, project: ProjectScope) -> None:
         self._snapshot = snapshot
         self.first, self.last = 0, snapshot.ledger.last_seq
         """The stretch of `seq` from which events outside turns are taken."""
@@ -50,12 +51,18 @@ class Scope:
         if self.epoch and not (self.epoch <= END and self._lifetime(self.epoch)):
             raise Refusal(f"no epoch {self.epoch} is recorded; `turns` shows which are")
         if selection.agent:
-            self.agent, self.epoch, _ = find_agent(snapshot, selection.agent, self.epoch)
+            self.agent, self.epoch, _ = find_agent(
+                snapshot, selection.agent, self.epoch, project.epochs
+            )
             self._turns += f" AND agent = {self.agent}"
             if selection.epoch not in (0, self.epoch):
                 raise Refusal(f"agent {selection.agent} is not in epoch {selection.epoch}")
         elif self.epoch:
             self._turns += f" AND +agent IN (SELECT id FROM agents WHERE epoch = {self.epoch})"
+        if self.epoch in project.others:
+            raise Refusal(f"epoch {self.epoch} is another project's; give the journal as a source")
+        if project.others:
+            self._turns += f" AND +agent IN (SELECT id FROM agents WHERE {project.epochs})"
         if self.epoch:
             self.first, end = self._lifetime(self.epoch) or (0, END)
             self.last = min(self.last, end)

@@ -12,6 +12,7 @@ from tryll_capture.journal.read import headers
 from tryll_capture.journal.read.contents import TURNS, Contents
 from tryll_capture.journal.read.excerpt import Excerpt
 from tryll_capture.journal.read.interleave import interleaved
+from tryll_capture.journal.read.projects import LATEST, ProjectScope
 from tryll_capture.journal.read.render import RenderOptions
 from tryll_capture.journal.read.selection import EVERYTHING, Scope, Selection
 from tryll_capture.journal.read.snapshot import Snapshot
@@ -43,18 +44,26 @@ class Source(Contents):
         *,
         live: bool = False,
         file_header: Header | None = None,
+        project: str | None = None,
     ) -> None:
+        """Given a `project`'s name, it leaves out what others have recorded."""
         super().__init__(snapshot, options, live=live, file_header=file_header)
         self.behind = ""
         """Why the newest traffic may be missing from this snapshot, if it may."""
         self.progress: Progress = lambda done, total: None
         """Told of each turn that is read because the index lacks it."""
+        self._project_name = project
         self._look_afresh()
 
     def refresh(self) -> None:
         """Move on to the present."""
         self.snapshot.renew()
         self.forget()
+        self._look_afresh()
+
+    def keep_to_one_project(self) -> None:
+        """The one that it was given, or else the one that was recorded last."""
+        self._project_name = self._project_name or LATEST
         self._look_afresh()
 
     def warnings(self) -> list[str]:
@@ -71,7 +80,7 @@ class Source(Contents):
 
     def header(self, selection: Selection = EVERYTHING, *, coalesced: bool = True) -> Header:
         epochs = [epoch for (epoch,) in self.snapshot.all("SELECT epoch FROM epochs ORDER BY 1")]
-        if selection != EVERYTHING:
+        if not self._is_all(selection):
             epochs = [epoch for epoch in epochs if epoch in self._excerpt(selection).epochs]
         return headers.header_of(self, epochs, coalesced)
 
@@ -90,8 +99,9 @@ class Source(Contents):
             labels.setdefault(naming.definition, set()).update(filter(None, [naming.name]))
             if naming.shared:
                 shared.add(naming.definition)
-        sql = "SELECT * FROM agents WHERE id > ? AND agent_id != '0' ORDER BY id"
-        for row in self.snapshot.scan(sql, 0):
+        sql = "SELECT * FROM agents WHERE id > ? AND agent_id != '0'"
+        among = self.project.epochs if completed is None else "1"
+        for row in self.snapshot.scan(f"{sql} AND {among} ORDER BY id", 0):
             if completed is not None and row[0] not in completed:
                 continue
             agent = self.agent_row(row)
@@ -122,7 +132,7 @@ class Source(Contents):
         return (self._turn_row(row, selection) for row in rows)
 
     def count_turns(self, selection: Selection = EVERYTHING) -> int:
-        if selection == EVERYTHING:
+        if self._is_all(selection):
             return self.ledger.turns
         return sum(map(len, self._scope(selection).pages("SELECT first_seq FROM turns")))
 
@@ -174,7 +184,7 @@ class Source(Contents):
         `joined` is as for `turn_events`. Coalescing gives the same with it as without.
         """
         origin = self.origin
-        if selection == EVERYTHING:
+        if self._is_all(selection):
             loose = self.loose("turn IS NULL")
         else:
             excerpt = self._excerpt(selection)
@@ -184,11 +194,15 @@ class Source(Contents):
         return interleaved(loose, (self.events_of(turn, origin, joined=joined) for turn in turns))
 
     def count_events(self, selection: Selection = EVERYTHING) -> int:
-        return self.ledger.events if selection == EVERYTHING else self._excerpt(selection).events
+        return self.ledger.events if self._is_all(selection) else self._excerpt(selection).events
+
+    def _is_all(self, selection: Selection) -> bool:
+        return selection == EVERYTHING and not self.project.others
 
     def _look_afresh(self) -> None:
         cache = lru_cache(_MAX_SELECTIONS)
-        self._scope = cache(lambda selection: Scope(self.snapshot, selection))
+        self.project = ProjectScope(self.snapshot, self._project_name)
+        self._scope = cache(lambda selection: Scope(self.snapshot, selection, self.project))
         self._excerpt = cache(lambda selection: Excerpt(self, self._scope(selection)))
         self._index = Index(self, lambda done, total: self.progress(done, total))
         self.origin, _ = headers.oldest_time(self)
