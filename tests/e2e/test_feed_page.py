@@ -8,7 +8,7 @@ from pathlib import Path
 from tests.support.command import COMMAND, PATIENCE_S, cli, eventually
 from tryll_capture.control import presence
 
-PAGE = Path(__file__).parents[2] / "docs" / "websocket.md"
+PAGE = Path(__file__).parents[2] / "docs" / "game-feed.md"
 
 
 def test_the_example_game_is_recorded(tmp_path):
