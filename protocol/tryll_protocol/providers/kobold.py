@@ -54,8 +54,8 @@ def read_answer(body: Json) -> ModelAnswer:
 def reconcile(request: ModelRequest, answer: ModelAnswer) -> None:
     """It says `length` for every end but the model's own, so for a stop sequence too."""
     limit = count(request.parameters, "max_tokens")
-    # A stream has no count, but no token is shorter than a byte.
-    most_tokens = answer.usage.output_tokens or len(answer.text.encode())
+    # A stream has no count. Tokens of speech are seldom under two bytes on average, in any script.
+    most_tokens = answer.usage.output_tokens or len(answer.text.encode()) / 2
     has_room_left = limit is not None and most_tokens < limit
     if answer.finish_reason == "length" and request.parameters.get("stop") and has_room_left:
         answer.finish_reason = "stop"

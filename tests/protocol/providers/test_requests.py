@@ -124,10 +124,13 @@ def test_kobolds_memory_is_the_system_prompt_and_its_path_asks_for_a_stream():
     assert not asked("/api/v1/generate", body | {"stream": True}).stream
 
 
-@pytest.mark.parametrize(("tokens", "reason"), [(12, "stop"), (80, "length")])
-def test_kobold_says_length_at_a_stop_sequence_too(tokens, reason):
+@pytest.mark.parametrize(
+    ("words", "tokens", "reason"),
+    [(12, 12, "stop"), (80, 80, "length"), (30, None, "stop"), (80, None, "length")],
+)
+def test_kobold_says_length_at_a_stop_sequence_too(words, tokens, reason):
     body = {"prompt": "Ahoy", "max_length": 80, "stop_sequence": ["You:"]}
-    result = {"text": "Aye.", "finish_reason": "length", "completion_tokens": tokens}
+    result = {"text": " aye" * words, "finish_reason": "length", "completion_tokens": tokens}
     assert reconciled("/api/v1/generate", body, {"results": [result]})[1].finish_reason == reason
 
 
