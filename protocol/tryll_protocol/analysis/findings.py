@@ -2,17 +2,17 @@
 
 from collections.abc import Iterable, Iterator
 
+from tryll_protocol.analysis.answer_findings import of_answer
 from tryll_protocol.analysis.finding import TITLES, Finding, Kind
 from tryll_protocol.analysis.node_findings import of_node
 from tryll_protocol.analysis.prompt_findings import LastPrompt, of_prompt, remember
+from tryll_protocol.analysis.wait_findings import of_queue
 from tryll_protocol.turns.turn import Turn
 
-__all__ = ["LOOK_BACK", "TITLES", "Finding", "FindingDetector", "Kind", "findings"]
+__all__ = ["LOOK_BACK", "TITLES", "Finding", "Kind", "findings"]
 
 LOOK_BACK = 16
 """How many earlier turns to search for a prompt to compare a single turn's with."""
-MAX_AGENTS = 512
-"""Past this, a `FindingDetector` forgets the agent that has been quiet the longest."""
 
 _NEVER_RESUMED = {
     "waiting": "is waiting on {}",
@@ -22,41 +22,45 @@ _NEVER_RESUMED = {
 }
 
 
-class FindingDetector:
-    """Is shown turns in order, and keeps the last prompt of each agent's nodes to compare."""
-
-    def __init__(self) -> None:
-        self._agents: dict[str, dict[str, LastPrompt]] = {}
-
-    def knows(self, agent: str) -> bool:
-        return agent in self._agents
-
-    def findings(self, turn: Turn) -> list[Finding]:
-        prompts = self._agents[turn.agent] = self._agents.pop(turn.agent, {})
-        if len(self._agents) > MAX_AGENTS:
-            del self._agents[next(iter(self._agents))]
-        for last in prompts.values():
-            last.requests.update(turn.preceded_by)
-        found = [*_of_turn(turn)]
-        for node in turn.nodes:
-            found += of_node(turn, node)
-            if node.converses and node.prompt:
-                before = prompts.get(node.name)
-                found += of_prompt(turn, node, before)
-                # A request that the server refused has left its cache as it was.
-                if node.prompt_tokens or not node.exchange:
-                    prompts[node.name] = remember(turn, node, before)
-            for last in prompts.values() if node.fold else ():
-                last.folded = True
-        return found
-
-
 def findings(turn: Turn, earlier: Iterable[Turn] = ()) -> list[Finding]:
-    """`earlier` holds the same agent's latest turns, oldest first."""
-    detector = FindingDetector()
-    for other in earlier:
-        detector.findings(other)
-    return detector.findings(turn)
+    """`earlier` holds the turns that it follows, or else its agent's latest, oldest first."""
+    prompts: dict[str, LastPrompt] = {}
+    for other in _predecessors(turn, earlier):
+        _compare_prompts(other, prompts)
+    found = [*_of_turn(turn), *of_answer(turn), *of_queue(turn)]
+    of_prompts = _compare_prompts(turn, prompts)
+    for node, of_its_prompt in zip(turn.nodes, of_prompts, strict=True):
+        found += [*of_node(turn, node), *of_its_prompt]
+    return found
+
+
+def _predecessors(turn: Turn, earlier: Iterable[Turn]) -> list[Turn]:
+    """One character may be in several conversations, whose prompts have nothing in common."""
+    if not turn.follows:
+        return [other for other in earlier if (other.agent, other.kind) == (turn.agent, turn.kind)]
+    unvisited = {other.id: other for other in earlier}
+    chain = [turn]
+    while chain[-1].follows in unvisited:
+        chain.append(unvisited.pop(chain[-1].follows))
+    return chain[:0:-1]
+
+
+def _compare_prompts(turn: Turn, prompts: dict[str, LastPrompt]) -> list[list[Finding]]:
+    """Each node's findings. `prompts` has each node's last prompt, and is brought up to date."""
+    for last in prompts.values():
+        last.requests.update(turn.preceded_by)
+    found: list[list[Finding]] = [[] for _ in turn.nodes]
+    for step, node in enumerate(turn.nodes):
+        if node.converses and node.prompt:
+            before = prompts.get(node.name)
+            now = remember(turn, node, before)
+            found[step] += of_prompt(turn, node, now, before)
+            # A request that the server refused has left its cache as it was.
+            if node.prompt_tokens or not node.exchange:
+                prompts[node.name] = now
+        for last in prompts.values() if node.fold else ():
+            last.folded = True
+    return found
 
 
 def _of_turn(turn: Turn) -> Iterator[Finding]:

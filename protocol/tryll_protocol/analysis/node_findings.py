@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from tryll_protocol.analysis.finding import Finding
 from tryll_protocol.analysis.json_schema import first_violation
 from tryll_protocol.text import parse_json
+from tryll_protocol.turns.details import duration
 from tryll_protocol.turns.turn import Node, Turn
-from tryll_protocol.values import count, tables, text
+from tryll_protocol.values import tables, text
 
 SLOW_LOAD_MS = 1000
 """Ollama reports some hundreds of milliseconds even for a model that is loaded already."""
@@ -27,7 +28,7 @@ _TOO_LONG = re.compile(
 def of_node(turn: Turn, node: Node) -> Iterator[Finding]:
     if node.exchange:
         yield from _of_refusal(turn, node)
-        yield from _of_answer(node)
+        yield from _of_load(node)
         yield from _of_calls(turn, node)
     else:
         yield from _of_tryll_node(node)
@@ -77,22 +78,9 @@ def _of_refusal(turn: Turn, node: Node) -> Iterator[Finding]:
         )
 
 
-def _of_answer(node: Node) -> Iterator[Finding]:
-    limit = count(node.parameters, "max_tokens")
-    is_at_limit = bool(limit) and node.output_tokens == limit
-    # On the Responses route, local servers say `completed` at the limit too.
-    hides_it = node.exchange and node.exchange.dialect == "openai.responses"
-    if node.finish_reason == "length" or (hides_it and is_at_limit):
-        said = "the answer was cut off by the token limit"
-        if is_at_limit or (limit and node.output_tokens is None):
-            said += f" of {limit:,}"
-        elif node.output_tokens:
-            said += f" or the end of the context, after {node.output_tokens:,} tokens"
-        yield Finding("answer_cut", said, node.name)
+def _of_load(node: Node) -> Iterator[Finding]:
     if node.load_ms and node.load_ms >= SLOW_LOAD_MS:
-        said = (
-            f"the turn waited {node.load_ms / 1000:.1f} s for {node.model or 'the model'} to load"
-        )
+        said = f"the turn waited {duration(node.load_ms)} for {node.model or 'the model'} to load"
         yield Finding("model_loaded", said, node.name)
 
 

@@ -10,15 +10,12 @@ from itertools import takewhile
 from msgspec import Struct
 
 from tryll_protocol.analysis.finding import Finding
+from tryll_protocol.analysis.prompt_cuts import PromptLength, measure_prompt
 from tryll_protocol.text import one_line, plural
 from tryll_protocol.tryll.schema import names
 from tryll_protocol.turns.agent import HISTORY_EDITS
 from tryll_protocol.turns.turn import Node, PromptMessage, Turn
-from tryll_protocol.values import at
 
-_TOKENS_PER_WORD = 0.9
-"""A floor: tokenisers give nearly every word a token or more."""
-_TOKEN_SLACK = 16
 _SMALLEST_HOSTED_CACHE = 1024
 """OpenAI caches no shorter prompt."""
 _EXCERPT = 24
@@ -30,10 +27,8 @@ class LastPrompt(Struct):
     turn: str
     prompt: list[PromptMessage]
     prompt_tokens: int | None
-    setting: tuple[object, ...] = ()
-    """What else goes into a model server's count of tokens."""
-    least_tokens: int = 0
-    """How many the prompt had at least, whatever the server counted."""
+    length: PromptLength | None = None
+    """Of a call to a model server."""
     has_cache: bool = False
     folded: bool = False
     requests: set[str] = set()
@@ -42,15 +37,17 @@ class LastPrompt(Struct):
 def remember(turn: Turn, node: Node, before: LastPrompt | None) -> LastPrompt:
     last = LastPrompt(turn.id, node.prompt, node.prompt_tokens)
     if node.exchange:
-        last.setting = _setting(turn, node)
-        last.least_tokens = max(node.prompt_tokens or 0, _least_tokens(turn, node, before))
+        last.length = measure_prompt(turn, node, before.length if before else None)
         last.has_cache = bool(node.cached_tokens or (before and before.has_cache))
     return last
 
 
-def of_prompt(turn: Turn, node: Node, before: LastPrompt | None) -> Iterator[Finding]:
+def of_prompt(
+    turn: Turn, node: Node, now: LastPrompt, before: LastPrompt | None
+) -> Iterator[Finding]:
+    if now.length and now.length.cut:
+        yield Finding("prompt_cut", now.length.cut, node.name)
     if node.exchange:
-        yield from _of_cut(turn, node, before)
         missed = before is not None and _server_missed_cache(node, before)
     else:
         missed = turn.keeps_history and _tryll_missed_cache(node, before)
@@ -69,48 +66,6 @@ def _of_history(node: Node, before: LastPrompt) -> Iterator[Finding]:
         amount = plural(len(dropped), "message")
         said = f"{amount} of history fell out of {node.name}'s prompt since {before.turn}"
         yield Finding("history_dropped", f'{said}, from "{dropped[0].content[:60]}"', node.name)
-
-
-def _of_cut(turn: Turn, node: Node, before: LastPrompt | None) -> Iterator[Finding]:
-    counted, least = node.prompt_tokens, _least_tokens(turn, node, before)
-    has_shrunk = before and _grew_from(turn, node, before) and (counted or 0) < before.least_tokens
-    if node.prompt_truncated:
-        yield Finding("prompt_cut", "the server cut the prompt to fit its context", node.name)
-    elif counted and (has_shrunk or counted + _TOKEN_SLACK < least):
-        said = (
-            f"the server cut the prompt without a word: it read {counted:,} tokens of at least"
-            f" {least:,}; raise its context size (num_ctx in Ollama) or send less"
-        )
-        yield Finding("prompt_cut", said, node.name)
-
-
-def _least_tokens(turn: Turn, node: Node, before: LastPrompt | None) -> int:
-    """A prompt that only adds to the last one has the tokens of that one, and more."""
-    if not (node.exchange and node.exchange.request):
-        return 0  # we put this prompt together, and the server may hold another
-    known, rest = 0, node.prompt
-    if before and _grew_from(turn, node, before):
-        known, rest = before.least_tokens, node.prompt[len(before.prompt) :]
-    # Templates leave out the reasoning of earlier answers.
-    words = sum(len(message.content.rpartition("</think>")[2].split()) for message in rest)
-    return known + int(words * _TOKENS_PER_WORD)
-
-
-def _setting(turn: Turn, node: Node) -> tuple[object, ...]:
-    """What may take tokens out of a longer prompt. A new question drops the reasoning before it,
-    a linked request resends nothing, and some templates list tools only before a question."""
-    questions = sum(message.role == "user" for message in node.prompt)
-    reasons = node.reasoning or node.reasoning_tokens or "</think>" in node.text
-    request = node.exchange and node.exchange.request
-    link = at(request, "previous_response_id") or at(request, "context")
-    tools = (turn.tools, node.prompt[-1].role) if turn.tools else ()
-    return node.model, tools, link, questions if reasons else 0
-
-
-def _grew_from(turn: Turn, node: Node, before: LastPrompt) -> bool:
-    is_whole = bool(node.exchange and node.exchange.request)
-    extends = node.prompt[: len(before.prompt)] == before.prompt
-    return is_whole and extends and before.setting == _setting(turn, node)
 
 
 def _server_missed_cache(node: Node, before: LastPrompt) -> bool:

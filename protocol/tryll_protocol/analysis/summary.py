@@ -15,7 +15,7 @@ from tryll_protocol.turns.price import Price, TokenUse, cost_at, listed_cost
 from tryll_protocol.turns.turn import DIALOGUE, SpokenLine, Turn, TurnError, said_by
 from tryll_protocol.turns.wait import Wait, timed_tokens, wait_of
 
-VERSION = 3
+VERSION = 4
 """Raise it when `summary_of` would give a turn another summary. Indexes are then rebuilt."""
 
 _MAX_PART_BYTES = 300
@@ -83,6 +83,8 @@ class Summary(Struct, kw_only=True, array_like=True, omit_defaults=True, gc=Fals
     lines: list[SpokenLine] | None = None
     usage: list[TokenUse] = []
     """Of each call to a model server. Empty unless all of them gave their counts."""
+    is_self_hosted: bool = False
+    """The server answered as Ollama or llama-server does, whatever it calls its model."""
 
     # These can change after a turn has closed. The journal stores them blank and fills them in as
     # it serves a summary, and the reader adds the last three.
@@ -135,7 +137,13 @@ class Summary(Struct, kw_only=True, array_like=True, omit_defaults=True, gc=Fals
             return None
         if self.price:
             return sum(cost_at(self.price, use) for use in self.usage)
-        return listed_cost(self.usage, self.model, self.upstream, self.started_at)
+        return listed_cost(
+            self.usage,
+            self.model,
+            self.upstream,
+            self.started_at,
+            is_self_hosted=self.is_self_hosted,
+        )
 
     @property
     def cache_reuse(self) -> float | None:
@@ -189,6 +197,7 @@ def summary_of(turn: Turn, found: list[Finding]) -> Summary:
         addresser=turn.addresser,
         lines=turn.lines,
         usage=_usage(turn),
+        is_self_hosted=any(node.is_self_hosted for node in turn.nodes),
         label=turn.label,
         tags=turn.tags,
         score=turn.score,

@@ -8,7 +8,7 @@ import difflib
 import math
 import operator
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import Any
 
@@ -33,6 +33,8 @@ NUMBERS: dict[str, _Read] = {
 }
 TEXTS: dict[str, _Read] = {
     **{name: operator.attrgetter(name) for name in _WORDS.split()},
+    "said": lambda turn: [line.text for line in turn.said],
+    "speaker": lambda turn: [line.speaker for line in turn.said],
     "tool": lambda turn: turn.called,
     "node": lambda turn: turn.route,
     "finding": lambda turn: [finding.kind for finding in turn.findings],
@@ -42,6 +44,7 @@ TEXTS: dict[str, _Read] = {
 }
 FIELDS = [*NUMBERS, *TEXTS, "var.NAME", "tag.NAME"]
 
+_LOWER_IS_WORSE = ("tokens_per_s", "cache_reuse", "cached_tokens", "score", "hits")
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _CONDITION = re.compile(r"([^=!<>~]+)(==|!=|!~|<=|>=|=|<|>|~)(.*)")
 _fold_name = lru_cache(maxsize=1024)(fold)
@@ -109,6 +112,25 @@ def values_of(turn: Summary, field: str) -> list[Any]:
         named = turn.tags if kind == "tag" else turn.variables or {}
         found = next((value for key, value in named.items() if _fold_name(key) == name), None)
     return [value for value in (found if isinstance(found, list) else [found]) if value is not None]
+
+
+def sort_field(written: str) -> str:
+    """The field that `--sort` names, with or without its unit. Raises TryllError."""
+    stem = fold(written).strip()
+    for field in (stem, f"{stem}_ms", f"{stem}_usd"):
+        if field in NUMBERS:
+            return field
+    raise TryllError(f"cannot sort by {written!r}; use {', '.join(NUMBERS)}")
+
+
+def worst_first(turns: Iterable[Summary], field: str) -> list[Summary]:
+    """The slowest, dearest or lowest first. Those with no value come last."""
+    sign = 1 if field in _LOWER_IS_WORSE else -1
+
+    def rank(turn: Summary) -> float:
+        return min((sign * float(value) for value in values_of(turn, field)), default=math.inf)
+
+    return sorted(turns, key=rank)
 
 
 def tag_value(tags: dict[str, str], key: str) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from tryll_protocol.providers.model import IGNORED
 from tryll_protocol.turns.turn import Node, Turn
 from tryll_protocol.values import count, number, table, tables, text
 
@@ -136,6 +137,8 @@ def _rest(node: Node) -> Iterator[Detail]:
         yield Detail("skipped", node.skipped)
     if node.exchange and node.exchange.status:
         yield Detail("HTTP", f"{node.exchange.status} from {node.exchange.path}")
+    if ignored := table(node.parameters, IGNORED):
+        yield Detail("ignored by the server", ", ".join(ignored))
     if voice := ", ".join(f"{label} {value}" for label, value in _plain_values(node.voice)):
         yield Detail("voice", voice)
     yield from (Detail(label, value) for label, value in _plain_values(node.output))

@@ -1,14 +1,31 @@
 """What a model server's calls cost. A price that is not known is None, and never zero."""
 
+import re
+from bisect import bisect_left
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
+from decimal import Decimal
 from fnmatch import fnmatchcase
-from typing import Annotated
+from functools import lru_cache
+from typing import TYPE_CHECKING, Annotated
 
 from msgspec import Meta, Struct
 
+if TYPE_CHECKING:
+    from genai_prices.types import ModelInfo, TieredPrices
+
 _Dollars = Annotated[float, Meta(ge=0, le=1e9)]
 _MILLION = 1_000_000
+_RATES = ("input_mtok", "output_mtok", "cache_read_mtok", "cache_write_mtok")
+_PRICE_PERIOD_MS = 30 * 60 * 1000
+"""Prices change with the date, and some with the time of day, but only on the half hour."""
+_LATEST_S = 2**32
+_CACHED = 256
+_CLOSED_MODEL = re.compile(
+    r"(.*/)?(gpt-(?!oss)|chatgpt-|o\d|claude-|gemini-|grok-|text-embedding-(3|ada))", re.IGNORECASE
+)
+"""Nobody runs these at home, so whatever answers as one has paid its maker."""
 
 
 class Price(Struct, frozen=True, forbid_unknown_fields=True):
@@ -47,19 +64,68 @@ def cost_at(price: Price, use: TokenUse) -> float:
     return (reading + use.output * price.output) / _MILLION
 
 
-def listed_cost(uses: Sequence[TokenUse], model: str, upstream: str, at_ms: int) -> float | None:
-    """At the list price of that day, from the table that comes with genai-prices."""
-    import genai_prices
-
+def listed_cost(
+    uses: Sequence[TokenUse], model: str, upstream: str, at_ms: int, *, is_self_hosted: bool
+) -> float | None:
+    """At the list price of that time, from the table that comes with genai-prices."""
+    listing = _listing(model, upstream, is_self_hosted)
+    if listing is None:
+        return None
     total = 0.0
     for use in uses:
-        usage = genai_prices.Usage(input_tokens=use.prompt, output_tokens=use.output)
-        when = datetime.fromtimestamp(at_ms / 1000, UTC)
-        try:
-            found = genai_prices.calc_price(
-                usage, model, provider_api_url=upstream, genai_request_timestamp=when
-            )
-        except LookupError:
+        price = listing.price(at_ms // _PRICE_PERIOD_MS, bisect_left(listing.tiers, use.prompt))
+        if price is None:
             return None
-        total += float(found.total_price)
+        total += cost_at(price, use)
     return total
+
+
+class _Listing:
+    """One model's list prices. The library's own sum is too slow to do for every turn."""
+
+    def __init__(self, model: "ModelInfo") -> None:
+        self._model = model
+        self.price = lru_cache(_CACHED)(self._price)
+        listed = model.prices
+        tables = [version.prices for version in listed] if isinstance(listed, list) else [listed]
+        rates = [getattr(table, key, None) for table in tables for key in _RATES]
+        self.tiers: list[int] = sorted(
+            {tier.start for rate in rates for tier in getattr(rate, "tiers", ())}
+        )
+        """A prompt longer than one of these is charged at other rates."""
+
+    def _price(self, period: int, tier: int) -> Price | None:
+        when = datetime.fromtimestamp(min(period * _PRICE_PERIOD_MS / 1000, _LATEST_S), UTC)
+        table = self._model.get_prices(when)
+        prompt = self.tiers[tier - 1] + 1 if tier else 0
+        reading, writing, cached, cache_write = (
+            _rate(getattr(table, key), prompt) for key in _RATES
+        )
+        if reading is None or table.requests_kcount is not None:
+            return None  # it is not charged by the token alone
+        return Price(reading, writing or 0, cached, cache_write)
+
+
+@lru_cache(_CACHED)
+def _listing(model: str, upstream: str, is_self_hosted: bool) -> _Listing | None:
+    """A service's own price; or its maker's, for a closed model that a gateway passed on."""
+    services: list[str | None] = [upstream] if upstream.startswith("https://") else []
+    if _CLOSED_MODEL.match(model) and not is_self_hosted:
+        services.append(None)
+    for service in services:
+        import genai_prices  # it takes half a second, which a local model should not pay
+
+        name = model if service else model.rpartition("/")[2]
+        with suppress(LookupError):
+            found = genai_prices.calc_price(genai_prices.Usage(), name, provider_api_url=service)
+            return _Listing(found.model)
+    return None
+
+
+def _rate(listed: "Decimal | TieredPrices | None", prompt: int) -> float | None:
+    if listed is None:
+        return None
+    if isinstance(listed, Decimal):
+        return float(listed)
+    reached = [tier.price for tier in listed.tiers if prompt > tier.start]
+    return float(reached[-1] if reached else listed.base)

@@ -107,6 +107,11 @@ class Exchange(Struct, kw_only=True):
     is_cut: bool = False
     """The connection ended before the body did."""
 
+    @property
+    def is_ollama(self) -> bool:
+        is_marked = (self.response or {}).get("system_fingerprint") == "fp_ollama"
+        return is_marked or self.dialect.startswith("ollama.") or ":11434" in self.upstream
+
 
 class Node(Struct, kw_only=True):
     """One run of one node. With no diagnostics, only what the node sent to the game."""
@@ -172,6 +177,13 @@ class Node(Struct, kw_only=True):
     def converses(self) -> bool:
         """Whether this is a model that is shown the dialogue and continues it."""
         return self.type in ("Generate", "GenerateAndSpeak", "ToolCall")
+
+    @property
+    def is_self_hosted(self) -> bool:
+        """It called a model server that is Ollama, or that times its prefill as llama.cpp does."""
+        if self.exchange is None:
+            return False
+        return self.exchange.is_ollama or self.prefill_ms is not None
 
 
 class ToolParameter(Struct):

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
+from tryll_protocol.turns.details import duration
 from tryll_protocol.turns.turn import Node, Turn
 from tryll_protocol.values import span
 
@@ -30,6 +31,19 @@ class Wait(Struct, frozen=True, gc=False):
         parts = self.parts() | {"paused": paused_ms}
         known = sum(ms or 0 for ms in parts.values())
         return parts | {"other": span(duration_ms - known)}
+
+
+def spell_wait(wait: Wait, duration_ms: float, paused_ms: float) -> str:
+    """The parts that are known, and one figure for the rest. Empty if no part is known."""
+    parts = wait.breakdown(duration_ms, paused_ms)
+    unknown = [part for part in PARTS if parts[part] is None]
+    if len(unknown) == len(PARTS):
+        return ""
+    said = [f"{part} {duration(parts[part])}" for part in PARTS if part not in unknown]
+    if paused_ms:
+        said.append(f"paused {duration(paused_ms)}")
+    said.append(f"other {duration(parts['other'])}")
+    return ", ".join(said) + (f" (not known: {', '.join(unknown)})" if unknown else "")
 
 
 def wait_of(turn: Turn) -> Wait:

@@ -83,6 +83,7 @@ def test_only_a_slow_load_is_a_load(tmp_path):
     play = Play()
     for seconds in (2.9, 0.3):
         answer = {"done": True, "model": "small", "load_duration": seconds * 1e9}
+        answer["message"] = {"content": "Aye."}
         play.exchange({"stream": False, "messages": lines("Hi")}, answer, "/api/chat")
     loaded = {"model_loaded": "the turn waited 2.9 s for small to load"}
     assert findings(play, tmp_path) == [loaded, {}]
