@@ -17,6 +17,7 @@ from tryll_capture.system.tags import check_tags, parse_tags
 from tryll_protocol.errors import FormatError, TryllError
 from tryll_protocol.tryll.schema.marks import Marks
 from tryll_protocol.tryll.schema.model import Direction, Merge
+from tryll_protocol.turns.price import Price
 
 ENVIRONMENT_PREFIX = "TRYLL_CAPTURE_"
 PROJECT_FILE = Path("tryll.toml")
@@ -54,6 +55,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     diagnostics: bool = False
     launch: str = ""
     tags: dict[str, str] = {}
+    prices: dict[str, Price] = {}
 
     otlp: str = ""
     redact: bool = False
@@ -87,6 +89,7 @@ _CURES: dict[Any, str] = {
     str: "put it in quotes",
     Limit: "write a whole number from 1",
     dict[str, str]: "write a table of texts in quotes, such as { build = '1.2' }",
+    dict[str, Price]: 'write dollars for a million tokens: "MODEL" = { input = 0.5, output = 2 }',
     tuple[str, ...]: "write a list, such as ['one', 'two']",
 }
 _PATHS = ("journal", "pcap", "project", "schema")
@@ -167,7 +170,7 @@ def _from_environment() -> dict[str, Any]:
     for key in _TYPES:
         name = ENVIRONMENT_PREFIX + key.upper()
         text = os.environ.get(name, "").strip()
-        if text and key != "marks":
+        if text and key not in ("marks", "prices"):
             value = re.split(_SEPARATORS[key], text) if key in _SEPARATORS else text
             values[key] = _checked(key, value, name)
     return values

@@ -11,6 +11,7 @@ from typer import Option
 from tryll_capture.cli import options
 from tryll_capture.cli.filters import filtered
 from tryll_capture.cli.options import print_json, remark
+from tryll_capture.journal.read.selection import Selection
 from tryll_capture.journal.read.source import Source
 from tryll_capture.recordings.reader import TurnReader
 from tryll_capture.recordings.several import Recordings, split_id
@@ -24,8 +25,12 @@ from tryll_protocol.agent_log.model import Event
 from tryll_protocol.analysis.characters import SHARED
 from tryll_protocol.analysis.diff import diff_turns
 from tryll_protocol.analysis.filters import ALL, Filter
+from tryll_protocol.analysis.prompt_cuts import why_cuts_cannot_be_told
 from tryll_protocol.analysis.search import Search
 from tryll_protocol.analysis.stats import GROUPINGS, Stats, grouping, stats_of
+from tryll_protocol.analysis.summary import summary_of
+from tryll_protocol.analysis.timeline import REACH_MS, Timeline, timeline
+from tryll_protocol.analysis.where import sort_field, worst_first
 from tryll_protocol.errors import TryllError
 from tryll_protocol.interchange.readback import readback
 from tryll_protocol.text import plural
@@ -41,18 +46,31 @@ _TAIL_BEGINS_WITH = 10
 def turns(
     sources: options.Sources = None,
     filter: Filter = ALL,
+    sort: Annotated[
+        str,
+        Option(
+            metavar="FIELD",
+            help="The slowest or worst first, by such as duration_ms, queue_ms or cost_usd.",
+            callback=options.typed,
+        ),
+    ] = "",
     as_json: options.AsJson = False,
     journal: options.Journal = None,
     config: options.Config = None,
 ) -> None:
     """List turns, oldest first."""
+    field = sort_field(sort) if sort else ""
     with options.recordings(sources, load_settings(config, journal=journal), filter) as opened:
         chosen, search = opened.summaries(filter), Search(filter.search)
+        if field:
+            chosen = iter(worst_first(chosen, field))
         chosen = chain(list(islice(chosen, 1)), chosen)  # once turns come, they are the progress
         options.end_progress(*opened.sources)
+        figure = "" if field in ("duration_ms", "score") else field  # those are shown anyway
+        lines = (text for turn in chosen for text in listing.listed(turn, search, figure=figure))
         if as_json:
             show_json_array(map(listing.as_json, chosen))
-        elif not show_lines(text for turn in chosen for text in listing.listed(turn, search)):
+        elif not show_lines(lines):
             remark(_NO_TURNS)
         remark_on_eviction(*opened.sources)
 
@@ -66,6 +84,9 @@ def show(
             metavar="TURN", help="Show how the prompt changed since it.", callback=options.typed
         ),
     ] = "",
+    raw: Annotated[
+        bool, Option("--raw", help="Print the calls to a model server as they were, in JSON.")
+    ] = False,
     as_json: options.AsJson = False,
     journal: options.Journal = None,
     config: options.Config = None,
@@ -73,7 +94,11 @@ def show(
     """Show what one turn was told, what it did, and what went wrong."""
     named = [Path(name) for _, name in map(split_id, (turn, diff)) if name]
     with options.recordings(sources or named, load_settings(config, journal=journal)) as opened:
-        if diff:
+        if raw and diff:
+            raise TryllError("--raw shows one turn and --diff compares two; choose one")
+        if raw:
+            _show_calls(opened.turn(turn))
+        elif diff:
             _show_diff(opened.turn(diff), opened.turn(turn), as_json)
         else:
             _show_turn(opened, turn, as_json)
@@ -115,15 +140,16 @@ def stats(
     journal: options.Journal = None,
     config: options.Config = None,
 ) -> None:
-    """Show latency, speed, cache reuse and trouble, by character and model or as you choose."""
+    """Show latency, the wait, cost and trouble, by character and model or as you choose."""
     groups = by or "character"
     grouping(groups)  # a mistake is told before any slow work
     with options.recordings(sources, load_settings(config, journal=journal), filter) as opened:
-        found = stats_of(opened.summaries(filter), groups, agents=as_json and not by)
+        chosen, any_kind = opened.summaries(filter), bool(filter.kind or filter.turn)
+        found = stats_of(chosen, groups, agents=as_json and not by, any_kind=any_kind)
         options.end_progress(*opened.sources)
         if as_json:
             print_json(found)
-        elif found.turns:
+        elif found.turns or found.side_calls:
             show_lines(stats_lines(found, models=not by))
         else:
             remark(_NO_TURNS)
@@ -138,6 +164,11 @@ def _remark_on_stats(found: Stats, sources: list[Source]) -> None:
         )
     if blind := found.without_diagnostics:
         remark(f"{plural(blind, 'turn')} had no diagnostics, so {_NO_DIAGNOSTICS}.")
+    if found.whole.cost_usd is not None and found.whole.unpriced:
+        remark(
+            f"A cost marked + is a floor: {found.whole.unpriced:,} of the turns and side calls have"
+            " no count of tokens or no known price. [prices] in tryll.toml can give one."
+        )
     if gaps := sum(1 for source in sources for _ in source.gaps()):
         subject = "The recording has" if len(sources) == 1 else "The recordings have"
         remark(f"{subject} {plural(gaps, 'capture gap')}, so turns may be missing.")
@@ -147,18 +178,39 @@ def _remark_on_stats(found: Stats, sources: list[Source]) -> None:
 def _show_turn(opened: Recordings, turn_id: str, as_json: bool) -> None:
     turn = opened.turn(turn_id)
     found = opened.findings(turn)
+    around = _timeline(opened, turn)
     if split_id(turn_id)[1]:
         turn.id = turn_id  # as `turns` printed it, though only its own recording may be open now
     if as_json:
-        print_json(asdict(turn) | {"findings": found, "readback": readback(turn)})
+        summary = summary_of(turn, found)
+        derived = {key: getattr(summary, key) for key in ("findings", "said", "wait", "cost_usd")}
+        print_json(asdict(turn) | derived | {"timeline": around, "readback": readback(turn)})
     else:
-        show_lines(story(turn, found))
+        show_lines(story(turn, found, around))
     if not turn.complete:
         remark("Diagnostics come with a turn's end, so this shows only what the game was sent.")
     elif not turn.has_diagnostics and not turn.was_refused_as_busy:
         remark(f"This turn has no diagnostics, so {_NO_DIAGNOSTICS}.")
-    for sentence in missing_diagnostics(turn):
+    for sentence in filter(None, [*missing_diagnostics(turn), why_cuts_cannot_be_told(turn)]):
         remark(f"{sentence}.")
+
+
+def _timeline(opened: Recordings, turn: Turn) -> Timeline | None:
+    if not turn.translated_from:
+        return None  # Tryll makes no side calls
+    reader, _ = opened.locate(turn.id)
+    near = Selection(since_ms=turn.started_at - REACH_MS, until_ms=turn.ended_at + REACH_MS)
+    return timeline(summary_of(turn, []), reader.scan(near, newest_first=False))
+
+
+def _show_calls(turn: Turn) -> None:
+    calls = [node.exchange for node in turn.nodes if node.exchange]
+    if not calls:
+        raise TryllError(
+            f"{turn.id} has no recorded call to a model server;"
+            f" `export --turn {turn.id}` writes its messages"
+        )
+    print_json(calls)
 
 
 def _show_diff(old: Turn, new: Turn, as_json: bool) -> None:

@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from tryll_capture.doctor.finding import OR_SNIFF, Finding, fault
+from tryll_capture.doctor.diagnosis import OR_SNIFF, Diagnosis, fault
 from tryll_capture.doctor.ports import same_place
 from tryll_capture.project import Setup
 from tryll_capture.project.editors import Project
@@ -18,7 +18,7 @@ _MENUS = {
     "unity": "Edit > Project Settings > Tryll Client",
     "unreal": "Edit > Project Settings > Plugins > Tryll Client",
 }
-_TOOL_WINDOWS = Finding(
+_TOOL_WINDOWS = Diagnosis(
     "note",
     "settings",
     "Tryll's tool windows (Chat, Dialog Lab) connect to a server themselves, and Play shares that",
@@ -26,18 +26,18 @@ _TOOL_WINDOWS = Finding(
 )
 
 
-def check_project(setup: Setup) -> Iterator[Finding]:
+def check_project(setup: Setup) -> Iterator[Diagnosis]:
     if project := setup.project:
         name = f"{project.host.title()} project {setup.exporter.project_name}"
-        yield Finding("ok", "project", f"{name} in {project.root}")
+        yield Diagnosis("ok", "project", f"{name} in {project.root}")
     yield from (fault("schema", text) for text in setup.faults)
-    yield from (Finding("note", "schema", text) for text in setup.remarks)
+    yield from (Diagnosis("note", "schema", text) for text in setup.remarks)
     if setup.source:
         protocol = f"protocol {setup.schema.version}" if setup.schema.version else "no version"
         text = f"{len(setup.schema.messages)} messages, {protocol}, from {setup.source}"
-        yield Finding("ok", "schema", text)
+        yield Diagnosis("ok", "schema", text)
     elif not setup.faults:
-        yield Finding(
+        yield Diagnosis(
             "note",
             "project",
             "none was found, so its settings were not checked and node parameters are not decoded",
@@ -45,33 +45,35 @@ def check_project(setup: Setup) -> Iterator[Finding]:
         )
 
 
-def check_package(project: Project, settings: Settings) -> Iterator[Finding]:
+def check_package(project: Project, settings: Settings) -> Iterator[Diagnosis]:
     """Our Unity package chooses the ports on each Play, so Tryll's settings stay as they are."""
-    yield Finding("ok", "package", "the Unity package sends each Play through the relay")
+    yield Diagnosis("ok", "package", "the Unity package sends each Play through the relay")
     python = project.root / PYTHON_FILE
     has_python = python.is_file() and Path(python.read_text("utf-8", "replace").strip()).is_file()
     if not (has_python or shutil.which("tryll-capture")):
         text = "it cannot find the tryll-capture program, so Play starts no daemon"
-        yield Finding("fault", "package", text, "run `tryll-capture setup` on this machine")
+        yield Diagnosis("fault", "package", text, "run `tryll-capture setup` on this machine")
     if not settings.journal:
         text = "it records in the project's own journal, and commands here read the default one"
-        yield Finding("note", "package", text, "run `tryll-capture setup`, and work in its folder")
+        yield Diagnosis(
+            "note", "package", text, "run `tryll-capture setup`, and work in its folder"
+        )
     yield _TOOL_WINDOWS
 
 
-def check_launch(project: Project | None, settings: Settings) -> Iterator[Finding]:
+def check_launch(project: Project | None, settings: Settings) -> Iterator[Diagnosis]:
     if settings.launch.strip().lower() != AUTO:
         return
     if project is None:
-        yield Finding("fault", "launch", "--launch auto has no project", "give --project")
+        yield Diagnosis("fault", "launch", "--launch auto has no project", "give --project")
         return
     try:
-        yield Finding("ok", "launch", f"the project's server is {find_server(project)}")
+        yield Diagnosis("ok", "launch", f"the project's server is {find_server(project)}")
     except TryllError as error:
         yield fault("launch", str(error))
 
 
-def check_client(project: Project, listen: Endpoint) -> Iterator[Finding]:
+def check_client(project: Project, listen: Endpoint) -> Iterator[Diagnosis]:
     try:
         client = project.client_settings()
     except FormatError as error:
@@ -100,9 +102,9 @@ def check_client(project: Project, listen: Endpoint) -> Iterator[Finding]:
     for index, (problem, cure) in enumerate(faults, 1):
         alternative = f"; or run `tryll-capture setup`; {OR_SNIFF}" if index == len(faults) else ""
         text = f"{problem}, which bypasses the relay"
-        yield Finding("fault", "settings", text, f"{place}, {cure}{alternative}")
+        yield Diagnosis("fault", "settings", text, f"{place}, {cure}{alternative}")
     if not faults:
-        yield Finding("ok", "settings", f"the client connects to {target.authority}")
+        yield Diagnosis("ok", "settings", f"the client connects to {target.authority}")
         if project.host == "unity":
             yield _TOOL_WINDOWS
 

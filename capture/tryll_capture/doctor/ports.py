@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from tryll_capture.doctor.finding import OR_SNIFF, Finding, fault
-from tryll_capture.doctor.probe import TIMEOUT_S, Answer, probe
+from tryll_capture.doctor.diagnosis import OR_SNIFF, Diagnosis, fault
+from tryll_capture.doctor.probe import TIMEOUT_S, ProbeResult, probe
 from tryll_capture.project import Setup
 from tryll_capture.system.address import Endpoint, is_loopback, listen_socket
 from tryll_protocol.errors import TryllError
@@ -20,14 +20,14 @@ def same_place(one: Endpoint, other: Endpoint) -> bool:
     return same_host and one.port == other.port
 
 
-def check_listen(listen: Endpoint) -> tuple[Finding, Answer | None]:
+def check_listen(listen: Endpoint) -> tuple[Diagnosis, ProbeResult | None]:
     """For when our daemon does not hold the port. Also gives the answer of a program that does."""
     try:
         listen_socket(listen).close()
     except TryllError as error:
-        holder = probe(_dialable(listen)) if _is_here(listen) else Answer()
+        holder = probe(_dialable(listen)) if _is_here(listen) else ProbeResult()
         if holder.hello:
-            taken = Finding(
+            taken = Diagnosis(
                 "fault",
                 "port",
                 f"a Tryll server, or a relay with another journal, already has {listen}, so the"
@@ -37,27 +37,27 @@ def check_listen(listen: Endpoint) -> tuple[Finding, Answer | None]:
             )
             return taken, holder
         return fault("port", str(error)), holder
-    return Finding("ok", "port", f"{listen} is free for the relay"), None
+    return Diagnosis("ok", "port", f"{listen} is free for the relay"), None
 
 
 def check_upstream(
-    upstream: Endpoint, answer: Answer, setup: Setup, *, will_launch: bool
-) -> Iterator[Finding]:
+    upstream: Endpoint, answer: ProbeResult, setup: Setup, *, will_launch: bool
+) -> Iterator[Diagnosis]:
     if answer.hello:
         yield from _check_hello(upstream, answer.hello, setup)
         if will_launch:
             text = f"a server already has {upstream.authority}, where `run` is to launch one"
-            yield Finding("fault", "server", text, "stop it, or leave out --launch")
+            yield Diagnosis("fault", "server", text, "stop it, or leave out --launch")
     elif answer.wants_login:
         yield _needs_login("server", upstream)
     elif answer.failure and will_launch:
-        yield Finding("note", "server", f"nothing is at {upstream} until `run` launches it")
+        yield Diagnosis("note", "server", f"nothing is at {upstream} until `run` launches it")
     elif answer.failure:
         cure = _START_SERVER.format(port=upstream.port)
-        yield Finding("fault", "server", f"no server at {upstream}: {answer.failure}", cure)
+        yield Diagnosis("fault", "server", f"no server at {upstream}: {answer.failure}", cure)
     else:
         # Only on TCP is the server bound to speak first.
-        yield Finding(
+        yield Diagnosis(
             "fault" if upstream.scheme == "tcp" else "note",
             "server",
             f"what listens at {upstream} sent no Tryll hello within {TIMEOUT_S:g} s",
@@ -65,7 +65,7 @@ def check_upstream(
         )
 
 
-def check_feed(feed: Endpoint, setup: Setup) -> Iterator[Finding]:
+def check_feed(feed: Endpoint, setup: Setup) -> Iterator[Diagnosis]:
     answer = probe(feed)
     if answer.hello:
         yield from _check_hello(feed, answer.hello, setup)
@@ -73,20 +73,20 @@ def check_feed(feed: Endpoint, setup: Setup) -> Iterator[Finding]:
         yield _needs_login("feed", feed)
     elif answer.failure:
         cure = "start the game or bridge that serves it, or correct --connect"
-        yield Finding("fault", "feed", f"no feed at {feed}: {answer.failure}", cure)
+        yield Diagnosis("fault", "feed", f"no feed at {feed}: {answer.failure}", cure)
     else:
-        yield Finding("ok", "feed", f"{feed} accepts connections")
+        yield Diagnosis("ok", "feed", f"{feed} accepts connections")
 
 
-def _check_hello(server: Endpoint, hello: Message, setup: Setup) -> Iterator[Finding]:
+def _check_hello(server: Endpoint, hello: Message, setup: Setup) -> Iterator[Diagnosis]:
     protocol, schema = hello.id("protocol_version"), setup.schema
     version, theirs = (
         str(hello.payload.get(key, ""))[:260] for key in ("version", "codegen_fingerprint")
     )
     name = f"Tryll {version}" if version else "a Tryll server"
-    yield Finding("ok", "server", f"{name} answers at {server} with protocol {protocol}")
+    yield Diagnosis("ok", "server", f"{name} answers at {server} with protocol {protocol}")
     if not schema.fits(protocol):
-        yield Finding(
+        yield Diagnosis(
             "fault",
             "version",
             f"protocol mismatch: the server speaks {protocol} and the schema is for"
@@ -96,7 +96,7 @@ def _check_hello(server: Endpoint, hello: Message, setup: Setup) -> Iterator[Fin
             else "give --project or --schema for the server's version",
         )
     elif setup.source and theirs and schema.fingerprint not in ("", theirs):
-        yield Finding(
+        yield Diagnosis(
             "note",
             "version",
             f"the server's fingerprint is {theirs} and the schema's is {schema.fingerprint}",
@@ -104,9 +104,9 @@ def _check_hello(server: Endpoint, hello: Message, setup: Setup) -> Iterator[Fin
         )
 
 
-def _needs_login(topic: str, endpoint: Endpoint) -> Finding:
+def _needs_login(topic: str, endpoint: Endpoint) -> Diagnosis:
     text = f"{endpoint} is there but wants a login, so its version was not checked"
-    return Finding("note", topic, text, "put the login or token in its URL")
+    return Diagnosis("note", topic, text, "put the login or token in its URL")
 
 
 def _is_here(endpoint: Endpoint) -> bool:

@@ -20,7 +20,7 @@ _PROBE_HEADER = {"X-Tryll-Probe": "1"}
 """Tells a game's feed to keep what it has queued for the recorder."""
 
 
-class Answer(NamedTuple):
+class ProbeResult(NamedTuple):
     hello: Message | None = None
     failure: str = ""
     """Why there was no connection."""
@@ -29,20 +29,20 @@ class Answer(NamedTuple):
     """How long the hello took."""
 
 
-def probe(endpoint: Endpoint) -> Answer:
+def probe(endpoint: Endpoint) -> ProbeResult:
     began = time.monotonic()
     try:
         first = _first_frame(endpoint) if endpoint.scheme == "tcp" else _first_message(endpoint)
     except InvalidStatus as refusal:
         code = refusal.response.status_code
-        return Answer(failure=f"it answered HTTP {code}", wants_login=code in (401, 403))
+        return ProbeResult(failure=f"it answered HTTP {code}", wants_login=code in (401, 403))
     except WebSocketException:
-        return Answer(failure="it is no WebSocket server")
+        return ProbeResult(failure="it is no WebSocket server")
     except OSError as error:
-        return Answer(failure=explain(error))
+        return ProbeResult(failure=explain(error))
     text = isinstance(first, str)
     hello = read_hello(first.encode() if isinstance(first, str) else first, text)
-    return Answer(hello, seconds=time.monotonic() - began)
+    return ProbeResult(hello, seconds=time.monotonic() - began)
 
 
 def _first_frame(endpoint: Endpoint) -> bytes:

@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from tryll_capture.control.status import Status
-from tryll_capture.doctor.finding import OR_SNIFF, Finding
-from tryll_capture.doctor.probe import Answer
+from tryll_capture.doctor.diagnosis import OR_SNIFF, Diagnosis
+from tryll_capture.doctor.probe import ProbeResult
 from tryll_capture.project.editors import Project
 from tryll_capture.project.server import find_server
 from tryll_protocol.errors import TryllError
@@ -28,14 +28,19 @@ class _Step(NamedTuple):
 
 
 def check_steps(
-    project: Project, status: Status, *, is_set_up: bool, holder: Answer | None, server: Answer
-) -> Iterator[Finding]:
+    project: Project,
+    status: Status,
+    *,
+    is_set_up: bool,
+    holder: ProbeResult | None,
+    server: ProbeResult,
+) -> Iterator[Diagnosis]:
     """`holder` is the answer of another program on the relay's port, and `server` the upstream's.
 
     The faults that keep a step from being done are reported on their own, so these are notes.
     """
     if _is_foreign(project, server):
-        yield Finding(
+        yield Diagnosis(
             "note",
             "server",
             f"{_exe_path(server)[:260]} is not the plugin's own server,"
@@ -80,17 +85,17 @@ def check_steps(
     ]
     for number, (goal, is_done, cure) in enumerate(steps, 1):
         if is_done:
-            yield Finding("ok", f"step {number}", goal)
+            yield Diagnosis("ok", f"step {number}", goal)
         else:
             state = "cannot be seen from here" if is_done is None else "to do"
-            yield Finding("note", f"step {number}", f"{state}: {goal}", cure)
+            yield Diagnosis("note", f"step {number}", f"{state}: {goal}", cure)
 
 
-def _exe_path(server: Answer) -> str:
+def _exe_path(server: ProbeResult) -> str:
     return str(server.hello.payload.get("exe_path", "")) if server.hello else ""
 
 
-def _is_foreign(project: Project, server: Answer) -> bool:
+def _is_foreign(project: Project, server: ProbeResult) -> bool:
     """Compared as the editor compares them: canonical, ignoring case, and an empty one passes."""
     try:
         own, named = (

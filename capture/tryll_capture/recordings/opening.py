@@ -72,7 +72,7 @@ def open_source(
         snapshot, header = open_export(file, progress)
         with closing(snapshot):
             source = Source(snapshot, options, file_header=header)
-            source.progress = progress
+            source.progress, source.prices = progress, settings.prices
             yield source
         return
     path, behind = file.resolve() if file else settings.journal_path, ""
@@ -85,7 +85,7 @@ def open_source(
     with closing(open_journal(path, missing_ok=missing_ok)) as snapshot:
         own = None if file or settings.journal else setup.exporter.project_name
         source = Source(snapshot, options, live=daemon is not None, project=own or None)
-        source.behind, source.progress = behind, progress
+        source.behind, source.progress, source.prices = behind, progress, settings.prices
         yield source
 
 

@@ -32,6 +32,7 @@ from tryll_protocol.interchange.actions import (
 from tryll_protocol.redaction.policy import MAX_REMEMBERED
 from tryll_protocol.redaction.redactor import Redactor
 from tryll_protocol.turns.build import Record, build_turn
+from tryll_protocol.turns.price import price_for
 from tryll_protocol.turns.turn import Turn, plain_status
 
 _PROGRESS_EVERY = 64
@@ -161,6 +162,7 @@ class TurnReader:
             summary.agent_id, summary.label, summary.definition
         )
         summary.recording = self.name
+        summary.price = self._price(summary.model)
         return summary
 
     def shown(self, summary: Summary) -> Summary:
@@ -174,7 +176,9 @@ class TurnReader:
 
     def turn_of(self, record: Record, redactor: Redactor | None) -> Turn:
         character = self.character(record.agent) if redactor else self._character(record.agent)
-        return named_turn(record.redacted(redactor), character, self.name, bool(self.id_suffix))
+        turn = named_turn(record.redacted(redactor), character, self.name, bool(self.id_suffix))
+        turn.price = self._price(turn.model)
+        return turn
 
     def character_names(self) -> Iterator[str]:
         """One for each agent."""
@@ -183,6 +187,7 @@ class TurnReader:
     def _load(self) -> None:
         self.characters = Characters(self.source.namings())
         self._records, self._summarizer = RecordReader(self.source), Summarizer(self.source)
+        self._price = cache(lambda model: price_for(model, self.source.prices))
         self._shown_name = cache(self.redactor.label) if self.redactor else str
         if self.redactor:
             self.redactor.remember(self.source.named_secrets(MAX_REMEMBERED))

@@ -31,7 +31,7 @@ def narrowed(filter: Filter, by: str, key: str) -> Filter | None:
     if by == "day":
         since, until = (at if at.startswith(key) else key for at in (filter.since, filter.until))
         return replace(filter, since=since, until=until)
-    if by in ("model", "recording"):
+    if by in ("model", "recording", "upstream"):
         return replace(filter, where=(*filter.where, f"{by}={key}"))
     return None
 

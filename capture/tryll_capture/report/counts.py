@@ -1,6 +1,6 @@
 """Counting for `report`. Each count keeps a few of its turns, so memory stays flat.
 
-Nothing here is redacted: `report.py` does that to whatever it shows.
+Nothing here is redacted: `playtest.py` does that to whatever it shows.
 """
 
 import heapq
@@ -12,7 +12,7 @@ from itertools import count
 
 from tryll_protocol.analysis.rules import Verdict
 from tryll_protocol.analysis.search import fold
-from tryll_protocol.analysis.stats import Tally, grouping
+from tryll_protocol.analysis.stats import SPEAKERS, Tally, grouping
 from tryll_protocol.analysis.summary import Summary
 
 EXAMPLES = 8
@@ -24,7 +24,7 @@ MAX_ROWS = 10
 _order = count()
 
 
-class Sample:
+class TurnSample:
     """A number of turns, and those of them that rank highest: by default, the latest."""
 
     def __init__(self) -> None:
@@ -43,16 +43,16 @@ class Sample:
         return [turn for _, _, turn in sorted(self._heap, reverse=True)]
 
 
-class Group:
+class GroupCounts:
     """The turns of one character, day or tag: their figures, and a sample behind each figure."""
 
     def __init__(self) -> None:
         self.tally = Tally()
-        self.samples: dict[str, Sample] = defaultdict(Sample)
+        self.samples: dict[str, TurnSample] = defaultdict(TurnSample)
 
     def add(self, turn: Summary) -> None:
         self.tally.add(turn)
-        samples, speed = self.samples, turn.tokens_per_s
+        samples, speed, usd = self.samples, turn.tokens_per_s, turn.cost_usd
         samples["all"].add(turn)
         samples["duration"].add(turn, turn.duration_ms)
         if turn.failed:
@@ -63,6 +63,10 @@ class Group:
             samples["ttft"].add(turn, turn.ttft_ms)
         if speed is not None:
             samples["speed"].add(turn, -speed)
+        if turn.queue_ms is not None:
+            samples["queue"].add(turn, turn.queue_ms)
+        if usd is not None:
+            samples["cost"].add(turn, usd)
         if turn.score is not None:
             samples["score"].add(turn, -turn.score)
 
@@ -71,22 +75,31 @@ class Grouping:
     """By character, day or tag, as in `stats --by`."""
 
     def __init__(self, by: str) -> None:
-        self.groups: dict[str, Group] = {}
+        self.groups: dict[str, GroupCounts] = {}
         self.left_out = 0
         """Turns of the groups past `MAX_GROUPS`."""
         self._key_of = grouping(by)
 
     def add(self, turn: Summary) -> None:
-        key = self._key_of(turn)
-        if key not in self.groups and len(self.groups) < MAX_GROUPS:
-            self.groups[key] = Group()
-        if key in self.groups:
-            self.groups[key].add(turn)
+        group = self._group_of(turn)
+        if group:
+            group.add(turn)
         else:
             self.left_out += 1
 
+    def add_side_call(self, call: Summary) -> None:
+        group = self._group_of(call)
+        if group:
+            group.tally.add_side_call(call)
 
-class Cause(Sample):
+    def _group_of(self, turn: Summary) -> GroupCounts | None:
+        key = self._key_of(turn)
+        if key not in self.groups and len(self.groups) < MAX_GROUPS:
+            self.groups[key] = GroupCounts()
+        return self.groups.get(key)
+
+
+class Cause(TurnSample):
     """The turns that have one kind of trouble, and whose they are."""
 
     def __init__(self) -> None:
@@ -109,7 +122,7 @@ class Repeats:
     def __init__(self, key_of: Callable[[Summary], object], at_least: int) -> None:
         self._key_of, self._at_least = key_of, at_least
         self._hashes = array("q")
-        self.commonest: dict[int, Sample] = {}
+        self.commonest: dict[int, TurnSample] = {}
 
     def count(self, turn: Summary) -> None:
         if key := self._key_of(turn):
@@ -128,7 +141,7 @@ class Repeats:
             if len(best) > MAX_ROWS:
                 del best[min(reversed(best), key=best.__getitem__)]
                 least = min(best.values()) + 1
-        self.commonest = {key: Sample() for key in best}
+        self.commonest = {key: TurnSample() for key in best}
 
     def collect(self, turn: Summary) -> None:
         key = self._key_of(turn)
@@ -138,7 +151,7 @@ class Repeats:
 
 class RuleCount:
     def __init__(self) -> None:
-        self.applied, self.broken = Sample(), Sample()
+        self.applied, self.broken = TurnSample(), TurnSample()
         self.unchecked = 0
 
     def add(self, turn: Summary, verdict: Verdict) -> None:
@@ -151,37 +164,51 @@ class RuleCount:
 class Counts:
     def __init__(self, by: Sequence[str]) -> None:
         """With no `by`, it groups by day and by every tag that it meets."""
-        self.whole, self.characters = Group(), Grouping("character")
+        self.whole, self.characters = GroupCounts(), Grouping("character")
         self.plots = {kind: Grouping(kind) for kind in by or ["day"]}
         self._finds_tags = not by
         self.first_at, self.last_at = 2**63, 0
         self.findings: dict[str, Cause] = defaultdict(Cause)
         self.failures: dict[tuple[str, str], Cause] = defaultdict(Cause)
         """By the field and the value that `--where` finds them with."""
-        self.lore_misses = Sample()
+        self.lore_misses = TurnSample()
         self.missed_lines = Repeats(_line_without_lore, at_least=1)
         self.repeated_answers = Repeats(_answer, at_least=3)
-        self.lookups: dict[str, Sample] = defaultdict(Sample)
+        self.lookups: dict[str, TurnSample] = defaultdict(TurnSample)
         self.retrieved: dict[str, set[str]] = defaultdict(set)
         """The ids, by their source."""
-        self.offered: dict[tuple[str, str], Sample] = defaultdict(Sample)
+        self.offered: dict[tuple[str, str], TurnSample] = defaultdict(TurnSample)
         """By character and tool."""
         self.called: set[tuple[str, str]] = set()
         self.rules: dict[str, RuleCount] = defaultdict(RuleCount)
-        self.undiagnosed, self.unfinished = Sample(), Sample()
+        self.undiagnosed, self.unfinished = TurnSample(), TurnSample()
+        self.side_calls: dict[str, GroupCounts] = defaultdict(GroupCounts)
+        """By kind."""
 
     def add(self, turn: Summary) -> None:
+        self._take_in(turn)
+        self.whole.add(turn)
+        for each in (self.characters, *self.plots.values()):
+            each.add(turn)
+        self._add_trouble(turn)
+        self._add_use(turn)
+
+    def add_side_call(self, call: Summary) -> None:
+        """It is no turn and no character's, but it costs."""
+        self._take_in(call)
+        self.side_calls[call.kind].add(call)
+        self.whole.tally.add_side_call(call)
+        for by, each in self.plots.items():
+            if by not in SPEAKERS:
+                each.add_side_call(call)
+
+    def _take_in(self, turn: Summary) -> None:
         self.first_at = min(self.first_at, turn.started_at)
         self.last_at = max(self.last_at, turn.started_at)
         for key in turn.tags if self._finds_tags else ():
             kind = f"tag:{fold(key)}"
             if kind not in self.plots and len(self.plots) <= MAX_TAGS:
                 self.plots[kind] = Grouping(kind)
-        self.whole.add(turn)
-        for each in (self.characters, *self.plots.values()):
-            each.add(turn)
-        self._add_trouble(turn)
-        self._add_use(turn)
 
     def _add_trouble(self, turn: Summary) -> None:
         for kind in {finding.kind for finding in turn.findings}:
@@ -219,5 +246,5 @@ def _line_without_lore(turn: Summary) -> str:
 
 
 def _answer(turn: Summary) -> tuple[str, str] | None:
-    answer = fold(turn.answer).strip()
+    answer = fold("\n".join(line.text for line in turn.said)).strip()
     return (turn.character, answer) if answer else None

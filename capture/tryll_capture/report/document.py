@@ -9,10 +9,10 @@ from markupsafe import Markup
 from tryll_capture.viewer.page import assets
 from tryll_capture.viewer.page.figures import amount, moment, percent
 from tryll_protocol.text import plural
-from tryll_protocol.turns.details import duration
+from tryll_protocol.turns.details import dollars, duration
 
 TEMPLATES = Path(__file__).parent
-_FILTERS = (amount, plural, duration, percent, moment)
+_FILTERS = (amount, plural, dollars, duration, percent, moment)
 
 
 def render(template: Path, /, **values: object) -> Iterator[bytes]:

@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from tryll_capture.recordings.several import Recordings
 from tryll_capture.report import document
 from tryll_capture.report.commands import narrowed, pinned, turns_command
-from tryll_capture.report.counts import Cause, Counts, Group, Repeats, Sample
+from tryll_capture.report.counts import Cause, Counts, GroupCounts, Repeats, TurnSample
 from tryll_capture.viewer.page import present
 from tryll_protocol.analysis.filters import ALL, FAILED, Filter
 from tryll_protocol.analysis.findings import TITLES
@@ -39,9 +39,11 @@ _SAMPLES = {
     "ttft": ("time to first token", "slowest", {"where": ("ttft_ms>=0",)}),
     "duration": ("duration", "longest", {}),
     "speed": ("tokens a second", "slowest", {"where": ("tokens_per_s>=0",)}),
+    "queue": ("time in the queue", "longest", {"where": ("queue_ms>=0",)}),
+    "cost": ("cost", "dearest", {"where": ("cost_usd>=0",)}),
     "score": ("scores", "lowest", {"where": ("score>-inf",)}),
 }
-"""For each sample of a `Group`: its title, which turns it keeps, and the filter for all of them."""
+"""For each sample of a group: its title, which turns it keeps, and the filter for all of them."""
 
 
 @dataclass
@@ -68,13 +70,13 @@ class Listing(Struct):
     command: str
 
 
-class Row(NamedTuple):
+class ReportRow(NamedTuple):
     name: str
     figures: Figures
     lists: dict[str, Listing]
 
 
-class Trouble(NamedTuple):
+class ReportedCause(NamedTuple):
     listing: Listing
     characters: list[tuple[str, int]]
     """Those that have it most."""
@@ -89,7 +91,11 @@ def render(job: ReportJob) -> Iterator[bytes]:
 
 def _count(job: ReportJob) -> Counts:
     counts, recordings = Counts(job.by), job.recordings
+    any_kind = job.filter.of_dialogue() == job.filter
     for turn in recordings.originals(job.filter):
+        if not (turn.is_dialogue or any_kind):
+            counts.add_side_call(turn)
+            continue
         counts.add(turn)
         if job.rules:
             for verdict in judge(recordings.original(turn), job.rules, turn.findings):
@@ -98,7 +104,7 @@ def _count(job: ReportJob) -> Counts:
     for each in repeats:
         each.choose()
     if any(each.commonest for each in repeats):
-        for turn in recordings.originals(_pinned(job, counts)):
+        for turn in recordings.originals(_pinned(job, counts).of_dialogue()):
             for each in repeats:
                 each.collect(turn)
     return counts
@@ -113,6 +119,8 @@ class _Report:
     def __init__(self, job: ReportJob, counts: Counts) -> None:
         self._job, self._counts = job, counts
         self._filter = _pinned(job, counts)
+        if counts.side_calls:
+            self._filter = self._filter.of_dialogue()
         self._clean = job.redactor.text if job.redactor else str
         self._name = job.redactor.label if job.redactor else str
         self._listings: list[Listing] = []
@@ -133,6 +141,10 @@ class _Report:
             "plots": list(self._plots()),
             "characters": sorted(self._rows("character"), key=lambda row: -row.figures.turns),
             "more_characters": counts.characters.left_out,
+            "side_calls": [
+                self._row(kind, group, replace(self._filter, kind=kind))
+                for kind, group in counts.side_calls.items()
+            ],
             "findings": list(self._findings()),
             "failures": list(self._failures()),
             "lore_misses": misses,
@@ -152,7 +164,7 @@ class _Report:
         }
 
     def _listing(
-        self, title: str, sample: Sample, filter: Filter | None, kept: str = "latest"
+        self, title: str, sample: TurnSample, filter: Filter | None, kept: str = "latest"
     ) -> Listing:
         for turn in sample.turns:
             if turn.id not in self._shown:
@@ -169,37 +181,37 @@ class _Report:
     def _where(self, condition: str) -> Filter:
         return replace(self._filter, where=(*self._filter.where, condition))
 
-    def _row(self, name: str, group: Group, filter: Filter | None) -> Row:
+    def _row(self, name: str, group: GroupCounts, filter: Filter | None) -> ReportRow:
         lists = {}
         for key, (title, kept, changes) in _SAMPLES.items():
             sample = group.samples[key]
             lists[key] = self._listing(f"{name}: {title}", sample, _both(filter, changes), kept)
-        return Row(name, group.tally.figures(Figures), lists)
+        return ReportRow(name, group.tally.figures(Figures), lists)
 
-    def _rows(self, by: str) -> Iterator[Row]:
+    def _rows(self, by: str) -> Iterator[ReportRow]:
         counts = self._counts
         grouping = counts.characters if by == "character" else counts.plots[by]
         for key, group in grouping.groups.items():
             name = key if by == "day" else self._name(key)
-            yield self._row(name or "(none)", group, narrowed(self._filter, by, key))
+            if group.samples["all"].count:  # or it has only side calls
+                yield self._row(name or "(none)", group, narrowed(self._filter, by, key))
 
-    def _plots(self) -> Iterator[tuple[str, list[Row], int]]:
+    def _plots(self) -> Iterator[tuple[str, list[ReportRow], int]]:
         """Groups are in the order of their first turns, so builds come as they were played."""
         counts, asked = self._counts, bool(self._job.by)
         for by, grouping in counts.plots.items():
             if by != "day" and not asked:
-                grouping.groups.pop(
-                    "", None
-                )  # the turns before the tag was first met are not in it
+                # The turns before the tag was first met are not in it.
+                grouping.groups.pop("", None)
             if asked or by == "day" or 1 < len(grouping.groups) <= _MAX_TAG_VALUES:
                 title = self._clean(by[4:]) if by.startswith("tag") else by
                 yield title, list(self._rows(by)), grouping.left_out
 
-    def _trouble(self, title: str, cause: Cause, filter: Filter | None) -> Trouble:
+    def _trouble(self, title: str, cause: Cause, filter: Filter | None) -> ReportedCause:
         whose = [(self._name(name), turns) for name, turns in cause.characters.most_common(3)]
         contrasts = list(self._contrasts(cause))
         rates = max(contrasts, key=lambda pair: pair[0][1] - pair[1][1], default=[])
-        return Trouble(self._listing(title, cause, filter), whose, rates)
+        return ReportedCause(self._listing(title, cause, filter), whose, rates)
 
     def _contrasts(self, cause: Cause) -> Iterator[list[tuple[str, float]]]:
         """Each tag's worst and best value, where one has the trouble twice as often."""
@@ -216,11 +228,11 @@ class _Report:
                 tag = self._clean(by.removeprefix("tag:"))
                 yield [(f"{tag}={self._name(value)}", rate) for rate, value in (worst, best)]
 
-    def _findings(self) -> Iterator[tuple[str, Trouble]]:
+    def _findings(self) -> Iterator[tuple[str, ReportedCause]]:
         for kind, cause in sorted(self._counts.findings.items(), key=_commonest):
             yield kind, self._trouble(TITLES.get(kind, kind), cause, self._where(f"finding={kind}"))
 
-    def _failures(self) -> Iterator[Trouble]:
+    def _failures(self) -> Iterator[ReportedCause]:
         for (what, value), cause in sorted(self._counts.failures.items(), key=_commonest):
             filter = self._where(f"{what}~{value}" if what == "error" else f"{what}={value}")
             yield self._trouble(self._clean(value), cause, _both(filter, {"status": FAILED}))
@@ -233,8 +245,12 @@ class _Report:
             turn = sample.turns[0]
             if repeats is self._counts.missed_lines:
                 filter = _both(self._where(f"input={turn.input}"), {"where": ("hits=0",)})
+            elif len(turn.said) == 1:
+                field = "answer" if turn.lines is None else "said"
+                filter = self._where(f"{field}={turn.said[0].text}")
+                filter = replace(filter, character=turn.character)
             else:
-                filter = replace(self._where(f"answer={turn.answer}"), character=turn.character)
+                filter = None
             listings.append(self._listing(title, sample, filter))
         return listings
 
@@ -315,7 +331,7 @@ def _both(filter: Filter | None, changes: Any) -> Filter | None:
     return filter
 
 
-def _commonest(pair: tuple[object, Sample]) -> int:
+def _commonest(pair: tuple[object, TurnSample]) -> int:
     return -pair[1].count
 
 

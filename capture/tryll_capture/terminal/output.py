@@ -66,6 +66,14 @@ def with_holes(turn: Turn | Summary) -> str:
     return HOLE.join(turn.answer[start:end] for start, end in pairwise(edges))
 
 
+def spoken(turn: Turn | Summary) -> list[tuple[str, str]]:
+    """Each speaker and their words. A name is left out if it is only the turn's own character."""
+    if turn.lines is None or turn.answer_gaps:
+        return [("", with_holes(turn))] if turn.answer or turn.answer_gaps else []
+    is_alone = all(said.speaker == turn.character for said in turn.said)
+    return [("" if is_alone else said.speaker, said.text) for said in turn.said]
+
+
 def tag_list(tags: dict[str, str]) -> str:
     return " ".join(f"{key}={value}" for key, value in tags.items())
 

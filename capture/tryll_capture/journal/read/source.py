@@ -29,6 +29,7 @@ from tryll_protocol.analysis.characters import Naming
 from tryll_protocol.analysis.findings import Finding
 from tryll_protocol.analysis.summary import Summary
 from tryll_protocol.redaction.policy import Secret
+from tryll_protocol.turns.price import Price
 
 _MAX_SELECTIONS = 8
 _MAX_LISTED = 1000
@@ -53,6 +54,8 @@ class Source(Contents):
         self.progress: Progress = lambda done, total: None
         """Told of each turn that is read because the index lacks it."""
         self._project_name = project
+        self.prices: dict[str, Price] = {}
+        """The user's own, by model."""
         self._look_afresh()
 
     def refresh(self) -> None:

@@ -8,7 +8,7 @@ OR_SNIFF = "or leave the set-up as it is and record with `tryll-capture run --sn
 """Ends the cure for every way of bypassing the relay."""
 
 
-class Finding(Struct, frozen=True):
+class Diagnosis(Struct, frozen=True):
     level: Literal["ok", "note", "fault"]
     """A fault loses or spoils a recording. A note may, or may not."""
     topic: str
@@ -16,7 +16,7 @@ class Finding(Struct, frozen=True):
     cure: str = ""
 
 
-def fault(topic: str, message: str) -> Finding:
+def fault(topic: str, message: str) -> Diagnosis:
     """From one of our messages, which give the cause and then the cure."""
     cause, _, cure = message.partition("; ")
-    return Finding("fault", topic, cause, cure)
+    return Diagnosis("fault", topic, cause, cure)
