@@ -5,7 +5,7 @@ import os
 import platform
 import shutil
 
-from tests.bench import capacity, comparison, journal, model_server, speed, stalls, week
+from tests.bench import capacity, comparison, journal, model_server, recovery, speed, stalls, week
 
 COMPARED = (
     speed.latency,
@@ -27,6 +27,7 @@ ALONE = (
     capacity.scaling,
     capacity.memory,
     journal.journal,
+    recovery.recovery,
     week.week,
     comparison.compare,
     comparison.noise,

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
-from msgspec.structs import astuple, replace
+from msgspec.structs import replace
 
 from tryll_capture.journal.format import store
 from tryll_capture.journal.format.locks import daemon_runs
@@ -19,7 +19,8 @@ from tryll_capture.journal.read.contents import Contents
 from tryll_capture.journal.read.render import RenderOptions
 from tryll_capture.journal.read.snapshot import Snapshot
 from tryll_capture.journal.read.summaries import Progress
-from tryll_capture.journal.rebuild.remains import EpochRemains, Found, Remains
+from tryll_capture.journal.rebuild.ownership import NamedRow, salvaged_rows
+from tryll_capture.journal.rebuild.remains import Remains, SalvagedEvent, TurnLabel
 from tryll_capture.journal.rebuild.salvage import Pages
 from tryll_capture.journal.write.compaction import Compactor
 from tryll_capture.journal.write.indexer import Indexer
@@ -35,6 +36,7 @@ from tryll_protocol.tryll.wire.message import Message
 
 _COMMIT_EVERY_BYTES = 1024 * 1024
 _GAP = Local(names.LOG_CAPTURE_GAP, envelope.capture_gap("journal_error"))
+_NO_LABEL = TurnLabel(0, "")
 
 
 class Recovered(NamedTuple):
@@ -74,9 +76,8 @@ def _salvage(path: Path, scratch: sqlite3.Connection) -> Remains:
             is_ours = header[68:72] == APPLICATION_ID.to_bytes(4)
             if is_ours and int.from_bytes(header[60:64]) > VERSION:
                 raise FormatError(f"{path} is of a newer format; upgrade tryll-capture")
-            for number in range(2, pages.count + 1):
-                for row in pages.rows(number):
-                    remains.add(row)
+            for table, row in salvaged_rows(pages):
+                remains.add(table, row)
     except OSError as error:
         raise TryllError(f"cannot read {path}: {error.strerror}; check the path") from None
     remains.count_blocks()
@@ -109,8 +110,10 @@ class _Rebuilder:
     def rebuild(self, progress: Progress) -> Recovered:
         remains, ledger = self._remains, self._ledger
         self._db.execute("BEGIN")
-        self._db.executemany("INSERT INTO schemas VALUES (?, ?, ?, ?)", remains.schemas.values())
-        self._db.executemany("INSERT OR IGNORE INTO namings VALUES (?, ?, ?)", remains.namings)
+        for schema in remains.schemas.values():
+            self._insert("schemas", schema)
+        for naming in remains.namings:
+            self._insert("namings", naming)
         for _, agent in sorted(remains.agents.items()):
             self._rows.agent(agent.epoch, int(agent.agent_id)).label = agent.label
         last, unsaved = Stored(0, self._old.last_at, 0, Form.LOCAL, b""), 0
@@ -131,19 +134,20 @@ class _Rebuilder:
         self._finish(last)
         return Recovered(ledger.turns, remains.count, self._losses())
 
-    def _add(self, found: Found) -> None:
+    def _add(self, found: SalvagedEvent) -> None:
         self._ledger.last_seq = found.seq
         tracker = self._tracker(found)
         (event,) = self._contents.renderer.events([found.event], 0, found.epoch, 0)
         message = Message(event.type, event.dir or "in", event.payload)
         place = tracker.place(message, found.seq) if event.dir else Placement(0)
-        known, tags = self._remains.turns.get(found.turn, ("", None))
-        name = found.turn and (found.name or known or self._names.get(found.turn) or place.turn)
+        label = self._remains.turns.get(found.turn, _NO_LABEL)
+        known = found.name or label.name or self._names.get(found.turn)
+        name = found.turn and (known or place.turn)
         if name:
             self._names[found.turn] = name
             agent = self._rows.agent(found.epoch, int(name.split(":")[1]))
             turn = self._indexer.add_to_turn(found.event, message, agent, name)
-            turn.tags = tags
+            turn.tags = label.tags
             if event.type == names.TURN_COMPLETE or (place.completes and place.turn == name):
                 self._indexer.complete(turn, agent, message)
                 self._indexer.close(turn)
@@ -151,7 +155,7 @@ class _Rebuilder:
             self._add_loose(found, event, place)
         tracker.just_ended.clear()
 
-    def _add_loose(self, found: Found, event: Event, place: Placement) -> None:
+    def _add_loose(self, found: SalvagedEvent, event: Event, place: Placement) -> None:
         owner, request = self._remains.agents.get(found.agent), place.answers
         agent_id = int(owner.agent_id) if owner else place.agent_id if found.agent else 0
         if event.type == names.CREATE_AGENT_REQUEST and not owner:
@@ -172,17 +176,19 @@ class _Rebuilder:
         for tracker in self._trackers.values():
             tracker.note_gap()
 
-    def _tracker(self, found: Found) -> Tracker:
+    def _tracker(self, found: SalvagedEvent) -> Tracker:
         """The first call for an epoch restores its row. One that is lost gets the newest schema."""
         epoch, schemas = found.epoch, self._remains.schemas
         if epoch and epoch not in self._trackers:
-            blank = EpochRemains(epoch, None, b"{}", None, None, 0, 0, None, None, None, None)
-            row = self._remains.epochs.get(epoch, blank)
-            schema = row.schema if row.schema in schemas else max(schemas, default=None)
-            row = replace(row, schema=schema, first_seq=found.seq, first_at=found.event.at)
-            values = astuple(replace(row, tracker=None, tags=None))
-            self._db.execute(f"INSERT INTO epochs VALUES ({', '.join('?' * len(values))})", values)
+            row = self._remains.epochs.get(epoch, {"epoch": epoch, "exporter": b"{}"})
+            schema = row["schema"] if row.get("schema") in schemas else max(schemas, default=None)
+            start: NamedRow = {"first_seq": found.seq, "first_at": found.event.at}
+            self._insert("epochs", row | start | {"schema": schema, "tracker": None, "tags": None})
         return self._trackers.get(epoch) or self._trackers.setdefault(epoch, Tracker(epoch))
+
+    def _insert(self, table: str, row: NamedRow) -> None:
+        values = ", ".join(f":{column}" for column in row)
+        self._db.execute(f"INSERT OR IGNORE INTO {table} ({', '.join(row)}) VALUES ({values})", row)
 
     def _finish(self, last: Stored) -> None:
         ledger = self._ledger
@@ -210,9 +216,10 @@ class _Rebuilder:
         elif self._has_loss:
             turns = max(old.turns - self._ledger.turns, 0)
             losses.append(f"Lost: {self._missing:,} messages, among them {turns:,} whole turns.")
-        if self._rows.one("SELECT count(*) FROM agents")[0] > len(remains.agents):
+        (agents,) = self._rows.one("SELECT count(*) FROM agents")
+        if agents > len(remains.agents):
             losses.append("Some agents may have lost their labels.")
-        has_tags = old.tags or any(tags for _, tags in remains.turns.values())
+        has_tags = old.tags or any(turn.tags for turn in remains.turns.values())
         if has_tags and self._names.keys() - remains.turns.keys():
             losses.append("Some turns have lost their tags.")
         if self._trackers.keys() - {0, *remains.epochs} or (remains.epochs and not remains.schemas):

@@ -1,40 +1,46 @@
-"""What is left of a damaged journal: salvaged rows, told apart by their shapes."""
+"""What is left of a damaged journal: its salvaged rows, checked and gathered by table."""
 
 import sqlite3
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Annotated, Any, NamedTuple, TypeVar
+from typing import Annotated, NamedTuple, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct
+from msgspec.structs import astuple
 
 from tryll_capture.journal.format import blocks
-from tryll_capture.journal.format.rows import StoredAgent, StoredTurn
+from tryll_capture.journal.format.rows import StoredAgent
 from tryll_capture.journal.format.tables import Form, Ledger, Stored
 from tryll_capture.journal.read.interleave import interleaved
-from tryll_capture.journal.rebuild.salvage import Row
+from tryll_capture.journal.rebuild.ownership import NamedRow
 from tryll_protocol.tryll.schema.model import Schema
 
-_Shape = TypeVar("_Shape", bound=Struct)
+_Row = TypeVar("_Row", bound=Struct)
 _Time = Annotated[int, Meta(ge=0, le=2**55)]
 
 
-class EpochRemains(Struct):
-    """A row of `epochs`."""
+class _BlockRow(Struct):
+    id: int
+    block: Annotated[int, Meta(gt=0, lt=2**32)]
+    data: bytes
+
+
+class _EpochRow(Struct):
+    """What a reader needs of one, beyond the types that the table declares."""
 
     epoch: int
-    schema: int | None
     exporter: bytes
-    server: bytes | None
-    game_name: str | None
-    server_protocol: int
-    diagnostics_forced: int
-    first_seq: int | None
-    first_at: int | None
-    ended_seq: int | None
-    tracker: bytes | None
     tags: str | None = None
     translated_from: bytes | None = None
+
+
+class TurnLabel(Struct):
+    """What a row of `turns` says that its events do not."""
+
+    first_seq: int
+    name: str
+    tags: str | None = None
 
 
 class _EventRow(Struct):
@@ -46,11 +52,11 @@ class _EventRow(Struct):
     agent: int | None
     turn: int | None
     back: int | None
-    form: Annotated[int, Meta(ge=0, le=int(Form.LOCAL))]
+    form: Form
     body: bytes
 
 
-class Found(NamedTuple):
+class SalvagedEvent(NamedTuple):
     """An event, and what its own row or block says of its owner."""
 
     seq: int
@@ -68,12 +74,12 @@ class Remains:
 
     def __init__(self, scratch: sqlite3.Connection) -> None:
         self.ledger: Ledger | None = None
-        self.schemas: dict[int, tuple[Any, ...]] = {}
-        self.epochs: dict[int, EpochRemains] = {}
+        self.schemas: dict[int, NamedRow] = {}
+        self.epochs: dict[int, NamedRow] = {}
         self.agents: dict[int, StoredAgent] = {}
-        self.turns: dict[int, tuple[str, str | None]] = {}
-        """Each one's name and tags, by its `first_seq`."""
-        self.namings: list[tuple[str, str, int]] = []
+        self.turns: dict[int, TurnLabel] = {}
+        """By `first_seq`."""
+        self.namings: list[NamedRow] = []
         self.count = 0
         """Of the events found."""
         self._db = scratch
@@ -82,31 +88,30 @@ class Remains:
         self._blocks: list[tuple[int, int]] = []
         """Each one's oldest `seq`, and its number."""
 
-    def add(self, row: Row) -> None:
-        """A row that fits no shape is derived data, or is damaged."""
+    def add(self, table: str, row: NamedRow) -> None:
+        """A row whose values make no sense is damaged. Other tables are derived from these."""
         with suppress(msgspec.DecodeError):
-            match row.values:
-                case [None, int(block), bytes(data)] if 0 < block < 2**32:
-                    part = (row.id, block, data)
+            match table, row:
+                case "events", _:
+                    self._add_event(_as(_EventRow, row))
+                case "blocks", _:
+                    part = astuple(_as(_BlockRow, row))
                     self._db.execute("INSERT OR IGNORE INTO blocks VALUES (?, ?, ?)", part)
-                case [bytes(data)]:
-                    self.ledger = msgspec.json.decode(data, type=Ledger)
-                case [str(definition), str(name), int(shared)]:
-                    self.namings.append((definition, name, shared))
-                case [None, bytes(digest), int(version), bytes(data)]:
+                case "turns", _:
+                    turn = _as(TurnLabel, row)
+                    self.turns[turn.first_seq] = turn
+                case "agents", _:
+                    agent = _as(StoredAgent, row)
+                    self.agents[agent.id] = agent
+                case "epochs", _:
+                    self.epochs[_as(_EpochRow, row).epoch] = row
+                case "namings", _ if None not in row.values():
+                    self.namings.append(row)
+                case "schemas", {"id": int(id), "data": bytes(data)}:
                     msgspec.msgpack.decode(data, type=Schema)
-                    self.schemas[row.id] = (row.id, digest, version, data)
-                case [None, str(), *_]:
-                    turn = _as(StoredTurn, row)
-                    self.turns[row.id] = turn.name, turn.tags
-                case [None, int(), str(), *_]:
-                    self.agents[row.id] = _as(StoredAgent, row)
-                case [None, _, bytes(), *_]:
-                    self.epochs[row.id] = _as(EpochRemains, row)
-                case _:
-                    event = (row.id, msgspec.msgpack.encode(_as(_EventRow, row)))
-                    added = self._db.execute("INSERT OR IGNORE INTO events VALUES (?, ?)", event)
-                    self.count += added.rowcount
+                    self.schemas[id] = row
+                case "ledger", {"data": bytes(data)}:
+                    self.ledger = msgspec.json.decode(data, type=Ledger)
 
     def count_blocks(self) -> None:
         """Once every row has been added."""
@@ -115,7 +120,7 @@ class Remains:
                 self._blocks.append((min(turns), block))
                 self.count += sum(len(turn.bodies) for turn in turns.values())
 
-    def events(self) -> Iterator[Found]:
+    def events(self) -> Iterator[SalvagedEvent]:
         """In `seq` order, each once."""
         packed = (self._unpack(block) for _, block in sorted(self._blocks))
         last = 0
@@ -124,6 +129,12 @@ class Remains:
                 last = found.seq
                 yield found
 
+    def _add_event(self, row: _EventRow) -> None:
+        if row.form != Form.EXPORTED:
+            event = (row.seq, msgspec.msgpack.encode(row))
+            added = self._db.execute("INSERT OR IGNORE INTO events VALUES (?, ?)", event)
+            self.count += added.rowcount
+
     def _turns_in(self, block: int) -> dict[int, blocks.PackedTurn]:
         """Nothing after a missing part can be decompressed."""
         parts = self._db.execute(f"SELECT id, data FROM blocks WHERE {blocks.parts_of(block)}")
@@ -131,20 +142,20 @@ class Remains:
         data = b"".join(part for expected, (id, part) in numbered if id == expected)
         return {key: blocks.decode_turn(entry) for key, entry in blocks.salvage(data).items()}
 
-    def _unpack(self, block: int) -> Iterator[Found]:
+    def _unpack(self, block: int) -> Iterator[SalvagedEvent]:
         found = []
         for first_seq, turn in self._turns_in(block).items():
-            found += [Found(e.seq, e, turn.epoch, 0, first_seq, turn.name) for e in turn.events()]
+            found += [
+                SalvagedEvent(e.seq, e, turn.epoch, 0, first_seq, turn.name) for e in turn.events()
+            ]
         return iter(sorted(found))
 
-    def _unpacked(self) -> Iterator[Found]:
+    def _unpacked(self) -> Iterator[SalvagedEvent]:
         for (data,) in self._db.execute("SELECT row FROM events ORDER BY seq"):
             row = msgspec.msgpack.decode(data, type=_EventRow)
             event = Stored(row.seq, row.at, row.skew_ms, row.form, row.body)
-            yield Found(row.seq, event, row.epoch, row.agent or 0, row.turn or 0)
+            yield SalvagedEvent(row.seq, event, row.epoch, row.agent or 0, row.turn or 0)
 
 
-def _as(shape: type[_Shape], row: Row) -> _Shape:
-    """SQLite keeps a row's id apart, and leaves its first column empty."""
-    fields = dict(zip(shape.__struct_fields__, [row.id, *row.values[1:]], strict=False))
-    return msgspec.convert(fields, shape, strict=False)
+def _as(kind: type[_Row], row: NamedRow) -> _Row:
+    return msgspec.convert(row, kind, strict=False)

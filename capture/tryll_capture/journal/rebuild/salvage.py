@@ -13,7 +13,11 @@ from tryll_capture.journal.format.tables import PAGE_BYTES
 
 Value = int | float | str | bytes | None
 
-_TABLE_LEAF, _FREE_PAGE = 13, 2
+_TABLE_LEAF = 13
+_FILE_HEADER_BYTES = 100
+_FREE_PAGE, _CHILD_PAGE = 2, 5
+"""Kinds of entry in the pointer map, which says of each page what it is and which is its parent."""
+_MAX_TREE_DEPTH = 20
 _PAGES_PER_MAP = PAGE_BYTES // 5 + 1
 _INTEGER_SIZES = {1: 1, 2: 2, 3: 3, 4: 4, 5: 6, 6: 8}
 _CONSTANTS = {0: None, 8: 0, 9: 1}
@@ -23,7 +27,7 @@ _FRAME = struct.Struct(">II8s8x")
 _MALFORMED = (struct.error, IndexError, ValueError)
 
 
-class Row(NamedTuple):
+class PageRow(NamedTuple):
     id: int
     values: list[Value]
 
@@ -45,15 +49,26 @@ class Pages:
         page = file.read(PAGE_BYTES)
         return page if page.strip(b"\0") else b""
 
-    def rows(self, number: int) -> Iterator[Row]:
+    def rows(self, number: int) -> Iterator[PageRow]:
         """The whole ones on a page, if it is a leaf of any table."""
-        page = self.read(number)
-        if len(page) < 8 or page[0] != _TABLE_LEAF or self._is_free(number):
+        page, head = self.read(number), _FILE_HEADER_BYTES if number == 1 else 0
+        if len(page) < head + 8 or page[head] != _TABLE_LEAF:
             return
-        cells = min(int.from_bytes(page[3:5]), (len(page) - 8) // 2)
-        for start in struct.unpack_from(f">{cells}H", page, 8):
+        if self._pointer(number) == (_FREE_PAGE, 0):  # it may still hold rows that were evicted
+            return
+        cells = min(int.from_bytes(page[head + 3 : head + 5]), (len(page) - head - 8) // 2)
+        for start in struct.unpack_from(f">{cells}H", page, head + 8):
             with suppress(*_MALFORMED):
                 yield self._row(page, start)
+
+    def root_of(self, number: int) -> int:
+        """The top of a page's tree, or the highest page in it that can still be traced."""
+        for _ in range(_MAX_TREE_DEPTH):
+            kind, parent = self._pointer(number)
+            if kind != _CHILD_PAGE or not parent:
+                break
+            number = parent
+        return number
 
     def _read_log(self, log: BinaryIO) -> None:
         salt, uncommitted = log.read(_LOG_HEADER_BYTES)[16:24], {}
@@ -66,15 +81,18 @@ class Pages:
                 self._logged |= uncommitted
                 self.count, uncommitted = min(pages, self.count + len(self._logged)), {}
 
-    def _is_free(self, number: int) -> bool:
-        """A free page may still hold rows that were evicted. The pointer map tells."""
+    def _pointer(self, number: int) -> tuple[int, int]:
+        """A page's kind and parent, from the pointer map. Both are 0 where that is lost."""
+        if number < 2:
+            return 0, 0
         map_page = (number - 2) // _PAGES_PER_MAP * _PAGES_PER_MAP + 2
-        entry = 5 * (number - map_page - 1)
-        return entry < 0 or self.read(map_page)[entry : entry + 5] == bytes(
-            [_FREE_PAGE, 0, 0, 0, 0]
-        )
+        if number == map_page:
+            return _FREE_PAGE, 0  # it has no rows either
+        start = 5 * (number - map_page - 1)
+        entry = self.read(map_page)[start : start + 5]
+        return int.from_bytes(entry[:1]), int.from_bytes(entry[1:])
 
-    def _row(self, page: bytes, start: int) -> Row:
+    def _row(self, page: bytes, start: int) -> PageRow:
         size, start = _varint(page, start)
         id, start = _varint(page, start)
         if size > self.count * PAGE_BYTES + 2**26:
@@ -88,7 +106,7 @@ class Pages:
             following = int.from_bytes(overflow[:4]) if len(overflow) == PAGE_BYTES else 0
         if len(record) < size:
             raise ValueError("its end is missing")
-        return Row(id, _values(bytes(record[:size])))
+        return PageRow(id, _values(bytes(record[:size])))
 
 
 def _local_size(size: int) -> int:

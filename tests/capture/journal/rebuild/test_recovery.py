@@ -71,6 +71,22 @@ def test_a_lost_header_and_lost_trees_lose_no_message(original, journal):
     assert (losses, timeless(document(new))) == ([], timeless(document(original)))
 
 
+def test_rows_that_only_look_like_ours_are_left_alone(original, journal):
+    with closing(store.connect(journal)) as db:
+        db.execute("CREATE TABLE backup AS SELECT * FROM agents WHERE 0")
+        db.execute("INSERT INTO backup SELECT * FROM agents")
+        db.execute("UPDATE backup SET id = NULL, label = 'Impostor'")
+    losses, new = saved(journal)
+    assert (losses, document(new, last=1)["agents"][0]["label"]) == ([], "Maren")
+
+
+def test_a_pointer_map_that_lies_loses_no_message(original, journal):
+    ledger_page = 3
+    overwrite(journal, 2, (b"\x05" + ledger_page.to_bytes(4)) * (PAGE_BYTES // 5))
+    losses, new = saved(journal)
+    assert (losses, answers(new)) == ([], answers(original))
+
+
 @pytest.mark.parametrize("damage", ["cut", "zeroed"])
 def test_what_is_lost_becomes_a_gap_and_the_rest_is_exact(original, journal, damage):
     size = journal.stat().st_size
