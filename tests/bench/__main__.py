@@ -5,7 +5,17 @@ import os
 import platform
 import shutil
 
-from tests.bench import capacity, comparison, journal, model_server, recovery, speed, stalls, week
+from tests.bench import (
+    capacity,
+    comparison,
+    journal,
+    model_server,
+    recovery,
+    speed,
+    stalls,
+    week,
+    why,
+)
 
 COMPARED = (
     speed.latency,
@@ -31,6 +41,8 @@ ALONE = (
     week.week,
     comparison.compare,
     comparison.noise,
+    why.causes,
+    why.sources,
 )
 PARTS = {part.__name__: part for part in (*COMPARED, *ALONE)}
 

@@ -26,6 +26,7 @@ _COMMANDS = {
     "Read": {
         "view": "view",
         **dict.fromkeys(("turns", "show", "tail", "stats"), "reading"),
+        "why": "why",
         "report": "report",
         "recover": "recover",
     },
