@@ -1,4 +1,7 @@
-"""The viewer's first screen in Chromium, for a journal of 100,000 turns beside one of 100."""
+"""The viewer's first screen in Chromium, for a journal of 100,000 turns beside one of 100.
+
+Then a search and a sort of the long one, beside `stats`.
+"""
 
 import argparse
 import statistics
@@ -10,6 +13,7 @@ from urllib.parse import urlencode
 from playwright.sync_api import sync_playwright
 
 from tests.support import scenes
+from tests.support.command import cli
 from tests.support.journals import write_journal
 from tests.support.talk import ask, create, done, session, token
 from tests.support.viewing import chromium_path, viewing
@@ -25,6 +29,11 @@ FIRST_SCREEN = """() => new Promise((resolve) => {
         document.querySelector("[data-expanded]") && document.querySelector("#inspector .message")
             ? resolve(performance.now())
             : requestAnimationFrame(look);
+    look();
+})"""
+FIRST_TURN = """() => new Promise((resolve) => {
+    const look = () =>
+        document.querySelector("article") ? resolve(performance.now()) : setTimeout(look, 10);
     look();
 })"""
 
@@ -44,7 +53,7 @@ def conversation(turns):
 
 
 def first_screen_ms(browser, journal):
-    """From navigation until the newest turn and its prompt are drawn: cold, then once more."""
+    """From navigation until the newest turn and its prompt are drawn: in one tab, then another."""
     times = []
     with viewing("--journal", journal) as url:
         for _ in range(2):
@@ -59,10 +68,15 @@ def first_screen_ms(browser, journal):
 def whole_journal_s(browser, journal, place):
     """From navigation until a turn is listed that takes a look at every turn to find."""
     with viewing("--journal", journal) as url, browser.new_context() as context:
-        page, began = context.new_page(), time.perf_counter()
-        page.goto(f"{url}&{urlencode(place)}")
-        page.wait_for_selector("article", timeout=600_000)
-        return time.perf_counter() - began
+        page = context.new_page()
+        page.goto(f"{url}&{urlencode(place)}", wait_until="commit")
+        return page.evaluate(FIRST_TURN) / 1000
+
+
+def stats_s(journal):
+    began = time.perf_counter()
+    cli("stats", "--journal", journal)
+    return time.perf_counter() - began
 
 
 def main():
@@ -80,16 +94,23 @@ def main():
         browser = playwright.chromium.launch(executable_path=chromium)
         rounds = [[first_screen_ms(browser, j) for j in journals] for _ in range(options.rounds)]
         worst = 0
-        for index, name in enumerate(("with the reader to start", "with the reader running")):
+        for index, name in enumerate(("in the first tab", "in a second tab")):
             small, large = (statistics.median(r[size][index] for r in rounds) for size in (0, 1))
             worst = max(worst, large / small)
             print(
                 f"first screen {name}: {small:.0f} ms for 100 turns, {large:.0f} ms for"
                 f" {options.turns:,}; {large / small:.2f}x (<= {TARGET})"
             )
+        is_slow = False
         for name, place in QUESTIONS.items():
-            print(f"{name}: {whole_journal_s(browser, journals[1], place):.1f} s")
-    raise SystemExit(worst > TARGET)
+            pairs = [
+                (whole_journal_s(browser, journals[1], place), stats_s(journals[1]))
+                for _ in range(options.rounds)
+            ]
+            ours, stats = map(statistics.median, zip(*pairs, strict=True))
+            is_slow |= ours > stats
+            print(f"{name}: {ours:.2f} s, and `stats` {stats:.2f} s; {ours / stats:.2f}x (<= 1)")
+    raise SystemExit(worst > TARGET or is_slow)
 
 
 if __name__ == "__main__":

@@ -12,8 +12,8 @@ from tests.protocol.analysis.test_filters import CASES, turn
 from tests.support.journals import exported, write_journal
 from tryll_capture.export.html import searchable
 from tryll_capture.viewer.page.overview import empty_overview
-from tryll_protocol.analysis.search import fold
-from tryll_protocol.turns.details import duration
+from tryll_protocol.analysis.search import Search, fold
+from tryll_protocol.turns.details import dollars, duration
 from tryll_protocol.turns.turn import ToolCall
 
 pytest.importorskip("playwright.sync_api")
@@ -59,10 +59,24 @@ def test_letters_that_python_folds_alike_are_alike_in_the_page_and_no_others(vis
     assert len(pairs) == len({ours for ours, _ in pairs}) == len({theirs for _, theirs in pairs})
 
 
-def test_the_page_writes_a_duration_as_python_does(visit, address):
+def test_the_page_writes_durations_and_costs_as_python_does(visit, address):
     times = [0, 0.04, 0.44, 9.96, 85.2, 999.4, 999.6, 4617, 99_990, 119_999, 150_000, 9e7]
-    written = run(visit(address), "format.js", "(times) => times.map(m.duration)", times)
-    assert written == list(map(duration, times))
+    page, sums = visit(address), [0, 0.000042, 0.0123, 0.1, 3.456, 1234.5]
+    assert run(page, "format.js", "(all) => all.map(m.duration)", times) == [*map(duration, times)]
+    assert run(page, "format.js", "(all) => all.map(m.dollars)", sums) == [*map(dollars, sums)]
+
+
+def test_words_are_found_through_markup_where_python_finds_them(visit, address):
+    texts = [
+        "I\u2019m **an** AI",
+        "I'm <b> an</b> [i]AI[/i]!",
+        "I'm a_n AI",
+        "I'm\u00a0an A\u200bI",
+    ]
+    finds = '(texts) => texts.map((text) => m.spans(text, `"i\'m an ai"`).slice(0, 1))'
+    found = run(visit(address), "search.js", finds, texts)
+    assert found == [[[*span] for span in Search('"i\'m an ai"').spans(text)] for text in texts]
+    assert [bool(spans) for spans in found] == [True, True, False, True]
 
 
 def test_a_diff_can_be_read_back_to_both_prompts(visit, address):

@@ -14,7 +14,7 @@ HEADING = "// Generated from page/shapes.py by `python -m tests.support.typescri
 RENAMED = {"Node": "Step"}  # the browser has a Node of its own
 WIDTH = 100
 PLAIN = {
-    inspect.AnyType: "string",  # present.spelled has made every free-form value text
+    inspect.AnyType: "string",  # present.turn_detail has made every free-form value text
     inspect.StrType: "string",
     inspect.IntType: "number",
     inspect.FloatType: "number",

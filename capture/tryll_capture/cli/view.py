@@ -15,10 +15,11 @@ from tryll_capture.cli.options import remark
 from tryll_capture.control.client import Daemon
 from tryll_capture.settings import Settings, load_settings
 from tryll_protocol.agent_log.model import format_utc
-from tryll_protocol.analysis.filters import ALL, Filter, Matcher
+from tryll_protocol.analysis.filters import ALL, ANY, Filter, Matcher
 from tryll_protocol.turns.turn import plain_status
 
 _OPENING_S = 3.0
+_CONDITIONS = {"finding=any": "finding~", "kind=side": "kind!=dialogue"}
 _NO_BROWSER = "No browser could be started; open the address yourself."
 _OWN_SCHEMA = (
     "The daemon's viewer reads with the daemon's schema; give --project or --schema to `run`."
@@ -70,20 +71,24 @@ def _place(filter: Filter, sources: list[Path] | None, settings: Settings) -> di
         if oldest and agent:
             agent = oldest.agent
     fields = {"tool": filter.tool, "node": filter.node}
-    show = f"status:{plain_status(filter.status)}" if filter.status else ""
-    finding = filter.finding.lower().replace("-", "_")
-    if show and finding:
-        fields["finding"] = finding
+    finding, kind = (word.lower().replace("-", "_") for word in (filter.finding, filter.kind))
+    choices = {"status": plain_status(filter.status), "finding": finding, "kind": kind}
+    if kind == ANY:
+        del choices["kind"]
+    # The page's list shows one of these, and the others become conditions.
+    shown = next((name for name, choice in choices.items() if choice), "")
+    fields |= {name: choice for name, choice in choices.items() if name != shown}
     conditions = [f"{name}={value}" for name, value in fields.items() if value]
+    conditions = [_CONDITIONS.get(condition, condition) for condition in conditions]
     place = {
         "turn": oldest.id if oldest and filter.turn else "",
         "q": filter.search,
         "prompts": "yes" if filter.prompts else "",
         "character": filter.character,
         "tag": "\n".join(filter.tag),
-        "where": "; ".join([*filter.where, *conditions]).replace("finding=any", "finding~"),
+        "where": "; ".join([*filter.where, *conditions]),
         "agent": agent or str(filter.epoch or ""),
-        "show": show or (finding and f"finding:{finding}"),
+        "show": shown and f"{shown}:{choices[shown]}",
         "time": "between" if since_ms or matcher.until_ms else "",
         "from": format_utc(since_ms) if since_ms else "",
         "to": format_utc(matcher.until_ms) if matcher.until_ms else "",

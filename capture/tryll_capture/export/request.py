@@ -56,6 +56,8 @@ class ExportRequest(Filter, frozen=True, kw_only=True):
     """For the recorder to catch up."""
     recording: str = ""
     """One of several, as the viewer lists it."""
+    as_listed: bool = False
+    """Take every project that the viewer lists, and not just one."""
 
     def __post_init__(self) -> None:
         if self.format not in FORMATS:

@@ -14,6 +14,8 @@ _PIECE_BYTES = 64 * 1024
 def export(parent: Parent) -> None:
     task: ExportTask = parent.receive(ExportTask)
     with open_served(task.paths, task.settings) as recordings:
+        if not (task.paths or task.settings.journal or task.request.as_listed):
+            recordings.sources[0].keep_to_one_project()
         job = JointExport(recordings, task.request, task.settings)
         pieces = _evened(job.render())
         first = list(islice(pieces, 1))  # most failures show by now, in time for a status code

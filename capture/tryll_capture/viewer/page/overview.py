@@ -28,7 +28,7 @@ def overview(reader: TurnReader, limit: int) -> Overview:
         for epoch, ended in epochs[:most]
     ]
     found.project = source.exporter(epochs[0][0] if epochs else 0).project_name
-    found.turns, found.events, found.evicted = ledger.turns, ledger.events, ledger.evicted
+    found.turns, found.events, found.evicted = source.count_turns(), ledger.events, ledger.evicted
     return found
 
 

@@ -7,14 +7,27 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from tryll_capture.viewer.page.shapes import Badge, Card, Connection, Entry, Line, Note, Raw
+from tryll_capture.viewer.page.shapes import (
+    Badge,
+    Card,
+    CardLine,
+    Connection,
+    Entry,
+    Note,
+    Raw,
+    RawCall,
+    TurnDetail,
+)
 from tryll_protocol.agent_log.model import Event
-from tryll_protocol.analysis.diff import spell
-from tryll_protocol.analysis.summary import Summary
+from tryll_protocol.analysis.diff import setup_of, spell
+from tryll_protocol.analysis.prompt_cuts import why_cuts_cannot_be_told
+from tryll_protocol.analysis.summary import Summary, summary_of
+from tryll_protocol.analysis.timeline import timeline
 from tryll_protocol.tryll.schema import names
 from tryll_protocol.turns.build import read_error, unix_ms
-from tryll_protocol.turns.details import details, duration
+from tryll_protocol.turns.details import details, duration, missing_diagnostics
 from tryll_protocol.turns.turn import Node, PromptMessage, Speech, ToolCall, Turn
+from tryll_protocol.turns.wait import wait_of
 from tryll_protocol.values import count, text
 
 HOLE = "[… not recorded …]"
@@ -37,16 +50,19 @@ def turn_entry(turn: Turn, summary: Summary, bookmarks: list[str], *, open: bool
     heard = turn.speech and turn.speech.heard
     card = Card(
         id=turn.id,
+        kind=turn.kind,
         status=turn.status,
         open=open,
         failed=summary.failed,
         input=turn.input or heard or turn.input,
+        addresser=turn.addresser,
         spoken=bool(heard) and turn.input in (None, "", heard),
-        lines=list(_lines(_with_holes(turn))),
+        lines=list(_lines(turn)),
         findings=[Badge(f.kind, f.kind.replace("_", " "), f.text) for f in summary.findings],
         duration_ms=turn.duration_ms,
-        ttft_ms=turn.ttft_ms,
+        ttft_ms=first_token_ms(summary),
         tokens_per_s=speed and round(speed, 1),
+        cost_usd=summary.cost_usd,
         score=turn.score,
         note=turn.note,
         tags=turn.tags,
@@ -59,6 +75,28 @@ def turn_entry(turn: Turn, summary: Summary, bookmarks: list[str], *, open: bool
         character=turn.character,
         card=card,
     )
+
+
+def turn_detail(turn: Turn, entry: Entry, previous: str, around: list[Summary]) -> TurnDetail:
+    """`around` are the calls that may have served it."""
+    advice = [*missing_diagnostics(turn), why_cuts_cannot_be_told(turn)]
+    return TurnDetail(
+        turn=_spelled(turn),
+        entry=entry,
+        previous=previous,
+        setups=[setup_of(node, turn) if node.prompt else [] for node in turn.nodes],
+        advice=[sentence for sentence in advice if sentence],
+        wait=list(wait_of(turn).breakdown(turn.duration_ms, turn.paused_ms).items()),
+        timeline=timeline(summary_of(turn, []), around) if around else None,
+        calls=_raw_calls(turn),
+    )
+
+
+def first_token_ms(turn: Summary) -> float | None:
+    """The first token of an answer that was not streamed came with its last."""
+    if turn.ttft_ms is None and turn.status == "success" and (turn.answer or turn.called):
+        return turn.duration_ms
+    return turn.ttft_ms
 
 
 def event_entry(event: Event) -> Entry:
@@ -78,7 +116,7 @@ def raw(event: Event) -> Raw:
     return Raw(*heading, _json(envelope), _json(event.payload))
 
 
-def spelled(turn: Turn) -> Turn:
+def _spelled(turn: Turn) -> Turn:
     """With every free-form value as text, and without what the page has in the turn's events."""
     turn = _with_holes(turn)
     calls = [replace(call, arguments=_arguments(call)) for call in turn.tool_calls]
@@ -100,6 +138,15 @@ def connection(epoch: int, context: list[Event], *, ended: bool) -> Connection:
 def _is_beginning(event: Event) -> bool:
     """A connection that was made during a pause has only its later events on record."""
     return event.type == names.CONNECTION_READY or text(event.payload, "state") == "connected"
+
+
+def _raw_calls(turn: Turn) -> list[RawCall]:
+    calls = []
+    for call in (node.exchange for node in turn.nodes if node.exchange):
+        about = f"{call.upstream}{call.path} · {call.status or 'no answer'}"
+        bodies = ["" if body is None else _json(body) for body in (call.request, call.response)]
+        calls.append(RawCall(about, *bodies))
+    return calls
 
 
 def _with_holes(turn: Turn) -> Turn:
@@ -124,21 +171,35 @@ def _with_holes(turn: Turn) -> Turn:
     return replace(turn, nodes=nodes, answer=holed(0, len(turn.answer)), answer_gaps=[])
 
 
-def _lines(turn: Turn) -> Iterator[Line]:
-    by_node = "\n".join(node.answer for node in turn.nodes if node.answer) == turn.answer
+def _lines(whole: Turn) -> Iterator[CardLine]:
+    turn = _with_holes(whole)
+    is_plain = turn.is_dialogue and (turn.lines is None or bool(whole.answer_gaps))
+    answers = [node.answer for node in turn.nodes if node.answer]
+    by_node = is_plain and "\n".join(answers) == turn.answer
     for step, node in enumerate(turn.nodes):
         if node.answer and by_node:
-            yield Line("answer", node.answer, node.name)
+            yield CardLine("answer", node.answer)
         yield from (_call(call) for call in turn.tool_calls if call.step == step)
     yield from (_call(call) for call in turn.tool_calls if call.step is None)
-    if not by_node:
-        yield Line("answer", turn.answer)
+    if not is_plain:
+        yield from _said(turn)
+    elif not by_node:
+        yield CardLine("answer", turn.answer)
     for pause in turn.pauses:
         if pause.cause != "tool_call":
-            yield Line("pause", pause.ending.replace("_", " "), pause.node)
+            yield CardLine("pause", pause.ending.replace("_", " "), pause.node)
     if turn.speech and (voice := _voice(turn.speech)):
-        yield Line("speech", voice)
-    yield from (Line("error", str(error)) for error in turn.errors)
+        yield CardLine("speech", voice)
+    yield from (CardLine("error", str(error)) for error in turn.errors)
+
+
+def _said(turn: Turn) -> Iterator[CardLine]:
+    said = turn.said if turn.is_dialogue else []
+    has_others = any(line.speaker != turn.character for line in said)
+    for line in said:
+        yield CardLine("answer", line.text, speaker=line.speaker if has_others else "")
+    if turn.answer and not said:
+        yield CardLine("output", turn.answer)
 
 
 def _voice(speech: Speech) -> str:
@@ -149,13 +210,13 @@ def _voice(speech: Speech) -> str:
     return " · ".join(f"{what} {duration(ms)}" for what, ms in times.items() if ms is not None)
 
 
-def _call(call: ToolCall) -> Line:
+def _call(call: ToolCall) -> CardLine:
     given = call.arguments
     if isinstance(given, dict):
         said = ", ".join(f"{name}: {_json(value)}" for name, value in given.items())
     else:
         said = "" if given is None else _text(given)
-    return Line("call", said, call.name, call.result, "" if call.ok else call.reason)
+    return CardLine("call", said, call.name, call.result, "" if call.ok else call.reason)
 
 
 def _arguments(call: ToolCall) -> dict[str, str]:

@@ -10,6 +10,7 @@ from msgspec import Meta, Struct, field
 from tryll_protocol.agent_log.model import Evicted
 from tryll_protocol.analysis.filters import ALL, Filter
 from tryll_protocol.analysis.search import Match
+from tryll_protocol.analysis.timeline import Timeline
 from tryll_protocol.turns.turn import PromptMessage, Turn
 
 SPAN = 2**40
@@ -77,14 +78,17 @@ class Raw(Struct):
     payload: str
 
 
-class Line(Struct, omit_defaults=True):
+class CardLine(Struct, omit_defaults=True):
     """A step of the conversation."""
 
-    kind: Literal["answer", "call", "pause", "error", "speech"]
+    kind: Literal["answer", "output", "call", "pause", "error", "speech"]
+    """An `output` is not spoken: it is a side call's result, or an answer with no speech in it."""
     text: str
     name: str = ""
     result: str | None = None
     problem: str = ""
+    speaker: str = ""
+    """Empty unless the answer has another speaker than the turn's character."""
 
 
 class Badge(Struct):
@@ -97,18 +101,22 @@ class Card(Struct, kw_only=True):
     """A turn, as the conversation shows it."""
 
     id: str
+    kind: str
     status: str
     open: bool
     """More of it may still come."""
     failed: bool
     input: str | None
+    addresser: str
     spoken: bool
     """The input is a transcript."""
-    lines: list[Line]
+    lines: list[CardLine]
     findings: list[Badge]
     duration_ms: float
     ttft_ms: float | None
+    """For an answer that was not streamed, its duration."""
     tokens_per_s: float | None
+    cost_usd: float | None
     score: float | None
     note: str
     tags: dict[str, str]
@@ -217,7 +225,16 @@ class News(Struct, omit_defaults=True):
     """Evicted, or no longer a match."""
 
 
-class Detail(Struct):
+class RawCall(Struct):
+    """One call to a model server."""
+
+    about: str
+    request: str
+    """JSON, or empty if it was not kept."""
+    response: str
+
+
+class TurnDetail(Struct, kw_only=True):
     turn: Turn
     """With every free-form value spelled out."""
     entry: Entry
@@ -226,6 +243,10 @@ class Detail(Struct):
     setups: list[list[PromptMessage]]
     """For each node, its tools and parameters as they are compared."""
     advice: list[str]
+    wait: list[tuple[str, float | None]]
+    """The parts of its duration. None is unknown."""
+    timeline: Timeline | None
+    calls: list[RawCall]
 
 
 class Point(Struct):
@@ -241,6 +262,13 @@ class Survey(Struct, kw_only=True):
     partial: bool = False
     """Ask again for the rest."""
     turns: int = 0
+    """Side calls included."""
+    side_calls: list[tuple[str, int]] = []
+    """By kind."""
+    cost_usd: float | None = None
+    """Of those that are `priced`."""
+    priced: int = 0
+    cost_per_hour_usd: float | None = None
     points: list[Point] = []
     plotted: int = 0
     """How many turns the points were chosen from."""
@@ -252,7 +280,7 @@ class Survey(Struct, kw_only=True):
     recordings: list[tuple[str, int]] = []
 
 
-Reply = News | Page | Detail | Survey
+Reply = News | Page | TurnDetail | Survey
 
 
 class Searchable(Struct, omit_defaults=True):
@@ -268,7 +296,7 @@ class Searchable(Struct, omit_defaults=True):
 class Item(Struct, omit_defaults=True):
     """One line of an exported page's data: a turn, an event outside turns, or the overview."""
 
-    turn: Detail | None = None
+    turn: TurnDetail | None = None
     searchable: Searchable | None = None
     event: Entry | None = None
     chunks: list[Raw] = []

@@ -1,19 +1,25 @@
 """A recording's turns as the page has them, whether it is served or exported."""
 
 from collections import defaultdict
+from itertools import islice
 
+from msgspec.structs import replace
+
+from tryll_capture.journal.read.selection import EVERYTHING
 from tryll_capture.recordings.reader import TurnReader
 from tryll_capture.viewer.page import present
-from tryll_capture.viewer.page.shapes import Detail, Entry
+from tryll_capture.viewer.page.shapes import Entry, TurnDetail
 from tryll_protocol.agent_log.coalesce import coalesce_in_order
 from tryll_protocol.agent_log.model import Event
-from tryll_protocol.analysis.diff import setup_of
-from tryll_protocol.analysis.summary import summary_of
+from tryll_protocol.analysis.summary import Summary, summary_of
+from tryll_protocol.analysis.timeline import REACH_MS
 from tryll_protocol.errors import Refusal
 from tryll_protocol.tryll.schema import names
-from tryll_protocol.turns.details import missing_diagnostics
 from tryll_protocol.turns.turn import Turn
 from tryll_protocol.values import text
+
+_MAX_SIDE_CALLS = 100
+"""On each side of a turn."""
 
 
 class Presenter:
@@ -39,9 +45,9 @@ class Presenter:
         bookmarks = self.bookmarks.get(turn.id.removesuffix(self.reader.id_suffix), [])
         return present.turn_entry(turn, summary, bookmarks, open=open)
 
-    def detail(self, turn: Turn, entry: Entry, previous: str) -> Detail:
-        setups = [setup_of(node, turn) if node.prompt else [] for node in turn.nodes]
-        return Detail(present.spelled(turn), entry, previous, setups, missing_diagnostics(turn))
+    def detail(self, turn: Turn, entry: Entry, previous: str) -> TurnDetail:
+        around = self._around(turn) if turn.translated_from else []
+        return present.turn_detail(turn, entry, previous, around)
 
     def event_entry(self, event: Event) -> Entry:
         entry = present.event_entry(event)
@@ -59,3 +65,15 @@ class Presenter:
             return self.reader.character(self.reader.source.agent(agent))
         except Refusal:  # it has been evicted
             return f"Agent {agent}"
+
+    def _around(self, turn: Turn) -> list[Summary]:
+        """Only the calls up to the next line of dialogue, on either side, can have served it."""
+        around = []
+        for backwards in (True, False):
+            others = self.reader.scan(EVERYTHING, backwards, turn.first_seq)
+            for other in islice(others, _MAX_SIDE_CALLS):
+                if turn.started_at - REACH_MS <= other.started_at <= turn.ended_at + REACH_MS:
+                    around.append(replace(other, model=""))  # which has not been redacted
+                if other.is_dialogue:
+                    break
+        return around

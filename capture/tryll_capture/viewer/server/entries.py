@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from tryll_capture.journal.read.outline import TurnHead
 from tryll_capture.viewer.page import present
-from tryll_capture.viewer.page.shapes import Detail, Entry, View
+from tryll_capture.viewer.page.shapes import Entry, TurnDetail, View
 from tryll_capture.viewer.server.sections import Section
 from tryll_protocol.agent_log.model import Event
 from tryll_protocol.analysis.filters import Matcher
@@ -17,6 +17,8 @@ from tryll_protocol.analysis.summary import Summary
 MAX_EVENTS = 1000
 """As many as one turn lists."""
 
+_STRIDE = 64
+
 
 class Entries:
     def __init__(self, section: Section, view: View) -> None:
@@ -24,6 +26,14 @@ class Entries:
         self._section = section
         self._filter = view.filter
         self._mode = view.mode
+
+    def candidates(self, turns: Iterator[Summary]) -> Iterator[Summary]:
+        """Those that may have an entry, and some that mark how far a long search has come."""
+        matches, read = self.matcher.matches, self._section.reader.original
+        stride = 1 if self._filter.prompts else _STRIDE
+        for number, turn in enumerate(turns):
+            if number % stride == 0 or not turn.complete or matches(turn, read):
+                yield turn
 
     def of_turn(self, summary: Summary) -> Entry | None:
         """An open turn that does not match has an empty entry, since it may yet."""
@@ -87,7 +97,7 @@ class Entries:
         return events if self._mode == "unmerged" else self._section.presenter.merged(events)
 
 
-def detail(section: Section, name: str) -> Detail:
+def detail(section: Section, name: str) -> TurnDetail:
     turn, presenter = section.reader.turn(name), section.presenter
     head = section.outline.head(name)
     assert head

@@ -3,16 +3,17 @@
 import heapq
 import math
 import time
-from collections import Counter
-from itertools import groupby
-from typing import NamedTuple
+from collections import Counter, defaultdict
 
 from tryll_capture.recordings.reader import stretch_of
+from tryll_capture.viewer.page.present import first_token_ms
 from tryll_capture.viewer.page.shapes import SPAN, Point, Survey, View
 from tryll_capture.viewer.server import timeline
 from tryll_capture.viewer.server.sections import Section
 from tryll_protocol.analysis.filters import Matcher
+from tryll_protocol.analysis.stats import Figures, Tally
 from tryll_protocol.analysis.summary import Summary
+from tryll_protocol.turns.turn import DIALOGUE
 
 MAX_POINTS = 400
 MAX_SORTED = 200
@@ -21,16 +22,18 @@ MAX_NAMES = 200
 
 
 class Surveyor:
-    """Its memory grows with the number of characters and tags, and not with that of turns."""
+    """Its memory grows with the number of characters and tags, and by 8 bytes a priced turn."""
 
     def __init__(self, view: View) -> None:
         self._view = view
         self._reached = 0
         self._plot = _Plot()
-        self._slowest: dict[str, list[tuple[float, int]]] = {"duration_ms": [], "ttft_ms": []}
-        self._characters: Counter[str] = Counter()
-        self._recordings: Counter[str] = Counter()
-        self._tags: Counter[tuple[str, str]] = Counter()
+        self._longest, self._latest = _Slowest(), _Slowest()
+        self._costs = Tally()
+        self._characters: dict[str, int] = defaultdict(int)
+        self._side_calls: dict[str, int] = defaultdict(int)
+        self._recordings: dict[str, int] = defaultdict(int)
+        self._tags: dict[tuple[str, str], int] = defaultdict(int)
 
     def advance(self, sections: list[Section]) -> Survey:
         deadline = time.monotonic() + timeline.SLICE_S
@@ -39,45 +42,61 @@ class Surveyor:
             if self._view.recording not in ("", section.name):
                 continue
             beyond = max(self._reached - section.base, 0)
+            takes_all = not matcher.looks_inside
             for turn in section.summaries(stretch_of(matcher), beyond):
                 self._reached = section.base + turn.first_seq
-                if matcher.matches(turn, section.reader.original):
-                    self._add(turn, section.name)
+                if takes_all or matcher.matches(turn, section.reader.original):
+                    self._add(turn)
                 if time.monotonic() > deadline:
                     return Survey(partial=True)
-        return self._result()
+        return self._result(has_several=len(sections) > 1)
 
-    def _add(self, turn: Summary, recording: str) -> None:
-        self._characters[turn.character] += 1
-        self._recordings[recording] += 1
-        if turn.tags:
-            self._tags.update(turn.tags.items())
-        if turn.complete:
-            self._plot.add(Point(turn.id, turn.started_at, turn.ttft_ms, turn.tokens_per_s))
-        for figure, heap in self._slowest.items():
-            value = getattr(turn, figure)
-            if value is not None:
-                push = heapq.heappush if len(heap) < MAX_SORTED else heapq.heappushpop
-                push(heap, (value, self._reached))
+    def _add(self, turn: Summary) -> None:
+        self._recordings[turn.recording] += 1
+        for tag in turn.tags.items():
+            self._tags[tag] += 1
+        if turn.usage:
+            self._costs.add_side_call(turn)  # which adds nothing but its cost
+        first_ms = first_token_ms(turn)
+        self._longest.add(turn.duration_ms, self._reached)
+        if first_ms is not None:
+            self._latest.add(first_ms, self._reached)
+        if turn.kind == DIALOGUE:
+            self._characters[turn.character] += 1
+        else:
+            self._side_calls[turn.kind] += 1
+        if turn.complete and (turn.kind == DIALOGUE or self._view.filter.kind):
+            self._plot.add(Point(turn.id, turn.started_at, first_ms, turn.tokens_per_s))
 
-    def _result(self) -> Survey:
+    def _result(self, has_several: bool) -> Survey:
+        costs = self._costs.figures(Figures)
         return Survey(
-            turns=self._characters.total(),
+            turns=sum(self._recordings.values()),
+            side_calls=list(self._side_calls.items()),
+            cost_usd=costs.cost_usd,
+            priced=costs.side_calls - costs.unpriced,
+            cost_per_hour_usd=costs.cost_per_hour_usd,
             points=self._plot.points(),
             plotted=self._plot.turns,
-            slowest={
-                figure: [position for _, position in sorted(heap, reverse=True)]
-                for figure, heap in self._slowest.items()
-            },
-            characters=self._characters.most_common(MAX_NAMES),
-            tags=[(*tag, turns) for tag, turns in self._tags.most_common(MAX_NAMES)],
-            recordings=[(name, turns) for name, turns in self._recordings.items() if name],
+            slowest={"duration_ms": self._longest.positions(), "ttft_ms": self._latest.positions()},
+            characters=Counter(self._characters).most_common(MAX_NAMES),
+            tags=[(*tag, turns) for tag, turns in Counter(self._tags).most_common(MAX_NAMES)],
+            recordings=list(self._recordings.items()) if has_several else [],
         )
 
 
-class _Numbered(NamedTuple):
-    number: int
-    point: Point
+class _Slowest:
+    def __init__(self) -> None:
+        self._heap: list[tuple[float, int]] = []
+
+    def add(self, ms: float, position: int) -> None:
+        if len(self._heap) < MAX_SORTED:
+            heapq.heappush(self._heap, (ms, position))
+        elif ms >= self._heap[0][0]:
+            heapq.heapreplace(self._heap, (ms, position))
+
+    def positions(self) -> list[int]:
+        return [position for _, position in sorted(self._heap, reverse=True)]
 
 
 class _Plot:
@@ -85,28 +104,34 @@ class _Plot:
 
     def __init__(self) -> None:
         self.turns = 0
-        self._stretch = 2
-        self._kept: list[_Numbered] = []
+        self._length = 2
+        """Of a stretch. It doubles, which keeps the stretches the same as the session grows."""
+        self._stretches: list[list[Point]] = []
 
     def add(self, point: Point) -> None:
-        self._kept.append(_Numbered(self.turns, point))
+        if self.turns % self._length == 0:
+            self._begin_stretch()
+        self._stretches[-1].append(point)
         self.turns += 1
-        if len(self._kept) > 4 * MAX_POINTS:
-            self._thin()
 
     def points(self) -> list[Point]:
-        if self.turns > MAX_POINTS:
-            self._thin()
-        return [each.point for each in self._kept]
+        return [point for stretch in self._stretches for point in _worst(stretch)]
 
-    def _thin(self) -> None:
-        # A power of two keeps the stretches the same as the session grows.
-        while 2 * self.turns > self._stretch * MAX_POINTS:
-            self._stretch *= 2
-        worst: dict[int, _Numbered] = {}
-        for _, members in groupby(self._kept, lambda each: each.number // self._stretch):
-            stretch = list(members)
-            latest = max(stretch, key=lambda each: each.point.ttft_ms or 0)
-            slowest = min(stretch, key=lambda each: each.point.tokens_per_s or math.inf)
-            worst |= {latest.number: latest, slowest.number: slowest}
-        self._kept = [worst[number] for number in sorted(worst)]
+    def _begin_stretch(self) -> None:
+        stretches = self._stretches
+        if stretches:
+            stretches[-1] = _worst(stretches[-1])
+        if 2 * len(stretches) == MAX_POINTS:
+            pairs = zip(stretches[0::2], stretches[1::2], strict=True)
+            self._stretches = [_worst(first + second) for first, second in pairs]
+            self._length *= 2
+        self._stretches.append([])
+
+
+def _worst(points: list[Point]) -> list[Point]:
+    """The latest to its first token and the slowest, in their order."""
+    if len(points) <= 2:
+        return points
+    latest = max(points, key=lambda point: point.ttft_ms or 0)
+    slowest = min(points, key=lambda point: point.tokens_per_s or math.inf)
+    return [point for point in points if point is latest or point is slowest]

@@ -83,7 +83,7 @@ def _walk(section: Section, view: View, beyond: int, forwards: bool) -> Iterator
     """A run of events outside turns merges only until the next turn begins."""
     entries = Entries(section, view)
     stretch = stretch_of(entries.matcher)
-    turns = section.summaries(stretch, beyond, not forwards)
+    turns = entries.candidates(section.summaries(stretch, beyond, not forwards))
     events = _other_events(section, view, stretch, beyond, forwards)
     run: list[Event] = []
     items: Iterable[Summary | Event] = merge(turns, events, key=_seq, reverse=not forwards)

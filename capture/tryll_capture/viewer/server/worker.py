@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from tryll_capture.export.request import FORMATS
 from tryll_capture.journal.read.snapshot import Erased
+from tryll_capture.recordings.caveats import project_caveat
 from tryll_capture.recordings.several import Recordings, open_served
 from tryll_capture.system.channel import Parent, serve_parent
 from tryll_capture.viewer.page.overview import joint_overview, overview
@@ -127,6 +128,7 @@ class _Answerer:
         sections = self._sections
         if len(sections) == 1:
             found = overview(sections[0].reader, agents)
+            found.warnings += filter(None, [project_caveat(sections[0].source)])
         else:
             parts = {
                 each.name: replace(overview(each.reader, 0), warnings=each.source.warnings())

@@ -1,7 +1,17 @@
 // One entry of the conversation: a turn, a note or a raw event.
 
 import { h, marked } from "viewer/dom.js";
-import { amount, clock, duration, facts, moment, plural, statusWord } from "viewer/format.js";
+import {
+  amount,
+  clock,
+  dollars,
+  duration,
+  facts,
+  kindWord,
+  moment,
+  plural,
+  statusWord,
+} from "viewer/format.js";
 import { eventJson, jsonBlock } from "viewer/json.js";
 import { linkToTurn } from "viewer/place.js";
 
@@ -58,6 +68,11 @@ export function characterName(name) {
   return h("bdi.name", { "data-hue": hue, title: name }, name);
 }
 
+/** A side call is nobody's line, so it goes by its kind. @param {Card} card @param {string} character */
+export function author({ kind }, character) {
+  return kind === "dialogue" ? characterName(character) : h("span.kind", {}, kindWord(kind));
+}
+
 /** What a character said, with the search's words and any hole marked. @param {string} text @param {string} words */
 export function speech(text, words) {
   return text
@@ -90,6 +105,7 @@ function turnCard(entry, card, look) {
       act: "choose",
       arg: card.id,
       "data-turn": card.id,
+      "data-side": card.kind !== "dialogue",
       "data-expanded": look.expanded,
       "data-streaming": streaming,
       "aria-current": look.selected && "true",
@@ -107,6 +123,7 @@ function heading({ at = 0 }, card, look) {
   const speed = facts(
     ttft_ms !== null && `first token ${duration(ttft_ms)}`,
     tokens_per_s && `${amount(tokens_per_s)} tokens/s`,
+    card.cost_usd !== null && dollars(card.cost_usd),
   );
   const took =
     look.byFirstToken && ttft_ms !== null
@@ -117,7 +134,7 @@ function heading({ at = 0 }, card, look) {
     "header",
     {},
     h("button.fold", { ...fold, "aria-label": `Turn ${id}` }),
-    characterName(look.character),
+    author(card, look.character),
     h("a.id", { href: linkToTurn(id), act: "choose", arg: id, tabindex: -1 }, id.split("@")[0]),
     h(
       "span.tags",
@@ -147,25 +164,31 @@ function badges(findings) {
 }
 
 /** @param {Card} card @param {Look} look */
-function folded({ input, lines }, { words }) {
-  const { text = "", kind } = lines.findLast(({ kind }) => kind === "answer") ?? lines.at(-1) ?? {};
-  const reply = kind === "answer" || kind === "error" ? text.slice(0, PREVIEW) : "";
+function folded({ kind: purpose, input, addresser, lines }, { words }) {
+  const last = lines.findLast(({ kind }) => kind === "answer") ?? lines.at(-1);
+  const voices = lines.flatMap(({ speaker, text }) => (speaker ? [`${speaker}: ${text}`] : []));
+  const { kind = "", text = "" } = last ?? {};
+  const isShown = ["answer", "output", "error"].includes(kind);
+  const reply = isShown && (voices.join(" ") || text).slice(0, PREVIEW);
+  const asked = input === null ? "(not recorded)" : `${addresser && `${addresser}: `}${input}`;
   return h(
     "p.preview",
     {},
-    h("bdi.input", {}, input === null ? "(not recorded)" : marked(input.slice(0, PREVIEW), words)),
+    purpose === "dialogue" && h("bdi.input", {}, marked(asked.slice(0, PREVIEW), words)),
     reply && h(`bdi.${kind}`, {}, speech(reply, words)),
   );
 }
 
 /** @param {Card} card @param {Look} look */
-function unfolded({ input, spoken, lines, open, note, bookmarks }, { words, live }) {
+function unfolded(card, { words, live }) {
+  const { kind, input, addresser, spoken, lines, open, note, bookmarks } = card;
   const said = input === null ? h("em", {}, "not recorded") : marked(input, words);
-  const waiting = open && live && lines.at(-1)?.kind !== "answer";
+  const waiting = open && live && kind === "dialogue" && lines.at(-1)?.kind !== "answer";
   return h(
     "div.lines",
     {},
-    row("input", spoken ? "heard" : "player", said),
+    kind === "dialogue" && row("input", addresser || (spoken ? "heard" : "player"), said),
+    kind !== "dialogue" && input && row("given", "given", marked(clipped(input), words)),
     lines.map((line) => step(line, words)),
     waiting && row("answer", "", ""),
     note && row("remark", "note", marked(note, words)),
@@ -173,9 +196,11 @@ function unfolded({ input, spoken, lines, open, note, bookmarks }, { words, live
   );
 }
 
-/** @param {Line} line @param {string} words */
-function step({ kind, text, name = "", result, problem }, words) {
-  if (kind === "answer") return row(kind, "reply", speech(text, words));
+/** @param {CardLine} line @param {string} words */
+function step({ kind, text, name = "", result, problem, speaker }, words) {
+  if (kind === "answer")
+    return row(kind, speaker ? characterName(speaker) : "reply", speech(text, words));
+  if (kind === "output") return row(kind, "output", speech(text, words));
   if (kind === "speech") return row(kind, "voice", text);
   if (kind === "error") return row(kind, "error", marked(text, words));
   if (kind === "pause") return row(kind, "pause", `${name}: ${text}`);
@@ -186,7 +211,7 @@ function step({ kind, text, name = "", result, problem }, words) {
   ]);
 }
 
-/** @param {string} kind @param {string} who @param {Child} text */
+/** @param {string} kind @param {Child} who @param {Child} text */
 function row(kind, who, text) {
   return h(`div.line.${kind}`, {}, h("span.who", {}, who), h("div.text", { dir: "auto" }, text));
 }
@@ -234,4 +259,9 @@ function gist({ payload }) {
     .slice(1, -1)
     .slice(0, PREVIEW)
     .replace(/^("(request|agent)_id":\d+,)+/, "");
+}
+
+/** @param {string} text */
+function clipped(text) {
+  return text.length > PREVIEW ? `${text.slice(0, PREVIEW)}…` : text;
 }

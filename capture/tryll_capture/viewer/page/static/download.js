@@ -2,7 +2,7 @@
 
 import { ask, choice } from "viewer/dialogs.js";
 import { h, tell } from "viewer/dom.js";
-import { plural } from "viewer/format.js";
+import { turnsAndCalls } from "viewer/ends.js";
 import { isFiltered } from "viewer/place.js";
 import { keep, recall } from "viewer/storage.js";
 
@@ -55,6 +55,7 @@ export function askForExport(viewer, source) {
       const choices = /** @type {Texts} */ ({ format, ...given });
       for (const id of REMEMBERED) keep(`export ${id}`, choices[id]);
       const options = new URLSearchParams([`format=${format}`, ...Object.values(given)].join("&"));
+      options.set("as_listed", "true");
       await save(await source.export(options));
     },
   });
@@ -67,7 +68,7 @@ function scopes({ place, feed: { view }, selected: turn, listed, whole }) {
     for (const each of [value].flat()) if (each) filter.append(key, String(each));
   }
   /** @param {Surveyor} surveyor */
-  const count = ({ survey }) => (survey ? ` (${plural(survey.turns, "turn")})` : "");
+  const count = ({ survey }) => (survey ? ` (${turnsAndCalls(survey)})` : "");
   return [
     [`${filter}`, isFiltered(place) && `Those that pass the filters${count(listed)}`],
     ["last=0", `Everything${count(whole)}`],

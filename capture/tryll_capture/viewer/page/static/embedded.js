@@ -74,15 +74,21 @@ export class Embedded {
         .sort((a, b) => (b[key] ?? 0) - (a[key] ?? 0) || b.seq - a.seq)
         .slice(0, SLOWEST)
         .map(({ seq }) => seq);
-    const points = turns.filter(({ complete }) => complete);
+    const lines = turns.filter(({ kind }) => kind === "dialogue");
+    const points = (view.filter.kind ? turns : lines).filter(({ complete }) => complete);
+    const costs = turns.flatMap(({ cost_usd }) => cost_usd ?? []);
     const tags = turns.flatMap((turn) => Object.entries(turn.tags).map((t) => JSON.stringify(t)));
     return {
       partial: false,
       turns: turns.length,
+      side_calls: counted(turns.map(({ kind }) => kind).filter((kind) => kind !== "dialogue")),
+      cost_usd: costs.length ? costs.reduce((sum, usd) => sum + usd) : null,
+      priced: costs.length,
+      cost_per_hour_usd: null,
       points,
       plotted: points.length,
       slowest: { duration_ms: slowest("duration_ms"), ttft_ms: slowest("ttft_ms") },
-      characters: counted(turns.map(({ character }) => character)),
+      characters: counted(lines.map(({ character }) => character)),
       tags: counted(tags).map(([tag, count]) => [JSON.parse(tag)[0], JSON.parse(tag)[1], count]),
       recordings: counted(turns.map(({ recording }) => recording).filter(Boolean)),
     };

@@ -2,7 +2,7 @@
 
 import { noteRow } from "viewer/cards.js";
 import { byId, fill, h } from "viewer/dom.js";
-import { amount, plural } from "viewer/format.js";
+import { amount, dollars, facts, plural } from "viewer/format.js";
 import { isFiltered } from "viewer/place.js";
 
 /** @import { Viewer } from "viewer/viewer.js" */
@@ -18,7 +18,7 @@ export function drawEnds(viewer) {
   fill(byId("evictions"), !feed.hasOlder && overview && evictions(overview));
   fill(
     byId("found"),
-    count(viewer),
+    facts(count(viewer), viewer.listed.survey && cost(viewer.listed.survey)),
     filtered && h("button.quiet", { act: "unfilter" }, "Show all"),
   );
   fill(
@@ -42,7 +42,25 @@ function count({ feed, place, listed: { survey } }) {
     return `The slowest ${amount(sorted)} of ${plural(survey.turns, "turn")}`;
   }
   if (!isFiltered(place)) return;
-  return survey ? plural(survey.turns, "turn") : `${plural(feed.turns.length, "turn")} so far`;
+  return survey ? turnsAndCalls(survey) : `${plural(feed.turns.length, "turn")} so far`;
+}
+
+/** @param {Survey} survey */
+export function turnsAndCalls({ turns, side_calls }) {
+  const calls = side_calls.reduce((sum, [, count]) => sum + count, 0);
+  const counts = [
+    (turns > calls || !calls) && plural(turns - calls, "turn"),
+    calls && plural(calls, "side call"),
+  ];
+  return counts.filter(Boolean).join(" and ");
+}
+
+/** @param {Survey} survey */
+function cost({ turns, cost_usd, priced, cost_per_hour_usd }) {
+  if (cost_usd === null) return;
+  const unpriced = turns > priced ? ` and ${amount(turns - priced)} with no price` : "";
+  const hourly = cost_per_hour_usd !== null && `${dollars(cost_per_hour_usd)} an hour of play`;
+  return facts(dollars(cost_usd) + unpriced, hourly);
 }
 
 /** @param {Overview} overview */

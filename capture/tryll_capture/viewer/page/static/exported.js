@@ -15,8 +15,14 @@ new Viewer({
   idle: false,
   editable: false,
   welcome: () => h("p", {}, "This export has no turns."),
-  draw: ({ overview, failure }) =>
-    drawHeader({ state: "file", words: "Read-only export", overview, alarms: [failure?.message] }),
+  draw: ({ overview, failure, whole: { survey } }) =>
+    drawHeader({
+      state: "file",
+      words: "Read-only export",
+      overview,
+      survey,
+      alarms: [failure?.message],
+    }),
 });
 
 // Left alone, the browser would put a dropped file in this page's place.

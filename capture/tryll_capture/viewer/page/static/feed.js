@@ -48,7 +48,8 @@ export class Feed {
 
   /** The turn that is shown until the user chooses one. */
   get leading() {
-    return this.turns.at(-1);
+    const line = this.entries.findLast(({ card }) => card?.kind === "dialogue");
+    return line?.card?.id ?? this.turns.at(-1);
   }
 
   restarted(around = 0) {

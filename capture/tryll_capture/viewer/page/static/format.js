@@ -21,6 +21,17 @@ export function duration(ms) {
   return `${ms < 10 ? Number(ms.toFixed(1)) : Math.round(ms)} ms`;
 }
 
+/** As turns/details.py writes it. @param {number} usd */
+export function dollars(usd) {
+  const digits = usd === 0 || usd >= 0.1 ? 2 : 1 - Math.floor(Math.log10(usd));
+  return `$${usd.toLocaleString("en", { minimumFractionDigits: digits, maximumFractionDigits: digits })}`;
+}
+
+/** @param {string} kind */
+export function kindWord(kind) {
+  return { other: "side call", warm_up: "warm-up" }[kind] ?? kind;
+}
+
 /** @param {number} bytes */
 export function size(bytes) {
   return bytes < 2 ** 20 ? `${Math.round(bytes / 1024)} KiB` : `${amount(bytes / 2 ** 20)} MiB`;

@@ -1,6 +1,7 @@
 // The top bar and the warnings under it.
 
 import { byId, fill, h } from "viewer/dom.js";
+import { turnsAndCalls } from "viewer/ends.js";
 import { baseName, facts, moment, plural } from "viewer/format.js";
 
 /** @type {Texts} */
@@ -11,11 +12,20 @@ const SIGNS = { capturing: "●", idle: "○", paused: "❚❚", discarded: "⊘
  * @param {string} header.state a key of SIGNS
  * @param {string} header.words the state in words
  * @param {Overview} [header.overview]
+ * @param {Survey} [header.survey] of every turn
  * @param {(string | false | 0 | null | undefined)[]} [header.details]
  * @param {Child[]} [header.alarms] what stops the page from being current
  * @param {string[]} [header.warnings]
  */
-export function drawHeader({ state, words, overview, details = [], alarms = [], warnings = [] }) {
+export function drawHeader({
+  state,
+  words,
+  overview,
+  survey,
+  details = [],
+  alarms = [],
+  warnings = [],
+}) {
   const {
     file = "",
     recordings = [],
@@ -30,7 +40,9 @@ export function drawHeader({ state, words, overview, details = [], alarms = [], 
     : baseName(file) || project;
   const exported = Date.parse(exported_at);
   const about = facts(
-    overview && !recordings.length && plural(turns, "turn"),
+    overview &&
+      !recordings.length &&
+      (survey?.side_calls.length ? turnsAndCalls(survey) : plural(turns, "turn")),
     evicted?.turns && `${plural(evicted.turns, "turn")} evicted`,
     exported && `exported ${moment(exported)}`,
     redacted && "redacted",

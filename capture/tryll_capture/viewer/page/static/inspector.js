@@ -1,29 +1,32 @@
 // The right pane: everything that is known of the selected turn.
 
-import { characterName, statusTag } from "viewer/cards.js";
+import { author, statusTag } from "viewer/cards.js";
 import { actions, byId, fill, h, tell } from "viewer/dom.js";
-import { facts, moment } from "viewer/format.js";
+import { dollars, facts, moment } from "viewer/format.js";
 import { eventJson, indented, jsonBlock } from "viewer/json.js";
 import { linkTo, readPlace } from "viewer/place.js";
 import { promptsAndOutput } from "viewer/prompts.js";
 import * as sections from "viewer/sections.js";
+import { sideCalls, timing } from "viewer/timing.js";
 
 /**
  * @typedef {object} Scene
- * @property {Detail} detail
+ * @property {TurnDetail} detail
  * @property {number} step the one run of a node that is looked at, or -1
  * @property {Step[]} nodes those that are looked at
  * @property {string} words to mark
  * @property {string} diff empty, `previous` or a turn
- * @property {Detail | string} other the turn to compare with, or why there is none
+ * @property {TurnDetail | string} other the turn to compare with, or why there is none
  * @property {string[]} choices turns to suggest
  */
 
 const RAW = "Raw JSON";
+const CALL = "Raw call";
 /** @type {[string, (scene: Scene) => Child][]} */
 const SECTIONS = [
   ["Route", sections.route],
-  ["Timing", sections.timing],
+  ["Timing", timing],
+  ["Timeline", sideCalls],
   ["Speech", sections.voice],
   ["Parameters", sections.parameters],
   ["Prompt & output", promptsAndOutput],
@@ -31,6 +34,8 @@ const SECTIONS = [
   ["Intent", sections.intent],
   ["Tool calls", sections.toolCalls],
   ["Errors", sections.errors],
+  ["How it was read", sections.reading],
+  [CALL, sections.rawCalls],
   [RAW, rawJson],
 ];
 const LOADING = "Loading the other turn…";
@@ -38,16 +43,16 @@ const NO_EARLIER =
   "This agent has no earlier prompt here. Name a turn, or choose “compare” on one.";
 
 export class Inspector {
-  /** @type {Detail | undefined} */
+  /** @type {TurnDetail | undefined} */
   detail;
   #pane = byId("inspector");
   /** What `detail` answers. Empty when the turn has changed since. */
   #asked = { id: "", diff: "" };
   #problem = "";
-  /** The turn that `diff` names, or why there is none. @type {{diff: string, turn: Detail | string}} */
+  /** The turn that `diff` names, or why there is none. @type {{diff: string, turn: TurnDetail | string}} */
   #other = { diff: "", turn: "" };
   #step = -1;
-  #closed = new Set([RAW]);
+  #closed = new Set([CALL, RAW]);
   /** @type {unknown[]} */
   #drawn = [];
 
@@ -126,7 +131,12 @@ export class Inspector {
       h(
         "header",
         {},
-        h("h2", {}, characterName(character ?? entry.character ?? ""), h("span.id", {}, turn.id)),
+        h(
+          "h2",
+          {},
+          author(detail.entry.card, character ?? entry.character ?? ""),
+          h("span.id", {}, turn.id),
+        ),
         statusTag(detail.entry.card, live),
         h(
           "span.actions",
@@ -134,7 +144,7 @@ export class Inspector {
           editable && h("button.quiet", { act: "score" }, "Score"),
           h("button.quiet", { act: "copyLink" }, "Copy link"),
         ),
-        h("small", {}, facts(moment(turn.started_at), turn.model, turn.translated_from)),
+        h("small", {}, about(turn, detail.entry.card)),
       ),
       remarks(turn),
       h(
@@ -157,8 +167,9 @@ export class Inspector {
   /** @param {string} name @param {(scene: Scene) => Child} body @param {Scene} scene */
   #section(name, body, scene) {
     const open = !this.#closed.has(name);
-    const content = (open || name !== RAW) && body(scene);
-    const empty = name !== RAW && ![content].flat().some(Boolean);
+    const isCostly = name === RAW || (name === CALL && scene.detail.calls.length > 0);
+    const content = (open || !isCostly) && body(scene);
+    const empty = !isCostly && ![content].flat().some(Boolean);
     const toggle = h("button", { act: "section", arg: name, "aria-expanded": String(open) }, name);
     return h(
       "section",
@@ -167,6 +178,12 @@ export class Inspector {
       open && content,
     );
   }
+}
+
+/** @param {Turn} turn @param {Card} card */
+function about({ started_at, model, translated_from, upstream }, { cost_usd }) {
+  const cost = cost_usd === null ? translated_from && "cost unknown" : dollars(cost_usd);
+  return facts(moment(started_at), model, translated_from, upstream, cost);
 }
 
 /** What people have said of it. @param {Turn} turn */
@@ -178,7 +195,7 @@ function remarks({ tags, score, note }) {
   return h("div.remarks", {}, chips, scored);
 }
 
-/** @param {Detail} detail @param {boolean} live */
+/** @param {TurnDetail} detail @param {boolean} live */
 function advice({ turn, entry }, live) {
   const hidden = turn.has_diagnostics || entry.card?.findings.some(({ kind }) => kind === "busy");
   const text =
@@ -206,7 +223,7 @@ function rawJson({ detail, words }) {
   ];
 }
 
-/** @param {Detail} detail */
+/** @param {TurnDetail} detail */
 function turnJson({ entry: { events = [] } }) {
   return `[${events.map(eventJson).join(",")}]`;
 }
@@ -219,7 +236,7 @@ function copy(text) {
   );
 }
 
-/** A refusal is an answer, and any other failure is tried again. @param {Promise<Detail>} asking */
+/** A refusal is an answer, and any other failure is tried again. @param {Promise<TurnDetail>} asking */
 function orWhyNot(asking) {
   return asking.catch((/** @type {Error & {status?: number}} */ error) => {
     if ((error.status ?? 400) !== 400) throw error;

@@ -45,7 +45,7 @@ const frame = {
 const viewer = new Viewer(frame);
 
 /** @param {Viewer} viewer */
-function draw({ overview: given, failure, feed: { source }, place }) {
+function draw({ overview: given, failure, feed: { source }, place, whole }) {
   if (failure?.status === ERASED) {
     closeFile();
     queueMicrotask(() => viewer.arrive());
@@ -60,6 +60,7 @@ function draw({ overview: given, failure, feed: { source }, place }) {
   drawHeader({
     ...stateOf(Boolean(overview?.file) && source === home),
     overview,
+    survey: whole.survey,
     details: [journal?.journal_bytes && size(journal.journal_bytes), journal?.listen],
     alarms: [
       trouble

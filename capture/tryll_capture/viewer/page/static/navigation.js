@@ -86,6 +86,8 @@ function filtering(viewer) {
     showPane("middle");
     viewer.go({ ...changes, turn: "" }, true);
   };
+  /** @param {string} show */
+  const toggleShow = (show) => narrow({ show: viewer.place.show === show ? "" : show });
   /** The reader stays with the turn that is being read. @param {Partial<Place>} changes */
   const staying = (changes) => {
     viewer.seeking = !viewer.conversation.following;
@@ -101,7 +103,8 @@ function filtering(viewer) {
       const others = chosen.filter((other) => other.split("=")[0] !== tag.split("=")[0]);
       narrow({ tag: (chosen.includes(tag) ? others : [...others, tag]).join("\n") });
     },
-    failed: () => narrow({ show: viewer.place.show === FAILED ? "" : FAILED }),
+    show: toggleShow,
+    failed: () => toggleShow(FAILED),
     prompts: () => narrow({ prompts: "yes" }),
     mode: (mode) => staying({ mode }),
     merge: () => staying({ mode: viewer.place.mode === "unmerged" ? "merged" : "unmerged" }),

@@ -7,6 +7,6 @@ type Child = Node | string | null | undefined | false | 0 | Child[];
 interface Source {
   news(query: AskNews): Promise<News>;
   page(query: AskPage): Promise<Page>;
-  turn(query: AskTurn): Promise<Detail>;
+  turn(query: AskTurn): Promise<TurnDetail>;
   survey(query: AskSurvey): Promise<Survey>;
 }

@@ -115,7 +115,7 @@ function calls({ nodes, tool_calls }, node) {
 function changes({ detail, nodes, other: earlier }) {
   if (typeof earlier === "string") return h("p.advice", {}, earlier);
   const [turn, other] = [detail.turn, earlier.turn];
-  /** @param {Detail} of @param {Step} node */
+  /** @param {TurnDetail} of @param {Step} node */
   const setup = (of, node) => of.setups[of.turn.nodes.indexOf(node)];
   const unknown = [turn, other].find(({ has_diagnostics }) => !has_diagnostics);
   if (unknown) return h("p.advice", {}, `No prompt is recorded for ${unknown.id}.`);

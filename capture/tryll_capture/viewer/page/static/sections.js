@@ -1,7 +1,8 @@
-// The inspector's sections, but for the prompts. Each gives nothing when it has nothing to say.
+// The inspector's sections, but for prompts and timing. Each gives nothing when it has nothing to say.
 
 import { h, marked } from "viewer/dom.js";
 import { amount, duration, facts, plural } from "viewer/format.js";
+import { jsonBlock } from "viewer/json.js";
 
 /** @import { Scene } from "viewer/inspector.js" */
 
@@ -17,45 +18,6 @@ export function route({ detail: { turn }, step }) {
       h("span.exit", {}, exit === "default" ? "→" : `${exit} →`),
   ]);
   return chips.length > 0 && h("div.route", {}, chips, turn.complete && h("span.exit", {}, "end"));
-}
-
-/** @param {Scene} scene */
-export function timing({ detail: { turn, entry }, nodes }) {
-  const spans = [
-    ...turn.nodes.map((node) => ({ ...node, kind: nodes.includes(node) ? "node" : "aside" })),
-    ...turn.pauses.map((pause) => ({ ...pause, name: "game", kind: "pause", prefill_ms: null })),
-  ].sort((a, b) => a.start_ms - b.start_ms);
-  const total = Math.max(turn.duration_ms, ...spans.map((s) => s.start_ms + s.duration_ms)) || 1;
-  const share = (/** @type {number} */ ms, of = total) =>
-    `${Math.min((100 * ms) / (of || 1), 100)}%`;
-  const first = turn.ttft_ms !== null && `left: ${share(turn.ttft_ms)}`;
-  const rows = spans.map(({ name, kind, start_ms, duration_ms, prefill_ms }) => [
-    h("span.who", { title: name }, kind === "pause" ? h("em", {}, "waiting on game") : name),
-    h(
-      "div.track",
-      {
-        title: facts(`from ${duration(start_ms)}`, prefill_ms && `prefill ${duration(prefill_ms)}`),
-      },
-      h(
-        `div.bar.${kind}`,
-        { style: `left: ${share(start_ms)}; width: ${share(duration_ms)}` },
-        prefill_ms && h("div.prefill", { style: `width: ${share(prefill_ms, duration_ms)}` }),
-      ),
-      first && h("div.first", { style: first }),
-    ),
-    h("span.took", {}, duration(duration_ms)),
-  ]);
-  const speed = entry.card?.tokens_per_s;
-  const legend = [
-    h("span", {}, `${duration(turn.duration_ms)} ${turn.complete ? "in all" : "so far"}`),
-    turn.ttft_ms !== null && h("span", {}, h("i.first"), `first token ${duration(turn.ttft_ms)}`),
-    turn.nodes.some((node) => node.prefill_ms) && h("span", {}, h("i.prefill"), "prefill"),
-    speed && h("span", {}, `${amount(speed)} tokens/s`),
-    turn.timing_source === "client" && h("span", {}, "measured between messages"),
-  ];
-  return (
-    (turn.complete || rows.length > 0) && [h("div.waterfall", {}, rows), h("p.legend", {}, legend)]
-  );
 }
 
 /** @param {Scene} scene */
@@ -199,6 +161,33 @@ export function errors({ detail: { turn }, words }) {
       h("div.text", {}, marked(message, words)),
     );
   });
+}
+
+/** What we guessed of a model server's call, and from what. @param {Scene} scene */
+export function reading({ detail: { turn }, words }) {
+  const evidence = Object.entries(turn.how_read);
+  /** @type {Texts} */
+  const guesses = { speaker: turn.character, kind: turn.kind, conversation: turn.conversation };
+  const rows = evidence.map(([what, why]) => [
+    h("dt", {}, what),
+    h("dd", {}, guesses[what] && [h("b", {}, guesses[what]), " · "], marked(why, words)),
+  ]);
+  const cure = ["If this is wrong, ", h("code", {}, "[reading]"), " in tryll.toml corrects it."];
+  return evidence.length > 0 && [h("dl", {}, rows), h("p.legend", {}, h("span", {}, cure))];
+}
+
+/** @param {Scene} scene */
+export function rawCalls({ detail: { calls }, words }) {
+  /** @param {string} title @param {string} json */
+  const body = (title, json) => [
+    h("p.who", {}, title),
+    json ? jsonBlock(json, words) : h("em", {}, "not recorded"),
+  ];
+  return calls.map(({ about, request, response }) => [
+    h("h4", {}, about),
+    body("Request", request),
+    body("Answer", response),
+  ]);
 }
 
 /** @param {[string, string][]} rows @param {string} words */

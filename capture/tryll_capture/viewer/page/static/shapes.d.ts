@@ -38,20 +38,32 @@ interface Badge {
 
 interface Card {
   id: string;
+  kind: string;
   status: string;
   open: boolean;
   failed: boolean;
   input: string | null;
+  addresser: string;
   spoken: boolean;
-  lines: Line[];
+  lines: CardLine[];
   findings: Badge[];
   duration_ms: number;
   ttft_ms: number | null;
   tokens_per_s: number | null;
+  cost_usd: number | null;
   score: number | null;
   note: string;
   tags: Record<string, string>;
   bookmarks: string[];
+}
+
+interface CardLine {
+  kind: "answer" | "call" | "error" | "output" | "pause" | "speech";
+  text: string;
+  name?: string;
+  result?: string;
+  problem?: string;
+  speaker?: string;
 }
 
 interface Connection {
@@ -59,14 +71,6 @@ interface Connection {
   game: string;
   at: number;
   ended: boolean;
-}
-
-interface Detail {
-  turn: Turn;
-  entry: Entry;
-  previous: string;
-  setups: PromptMessage[][];
-  advice: string[];
 }
 
 interface Entry {
@@ -97,6 +101,7 @@ interface Exchange {
   status: number | null;
   headers: Record<string, string>;
   response: Record<string, string> | null;
+  is_cut: boolean;
 }
 
 interface Filter {
@@ -145,19 +150,11 @@ interface Intent {
 }
 
 interface Item {
-  turn?: Detail;
+  turn?: TurnDetail;
   searchable?: Searchable;
   event?: Entry;
   chunks?: Raw[];
   overview?: Overview;
-}
-
-interface Line {
-  kind: "answer" | "call" | "error" | "pause" | "speech";
-  text: string;
-  name?: string;
-  result?: string;
-  problem?: string;
 }
 
 interface Match {
@@ -240,6 +237,7 @@ interface PromptMessage {
   role: string;
   content: string;
   tool_calls: Record<string, string>[];
+  call_id: string;
 }
 
 interface Raw {
@@ -251,6 +249,12 @@ interface Raw {
   chunks: number;
   envelope: string;
   payload: string;
+}
+
+interface RawCall {
+  about: string;
+  request: string;
+  response: string;
 }
 
 interface RecorderStatus {
@@ -297,6 +301,7 @@ interface Status {
   pid: number | null;
   listen: string | null;
   upstream: string | null;
+  routes: Record<string, string>;
   connect: string | null;
   packets: string | null;
   control: string | null;
@@ -363,12 +368,32 @@ interface Step {
 interface Survey {
   partial: boolean;
   turns: number;
+  side_calls: [string, number][];
+  cost_usd: number | null;
+  priced: number;
+  cost_per_hour_usd: number | null;
   points: Point[];
   plotted: number;
   slowest: Record<string, number[]>;
   characters: [string, number][];
   tags: [string, string, number][];
   recordings: [string, number][];
+}
+
+interface Timeline {
+  steps: TimelineStep[];
+  wait_ms: number;
+  slowest: string;
+  sentence: string;
+}
+
+interface TimelineStep {
+  turn: string;
+  kind: string;
+  model: string;
+  start_ms: number;
+  duration_ms: number;
+  is_awaited: boolean;
 }
 
 interface Tool {
@@ -457,6 +482,17 @@ interface Turn {
   keeps_history: boolean;
   has_diagnostics: boolean;
   diagnostics: string;
+}
+
+interface TurnDetail {
+  turn: Turn;
+  entry: Entry;
+  previous: string;
+  setups: PromptMessage[][];
+  advice: string[];
+  wait: [string, number | null][];
+  timeline: Timeline | null;
+  calls: RawCall[];
 }
 
 interface TurnError {

@@ -2,7 +2,7 @@
 
 import { characterName } from "viewer/cards.js";
 import { byId, fill, h } from "viewer/dom.js";
-import { amount, baseName, facts, moment } from "viewer/format.js";
+import { amount, baseName, facts, kindWord, moment } from "viewer/format.js";
 import { tagsOf } from "viewer/place.js";
 import { fold } from "viewer/search.js";
 
@@ -13,7 +13,7 @@ const SHARED = "Several agents have this definition, so they cannot be told apar
 /** @param {Viewer} viewer */
 export function drawSidebar(viewer) {
   const { overview, place, whole } = viewer;
-  const { characters = [], tags = [], recordings = [] } = whole.survey ?? {};
+  const { characters = [], tags = [], recordings = [], side_calls = [] } = whole.survey ?? {};
   /** @param {string} name @param {number} turns */
   const character = (name, turns) =>
     h(
@@ -32,7 +32,15 @@ export function drawSidebar(viewer) {
       choice("recording", name, name === place.recording, label(baseName(name), name), turns),
     );
   const everyone = !place.agent && !place.character;
-  const total = overview?.recordings.length ? whole.survey?.turns : overview?.turns;
+  const calls = side_calls.reduce((sum, [, count]) => sum + count, 0);
+  const total = whole.survey && whole.survey.turns - calls;
+  /** @param {[string, number]} row */
+  const sideCall = ([kind, count]) =>
+    h(
+      "li",
+      {},
+      choice("show", `kind:${kind}`, place.show === `kind:${kind}`, label(kindWord(kind)), count),
+    );
   fill(
     byId("agents"),
     choice("agent", "", everyone, h("b", {}, "All characters"), total),
@@ -40,6 +48,7 @@ export function drawSidebar(viewer) {
       "Characters",
       byName(characters).map(([name, turns]) => character(name, turns)),
     ),
+    group("Side calls", byName(side_calls).map(sideCall)),
     group(
       "Tags",
       byName(tags.map(([key, value, turns]) => [`${key}=${value}`, turns])).map(([text, turns]) =>

@@ -52,7 +52,13 @@ export function stopTyping() {
 /** @param {Place} place @param {Overview} [overview] */
 export function drawToolbar(place, overview) {
   const { coalesced = false, vocabulary } = overview ?? {};
-  const { statuses = [], findings = {}, number_fields = [], text_fields = [] } = vocabulary ?? {};
+  const {
+    statuses = [],
+    findings = {},
+    kinds: purposes = [],
+    number_fields = [],
+    text_fields = [],
+  } = vocabulary ?? {};
   /** @param {string} value @param {string} text */
   const option = (value, text) => h("option", { value }, text);
   const kinds = Object.entries({ any: "Any finding", ...findings });
@@ -69,6 +75,12 @@ export function drawToolbar(place, overview) {
       "optgroup",
       { label: "Finding" },
       kinds.map(([kind, title]) => option(`finding:${kind}`, title)),
+    ),
+    h(
+      "optgroup",
+      { label: "Kind" },
+      purposes.map((kind) => option(`kind:${kind}`, kind.replace("_", "-"))),
+      option("kind:side", "Any side call"),
     ),
   );
   for (const name of typing ? [] : FIELDS) {

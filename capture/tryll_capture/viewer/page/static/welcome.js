@@ -35,7 +35,7 @@ export function welcome(status) {
 }
 
 /** @param {Status} status @returns {Child[]} */
-function steps({ running, listen, upstream, connect, packets }) {
+function steps({ running, listen, upstream, routes, connect, packets }) {
   const talk = "Press Play and talk to a character.";
   if (connect) return [["Start the feed at ", code(connect), "."], talk];
   if (packets)
@@ -54,16 +54,14 @@ function steps({ running, listen, upstream, connect, packets }) {
   const [relay, server] = [listen ?? "", upstream ?? ""];
   if (relay.startsWith("http")) {
     const base = relay.replace(/\/$/, "");
+    const bases = Object.entries(routes).map(([name, url]) => [`${base}/to/${name}`, url]);
+    if (server) bases.unshift([base, server]);
     return [
-      ["Calls are passed on to ", code(server), "."],
-      [
-        "Set the game's base URL to ",
-        code(`${base}/v1`),
-        " for an OpenAI-style client, or to ",
-        code(base),
-        " for any other.",
-      ],
-      ["To name a character yourself, give it ", code(`${base}/as/NAME/v1`), "."],
+      ...bases.map(([ours, theirs]) => [
+        ["In place of ", code(theirs), ", give the game the base URL ", code(`${ours}/v1`)],
+        [", or ", code(ours), " for a client that is not OpenAI-style."],
+      ]),
+      ["To name a character yourself, give it ", code(`${bases[0][0]}/as/NAME/v1`), "."],
       talk,
     ];
   }
