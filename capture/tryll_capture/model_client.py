@@ -51,13 +51,12 @@ _CURES_BY_STATUS = {
     502: "start the server, or correct --upstream",
 }
 _CURES_BY_WORDS = {
-    re.compile(r"insufficient[_ ](quota|credit|balance|funds)|credit balance", re.IGNORECASE): _CREDIT,
+    re.compile(
+        r"insufficient[_ ](quota|credit|balance|funds)|credit balance", re.IGNORECASE
+    ): _CREDIT,
     re.compile(r"api[_ ]key[_ ](not valid|invalid)", re.IGNORECASE): _KEY,
 }
 """For providers that tell these with a 400 or a 429."""
-
-_REQUIRED_HEADERS = {"anthropic": {"anthropic-version": "2023-06-01"}}
-"""By the first word of a dialect's name."""
 
 
 class Reply(NamedTuple):
@@ -128,10 +127,9 @@ class ModelClient:
     async def _post(
         self, dialect: Dialect, path: str, body: Json, extra: Mapping[str, str]
     ) -> Reply:
-        headers = {**_REQUIRED_HEADERS.get(dialect.name.partition(".")[0], {}), **extra}
-        if self._key:
-            headers[dialect.key_header] = dialect.key_prefix + self._key
+        headers = {**dialect.headers(self._key), **extra}
         request = dialect.read_request(body, path)
+        stream_type = dialect.stream_type_for(path) if request and request.stream else ""
         content = msgspec.json.encode(body)
         try:
             with anyio.fail_after(self._timeout_s) as patience:
@@ -139,7 +137,7 @@ class ModelClient:
                     "POST", self._url(path), content=content, headers=headers
                 )
                 async with posting as response:
-                    reading = _ReplyReader(dialect, response, bool(request and request.stream))
+                    reading = _ReplyReader(dialect, response, stream_type)
                     async for data in response.aiter_raw():
                         if reading.feed(data):
                             patience.deadline = anyio.current_time() + self._timeout_s
@@ -167,12 +165,13 @@ class ModelClient:
 class _ReplyReader:
     """Folds one response as it arrives."""
 
-    def __init__(self, dialect: Dialect, response: httpx.Response, wants_stream: bool) -> None:
+    def __init__(self, dialect: Dialect, response: httpx.Response, stream_type: str) -> None:
+        """`stream_type` is empty unless a stream was asked for."""
         self._dialect, self._response = dialect, response
         splitter = bodies.WholeBody()
         if response.is_success:
             kind = response.headers.get("content-type", "")
-            splitter = bodies.splitter_for(dialect.stream_type, kind, wants_stream=wants_stream)
+            splitter = bodies.splitter_for(stream_type, kind, wants_stream=bool(stream_type))
         self._is_stream = type(splitter) is not bodies.WholeBody
         self._body = bodies.Body(response.headers.get("content-encoding", ""), splitter)
         self._folded = FoldedAnswer(dialect, is_stream=self._is_stream)
@@ -180,7 +179,8 @@ class _ReplyReader:
 
     def feed(self, data: bytes) -> bool:
         """Whether the answer grew."""
-        if any([self._folded.add(event) for event in self._body.feed(data)]):  # noqa: C419 (all)
+        words = "".join(map(self._folded.add, self._body.feed(data)))
+        if words:
             return True
         answer = self._dialect.read_answer(self._folded.body())
         before, self._so_far = self._so_far, (answer.text, answer.reasoning, answer.calls)

@@ -5,6 +5,7 @@ import pytest
 from tests.support import talk
 from tests.support.command import cli
 from tests.support.journals import write_journal
+from tests.support.model_talk import Play, call, completion, lines, response
 from tryll_capture.journal.write.records import Label
 
 expect = pytest.importorskip("playwright.sync_api").expect
@@ -35,10 +36,11 @@ def test_the_page_shows_the_worst_first_and_keeps_text_as_text(visit, tmp_path):
     (rules := tmp_path / "rules.toml").write_text(
         '[[rule]]\nname = "in role"\nmust_not_contain = "an AI"'
     )
-    cli("compare", a, b, "--rules", rules, "--html", file := tmp_path / "compare.html", expect=1)
+    cli("compare", a, b, "--rules", rules, "--html", file := tmp_path / "compare.html")
 
     page = visit(file.as_uri())
-    expect(page.locator("h1")).to_have_text("B is worse than A")
+    expect(page.locator("h1")).to_have_text("No regression is certain")
+    expect(page.locator("tbody th")).to_contain_text("compared 3 of 4 turns (75%)")
     worst, changed, same = page.locator("article").all()
     for words in ("Maren", "Who?", 'now breaks the rule "in role"', MARKUP, "variables", '"cross"'):
         expect(worst).to_contain_text(words)
@@ -49,3 +51,30 @@ def test_the_page_shows_the_worst_first_and_keeps_text_as_text(visit, tmp_path):
     assert left["y"] == right["y"]
     page.set_viewport_size({"width": 375, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") == 375
+
+
+def test_the_page_shows_an_argument_or_a_later_sample_and_no_worse_answer_in_green(visit, tmp_path):
+    def played(name, answers):
+        play = Play()
+        for line, samples in answers.items():
+            for answer in samples:
+                headers = {"X-Tryll-Character": "Maren", "X-Tryll-Tags": f"rerun_of={line}"}
+                play.send({"messages": lines(line)}, headers=headers).receive(response(answer))
+        (tmp_path / name).mkdir()
+        return play.journal(tmp_path / name)
+
+    def selling(coins):
+        return completion("Done.", call("sell", f'{{"coins": {coins}}}'), finish="tool_calls")
+
+    aye, nay, fool = map(completion, ("Aye.", "Nay.", "Begone, fool."))
+    a = played("a", {"Sell": [selling(5)], "Sail": [aye], "Who": [aye]})
+    b = played("b", {"Sell": [selling(50)], "Sail": [aye, nay], "Who": [fool] * 6})
+    (rules := tmp_path / "rules.toml").write_text('[[rule]]\nmust_not_contain = "fool"')
+    cli("compare", a, b, "--rules", rules, "--html", file := tmp_path / "compare.html", expect=1)
+
+    page = visit(file.as_uri())
+    worse, argument, later = page.locator("article").all()
+    expect(argument.locator("del, ins")).to_have_text(["5", "50"])
+    expect(later.locator("del, ins")).to_have_text(["Aye", "Nay"])
+    red = worse.locator(".badge.bad").evaluate("badge => getComputedStyle(badge).color")
+    expect(worse.locator("ins").first).to_have_css("color", red)

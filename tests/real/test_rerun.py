@@ -26,7 +26,17 @@ def test_only_a_change_that_breaks_a_rule_is_a_regression(ollama_url, http_relay
 
     def compared(*flags, expect):
         output = tmp_path / "rerun.json"
-        cli("rerun", playtest.journal, "--upstream", ollama_url, "-o", output, *flags)
+        cli(
+            "rerun",
+            playtest.journal,
+            "--upstream",
+            ollama_url,
+            "-o",
+            output,
+            "--rules",
+            rules,
+            *flags,
+        )
         patient = ("--tolerance", 10_000)  # other tests share this machine
         return cli_json(
             "compare", playtest.journal, output, "--rules", rules, "--json", *patient, expect=expect

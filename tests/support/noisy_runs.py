@@ -1,51 +1,67 @@
-"""Simulated runs of one playtest, with the noise of a model and of a shared machine."""
+"""Simulated reruns of one playtest, with the noise of a model and of a shared machine."""
 
-from tryll_protocol.analysis.comparison.pairs import Sample
-from tryll_protocol.analysis.comparison.result import compare
-from tryll_protocol.analysis.rules import Verdict
-from tryll_protocol.turns.turn import Turn
+from statistics import fmean
+from typing import NamedTuple
+
+from tryll_protocol.analysis.rules import Rule
+from tryll_protocol.comparison.pairing import Prompting, pair_up
+from tryll_protocol.comparison.resampling import lines_to_repeat
+from tryll_protocol.comparison.result import compare
+from tryll_protocol.comparison.samples import Fault, Measures, Sample, Sampler
 
 CHARACTERS, LINES = ("Maren", "Brannock", "Pip"), 20
 TURN_NOISE, RUN_NOISE = 0.25, 0.08
 """Standard deviations of the logarithm of a time: within a run, and of a whole run."""
+RULE = Rule(name="in character")
 
 
-def sample(line="Ahoy", *, findings=(), broken=(), **fields):
-    usual = {
-        "id": "1:7:3", "epoch": 1, "agent_id": 7, "label": "", "character": "Maren",
-        "first_seq": 1, "last_seq": 2, "started_at": 0, "status": "success", "complete": True,
-        "input": line, "answer": "Aye.", "has_diagnostics": True,
-    }  # fmt: skip
-    verdicts = [Verdict(rule, "", ["it is broken"], []) for rule in broken]
-    return Sample(Turn(**usual | fields), list(findings), verdicts)
+class Outcome(NamedTuple):
+    regressed: float
+    calls_per_line: float
 
 
-def noisy_comparison(random, *, samples=1, slips=0.0, slowdown=1.0, worse_slips=None):
-    """`slips` is how often an answer breaks a rule by chance. The last two change Maren alone."""
+def noisy_rerun(
+    random, *, samples=None, slips=0.0, tempting=0, slowdown=1.0, worse_slips=None, broken=0
+):
+    """`slips` is how often an answer breaks a rule by chance; on `tempting` lines it is half the
+    time. The next two change Maren alone, and `broken` lines break the rule ever after."""
     loads = [random.lognormvariate(0, RUN_NOISE) for _ in "AB"]
+    characters = {str(number): name for number, name in enumerate(CHARACTERS * LINES)}
+    usual_ms = {tie: random.uniform(100, 600) for tie in characters}
 
-    def answer(character, usual_ms, *, later):
-        changed = later and character == "Maren"
+    def answer(tie, *, later, is_extra=False):
+        changed = later and characters[tie] == "Maren"
         pace = loads[later] * (slowdown if changed else 1) * random.lognormvariate(0, TURN_NOISE)
         tokens = round(30 * random.lognormvariate(0, 0.4)) + 1
         chance = worse_slips if changed and worse_slips else slips
-        return sample(
-            character=character,
+        if int(tie) < tempting:
+            chance = 0.5
+        if later and int(tie) >= len(characters) - broken:
+            chance = 1
+        return Sample(
+            id=tie,
             answer=str(random.random()),
-            ttft_ms=usual_ms * pace,
-            duration_ms=(usual_ms + 20 * tokens) * pace,
-            output_tokens=tokens,
-            broken=["in character"] * (random.random() < chance),
+            faults={Fault("rule", RULE.name): ""} if random.random() < chance else {},
+            measures=Measures(
+                usual_ms[tie] * pace, (usual_ms[tie] + 20 * tokens) * pace, 1, tokens
+            ),
+            is_extra=is_extra,
         )
 
-    def pairs():
-        for character in CHARACTERS * LINES:
-            usual_ms = random.uniform(100, 600)
-            after = [answer(character, usual_ms, later=True) for _ in range(samples)]
-            yield [answer(character, usual_ms, later=False)], after
+    def played(times, *, later):
+        return {
+            tie: Prompting(tie, name, tie, [answer(tie, later=later) for _ in range(times)], later)
+            for tie, name in characters.items()
+        }
 
-    return compare(pairs())
+    before, after = played(1, later=False), played(samples or 1, later=True)
+    while not samples and (wanted := lines_to_repeat(before, after, Sampler([RULE]), 0)):
+        for tie in sorted(wanted):
+            after[tie].samples.append(answer(tie, later=True, is_extra=True))
+    regressed = compare(pair_up(before, after), lambda *_: None).regressed
+    return Outcome(regressed, fmean(len(line.samples) for line in after.values()))
 
 
-def share_regressed(random, runs=200, **change):
-    return sum(noisy_comparison(random, **change).regressed for _ in range(runs)) / runs
+def on_average(random, runs=200, **change):
+    outcomes = [noisy_rerun(random, **change) for _ in range(runs)]
+    return Outcome(*map(fmean, zip(*outcomes, strict=True)))

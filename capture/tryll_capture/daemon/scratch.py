@@ -1,12 +1,13 @@
 """A real daemon in a child process, with a journal that ends with it."""
 
 import os
+import shutil
 import signal
 import sys
 import tempfile
 import threading
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -47,10 +48,19 @@ class ScratchDaemon(NamedTuple):
 
 
 @asynccontextmanager
-async def scratch_daemon(settings: Settings) -> AsyncIterator[ScratchDaemon]:
-    """It knows no setting but these, and no project unless they name one."""
-    with tempfile.TemporaryDirectory(prefix="tryll-scratch-", ignore_cleanup_errors=True) as folder:
-        journal = Path(folder, "journal.db").resolve()  # noqa: ASYNC240 (just made, and local)
+async def scratch_daemon(
+    settings: Settings, folder: Path | None = None
+) -> AsyncIterator[ScratchDaemon]:
+    """It knows no setting but these, and no project unless they name one.
+
+    Its journal lies in `folder`, or in a temporary one. It deletes that folder when this process
+    lets go of it, or is killed.
+    """
+    with ExitStack() as stack:
+        if folder is None:
+            made = tempfile.TemporaryDirectory(prefix="tryll-scratch-", ignore_cleanup_errors=True)
+            folder = Path(stack.enter_context(made))
+        journal = (folder / "journal.db").resolve()
         settings = replace(settings, journal=str(journal), control="127.0.0.1:0", log_level="error")
         async with start_child(__name__) as child:
             try:
@@ -75,16 +85,22 @@ def _run(parent: Parent) -> None:
     from tryll_capture.daemon.run import run_daemon
 
     settings = parent.receive(Settings)
-    threading.Thread(target=_stop_with, args=(parent,), daemon=True).start()
+    is_let_go = threading.Event()
+    threading.Thread(target=_stop_with, args=(parent, is_let_go), daemon=True).start()
     if not (settings.project or settings.schema):
         os.chdir(settings.journal_path.anchor)  # or it would take the project around this folder
-    run_daemon(settings, on_ready=parent.send)
+    try:
+        run_daemon(settings, on_ready=parent.send)
+    finally:
+        if is_let_go.is_set():
+            shutil.rmtree(settings.journal_path.parent, ignore_errors=True)
 
 
-def _stop_with(parent: Parent) -> None:
+def _stop_with(parent: Parent, is_let_go: threading.Event) -> None:
     """The channel closes when the parent ends, even if it is killed."""
     with suppress(ChannelClosed):
         parent.receive(None)
+    is_let_go.set()
     if sys.platform == "win32":  # There `os.kill` would give it no time to stop its children.
         signal.raise_signal(signal.SIGTERM)
     else:

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tryll_capture.report.document import render
-from tryll_protocol.analysis.comparison.result import Comparison
 from tryll_protocol.analysis.diff import diff_words
+from tryll_protocol.comparison.result import Comparison
 
 
 def comparison_page(comparison: Comparison, before: str, after: str) -> Iterator[bytes]:

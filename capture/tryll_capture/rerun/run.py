@@ -1,7 +1,11 @@
 """Carrying out a plan through a daemon of its own, so that it is recorded as any game is."""
 
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from functools import partial
+from itertools import takewhile
+from pathlib import Path
 
 import anyio
 from anyio.to_thread import run_sync
@@ -10,19 +14,23 @@ from msgspec.structs import replace
 from tryll_capture.daemon.scratch import ScratchDaemon, scratch_daemon
 from tryll_capture.export.job import ExportJob
 from tryll_capture.journal.read.selection import EVERYTHING, Selection
-from tryll_capture.journal.write.records import Label, Tag
+from tryll_capture.journal.write.records import Label, Mark, Tag
 from tryll_capture.model_client import ModelClient
 from tryll_capture.recordings.opening import open_source
+from tryll_capture.recordings.several import open_recordings
 from tryll_capture.rerun.http_client import HttpClient
 from tryll_capture.rerun.plan import Plan, Session
 from tryll_capture.rerun.tryll_client import connected
-from tryll_capture.settings import Settings
+from tryll_capture.settings import NO_LIMIT, Settings
 from tryll_capture.system.address import Endpoint
 from tryll_capture.system.signals import on_interrupt
+from tryll_protocol.comparison.chance import MAX_SAMPLES
+from tryll_protocol.comparison.pairing import UNFINISHED, Promptings, gather
+from tryll_protocol.comparison.resampling import lines_to_repeat
+from tryll_protocol.comparison.samples import AGAIN
 from tryll_protocol.errors import TryllError
 from tryll_protocol.resending.rerun import Line
 
-_NO_LIMIT = 2**40
 _LISTENERS = {"tcp": "tcp", "ws": "ws", "wss": "ws", "http": "http", "https": "http"}
 
 
@@ -30,7 +38,8 @@ _LISTENERS = {"tcp": "tcp", "ws": "ws", "wss": "ws", "http": "http", "https": "h
 class Rerun:
     plan: Plan
     upstream: str
-    samples: int
+    samples: int | None
+    """None for one, and more wherever that looks worse."""
     key: str
     model: str
     timeout_s: float
@@ -41,9 +50,14 @@ class Rerun:
     """Why it ended early, if it did."""
 
     def __post_init__(self) -> None:
+        self.planned = self.plan.lines * (self.samples or 1)
         self._tags: dict[str, str] = {}
+        self._answers: Promptings = {}
+        self._seen: set[str] = set()
 
-    async def record(self, settings: Settings, save: Callable[[ExportJob], None]) -> None:
+    async def record(
+        self, settings: Settings, folder: Path, save: Callable[[ExportJob], None]
+    ) -> None:
         """`save` is given what was done, however the rerun ends, unless that is nothing."""
         own = Settings(
             listen=f"{_LISTENERS[Endpoint.parse(self.upstream).scheme]}://127.0.0.1:0",
@@ -51,30 +65,32 @@ class Rerun:
             project=settings.project,
             schema=settings.schema,
             marks=settings.marks,
-            max_turns=_NO_LIMIT,
-            max_observations=_NO_LIMIT,
-            max_session_observations=_NO_LIMIT,
-            max_journal_mb=_NO_LIMIT,
+            max_journal_mb=NO_LIMIT,
         )
         with anyio.CancelScope() as starting, on_interrupt(starting.cancel):
-            async with scratch_daemon(own) as daemon:
+            async with scratch_daemon(own, folder) as daemon:
+                recorded = replace(settings, journal=str(daemon.journal))
                 with anyio.CancelScope() as talking, on_interrupt(talking.cancel):
-                    await self._talk(daemon)
+                    await self._talk(daemon, recorded)
+                if talking.cancel_called:
+                    self.stopped = "it was interrupted"
                 if self.done:
                     await daemon.settle()
-                    recorded = replace(own, journal=str(daemon.journal))
-                    await run_sync(_export, recorded, save, talking.cancel_called)
-        if starting.cancel_called or talking.cancel_called:
+                    await run_sync(self._export, daemon, recorded, save, talking.cancel_called)
+        if starting.cancel_called:
             self.stopped = "it was interrupted"
 
-    async def _talk(self, daemon: ScratchDaemon) -> None:
-        relay = Endpoint.parse(await daemon.relay_url())
-        play = self._play_http if self.plan.over_http else self._play_tryll
+    async def _talk(self, daemon: ScratchDaemon, recorded: Settings) -> None:
+        relay, server = Endpoint.parse(await daemon.relay_url()), Endpoint.parse(self.upstream)
         try:
-            # Whole passes, since a line said twice running would find itself in the cache.
-            for _ in range(self.samples):
-                for session in self.plan.sessions:
-                    await play(session, relay, daemon)
+            if not self.plan.over_http:
+                await self._play(partial(self._play_tryll, relay, daemon), daemon, recorded)
+                return
+            async with ModelClient(
+                server, key=self.key, timeout_s=self.timeout_s, warn=self.remark, relay=relay
+            ) as model:
+                client = HttpClient(model, self.plan.spill, self.model, self.remark)
+                await self._play(partial(self._play_http, client, daemon), daemon, recorded)
         except TimeoutError:
             self.stopped = f"the server said nothing for {self.timeout_s:g} s; raise --timeout"
         except ConnectionError:
@@ -83,22 +99,47 @@ class Rerun:
         except TryllError as error:
             self.stopped = str(error)
 
-    async def _play_http(self, session: Session, relay: Endpoint, daemon: ScratchDaemon) -> None:
-        async with ModelClient(
-            Endpoint.parse(self.upstream),
-            key=self.key,
-            timeout_s=self.timeout_s,
-            warn=self.remark,
-            relay=relay,
-        ) as server:
-            client = HttpClient(server, self.model, self.remark)
-            for line in self.plan.steps(session):
-                assert isinstance(line, Line)
-                await self._tag(line, daemon)
-                await client.say(line)
-                self._count()
+    async def _play(
+        self, play: Callable[[Session], Awaitable[None]], daemon: ScratchDaemon, recorded: Settings
+    ) -> None:
+        # Whole passes, since a line said twice running would find itself in the cache.
+        for session in self.plan.sessions * (self.samples or 1):
+            await play(session)
+        if self.samples:
+            return
+        await daemon.command(Tag({AGAIN: "1"}))
+        repeats: Counter[str] = Counter()
+        while True:
+            await daemon.settle()
+            wanted = await run_sync(self._lines_to_repeat, recorded)
+            # A line may never bring a sample that counts, as when it is always cancelled.
+            wanted = {tie for tie in wanted if repeats[tie] < MAX_SAMPLES}
+            if not wanted:
+                return
+            repeats.update(wanted)
+            for session in self.plan.sessions:
+                if (part := session.leading_to(wanted)).entries:
+                    await play(part)
 
-    async def _play_tryll(self, session: Session, relay: Endpoint, daemon: ScratchDaemon) -> None:
+    def _lines_to_repeat(self, recorded: Settings) -> set[str]:
+        plan = self.plan
+        with open_recordings([], recorded) as recordings:
+            newest_first = recordings.originals(newest_first=True)
+            unseen = list(takewhile(lambda turn: turn.id not in self._seen, newest_first))
+            gather(self._answers, reversed(unseen), plan.sampler, recordings.original)
+        self._seen.update(turn.id for turn in unseen)
+        return lines_to_repeat(
+            plan.originals, self._answers, plan.sampler, self.done - self.planned
+        )
+
+    async def _play_http(self, client: HttpClient, daemon: ScratchDaemon, session: Session) -> None:
+        for line in self.plan.steps(session):
+            assert isinstance(line, Line)
+            await self._tag(line, daemon)
+            await client.say(line)
+            self._count()
+
+    async def _play_tryll(self, relay: Endpoint, daemon: ScratchDaemon, session: Session) -> None:
         labelled: set[int] = set()
         async with connected(relay, session, self.timeout_s, self.remark) as client:
             for step in self.plan.steps(session):
@@ -119,11 +160,22 @@ class Rerun:
 
     def _count(self) -> None:
         self.done += 1
-        self.progress(self.done, self.plan.lines * self.samples)
+        self.progress(min(self.done, self.planned), self.planned)
 
-
-def _export(settings: Settings, save: Callable[[ExportJob], None], interrupted: bool) -> None:
-    """A turn that Ctrl+C cut off is left out, or it would be taken for a failure."""
-    with open_source(None, settings) as source:
-        ended = frozenset(row.first_seq for row in source.turn_rows() if row.complete)
-        save(ExportJob(source, Selection(turns=ended) if interrupted else EVERYTHING))
+    def _export(
+        self,
+        daemon: ScratchDaemon,
+        recorded: Settings,
+        save: Callable[[ExportJob], None],
+        interrupted: bool,
+    ) -> None:
+        """A turn that Ctrl+C cut off is left out, or it would be taken for a failure."""
+        with open_source(None, recorded) as source:
+            ended = {row.first_seq: row.turn for row in source.turn_rows() if row.complete}
+        if self.stopped:  # tied to a turn, so that it is exported with it
+            first = next(iter(ended.values()), "")
+            daemon.control.command(Mark(f"{UNFINISHED}: {self.stopped}", first))
+        with open_source(None, recorded) as source:
+            save(
+                ExportJob(source, Selection(turns=frozenset(ended)) if interrupted else EVERYTHING)
+            )

@@ -108,6 +108,7 @@ async def connected(
     endpoint: Endpoint, session: Session, timeout_s: float, warn: Callable[[str], None]
 ) -> AsyncIterator[TryllClient]:
     """Its client raises ConnectionError if the server hangs up, or TimeoutError if it is mute."""
+    assert session.schema is not None
     async with dial(endpoint, text=session.as_text, schema=session.schema) as peer:
         client = TryllClient(peer, timeout_s, warn)
         await client.receive()  # the hello

@@ -11,6 +11,7 @@ Each file is emptied before it is unlinked, so that a process that has it open k
 
 import os
 import secrets
+import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -43,6 +44,15 @@ def temporary(journal: Path | None) -> Iterator[Path]:
 
 
 @contextmanager
+def temporary_folder(journal: Path | None) -> Iterator[Path]:
+    """Like `temporary`, for several files."""
+    with temporary(journal) as path:
+        path.unlink()
+        path.mkdir(0o700)
+        yield path
+
+
+@contextmanager
 def drafting(target: Path, journal: Path | None) -> Iterator[BinaryIO]:
     """`files.replacing`, with a draft that erasing `journal` reaches even after a kill."""
     with ExitStack() as stack:
@@ -59,7 +69,7 @@ def drafting(target: Path, journal: Path | None) -> Iterator[BinaryIO]:
 def erase(journal: Path) -> list[Path]:
     """Gives the files that still hold something, because they can be neither emptied nor moved."""
     cached = [file for file in _files_in(_cache_path()) if file.suffix != _LOCK]
-    cached = [file for file in cached if not _is_claimed(file)]
+    cached = [file for file in cached if not (_is_claimed(file) or _is_claimed(file.parent))]
     files = [*_files_in(_own_path(journal)), *cached]
     drafts = [draft for note in files if (draft := _draft_named_by(note))]
     kept = [draft for draft in drafts if not destroy(draft)]
@@ -146,4 +156,7 @@ def _remove_abandoned(folder: Path) -> None:
 def _remove(*paths: Path) -> None:
     for path in paths:
         with suppress(OSError):
-            path.unlink()
+            if path.is_dir():
+                shutil.rmtree(path, ignore_errors=True)
+            else:
+                path.unlink()

@@ -8,7 +8,10 @@ from msgspec import Struct
 
 from tryll_protocol.agent_log.model import Event
 from tryll_protocol.calls.sanitise import CREDENTIAL
-from tryll_protocol.redaction.policy import is_redacted
+from tryll_protocol.providers.catalog import dialect_for
+from tryll_protocol.providers.common import without
+from tryll_protocol.providers.model import ModelAnswer
+from tryll_protocol.resending.removed import has_loss
 from tryll_protocol.tryll.schema import names
 from tryll_protocol.tryll.wire.message import UNDECODED, Payload, is_omitted
 from tryll_protocol.turns.turn import Exchange, ToolCall, Turn
@@ -41,6 +44,9 @@ SET_UP = frozenset(
 )
 """Each changes only the rerun's own session. Nothing that is missing here is ever sent."""
 
+UNLINKED = "its previous_response_id or context names an answer that was not rerun"
+
+_OF_THE_SESSION = ("request_id", "enable_diagnostics")
 _SPEAKING_NODES = ("GenerateParams", "GenerateAndSpeakParams", "ToolCallParams")
 
 
@@ -103,22 +109,43 @@ def exchanges_of(turn: Turn) -> list[Exchange]:
 
 def obstacle(turn: Turn, *, over_http: bool) -> str:
     """Why the turn cannot be said again, or nothing."""
-    requests = [exchange.request for exchange in exchanges_of(turn)]
+    exchanges = exchanges_of(turn)
+    requests = [exchange.request for exchange in exchanges]
     if turn.gaps or turn.input is None:
         return "a capture gap touched it"
-    if is_redacted([turn.input, turn.variables, requests, [c.result for c in turn.tool_calls]]):
-        return "it is redacted"
     if turn.was_refused_as_busy:
         return "the agent was busy, so it never heard the line"
+    if over_http != bool(turn.translated_from):
+        asked = "a model server" if over_http else "Tryll"
+        return f"it went to {turn.translated_from or 'Tryll'}, not to {asked}"
+    if over_http and turn.has_withheld_words:
+        return "it is not whole: its prompt had words that were paused or discarded"
+    if has_loss([turn.input, turn.variables, requests, [call.result for call in turn.tool_calls]]):
+        return "it is not whole: some of its text was clipped or left out"
     if not over_http:
-        return f"it went to {turn.translated_from}, not to Tryll" if turn.translated_from else ""
-    if not turn.translated_from:
-        return "it went to Tryll, not to a model server"
+        return ""
     if not requests or None in requests:
         return "the recording holds no HTTP request for it"
+    if not all(dialect_for(exchange.path) for exchange in exchanges):
+        return "its route gives no answer in words"
     if any(at(request, "conversation") for request in requests):
         return "it would add to a conversation that the server keeps"
+    inputs = (item for request in requests for item in tables(request, "input"))
+    if any(item.get("type") == "item_reference" for item in inputs):
+        return "it names an item that only the recorded server keeps"
     return "its request held media or a credential" if lacks_data(requests) else ""
+
+
+def link_of(exchange: Exchange) -> str:
+    """The earlier answer that its request names in place of a history, if it does."""
+    dialect = dialect_for(exchange.path)
+    request = dialect.read_request(exchange.request or {}, exchange.path) if dialect else None
+    return request.link if request else ""
+
+
+def recorded_answer(exchange: Exchange) -> ModelAnswer:
+    dialect = dialect_for(exchange.path)
+    return dialect.read_answer(exchange.response or {}) if dialect else ModelAnswer()
 
 
 def lacks_data(value: Any) -> bool:
@@ -193,8 +220,9 @@ def redefined(recorded: Payload, newer: Payload) -> Payload:
         fits = old.get("value_type") == declared.get("value_type") and "value" in old
         variables.append(declared | {"value": old["value"]} if fits else declared)
     # Those that the newer one dropped stay, or the recorded updates to them would be refused.
-    kept = {"variables": [*variables, *started.values()]}
-    return newer | kept | {"enable_diagnostics": recorded.get("enable_diagnostics", False)}
+    variables += started.values()
+    own = {key: value for key, value in recorded.items() if key in _OF_THE_SESSION}
+    return without(newer, *_OF_THE_SESSION) | own | ({"variables": variables} if variables else {})
 
 
 def with_model(creation: Payload, model: str) -> Payload:

@@ -114,14 +114,16 @@ def test_a_rerun_waits_out_a_rate_limit_and_answers_tools(playtest, tmp_path):
 
 
 def test_a_newer_definition_is_used_and_an_unknown_tool_is_reported(playtest, tmp_path):
-    newer = record(tmp_path / "newer", ["Test"], system="Begone.", temperature=0.5)
+    newer = record(tmp_path / "newer", ["Test", "Again"], system="Begone.", temperature=0.5)
     with scripted_model(tool="haggle") as server:
         flags = ("--upstream", server.url, "-o", output := tmp_path / "rerun.json")
         said = cli("rerun", playtest, *flags, "--definitions-from", newer).stderr
     assert "called haggle, for which no result is recorded" in said
-    assert [body["temperature"] for _, body in server.heard] == [0.5] * 3
+    assert 'Maren: "Aye." -> "Begone."' in said
+    assert {body["temperature"] for _, body in server.heard} == {0.5}
     worst = cli_json("compare", playtest, output, "--json", expect=1)["pairs"][0]
-    assert (worst["input"], worst["reasons"][-1]) == ("How much?", "now does not call price")
+    assert worst["input"] == "How much?"
+    assert worst["reasons"][-1].startswith("now does not call price")
     assert worst["difference"]["after"] == '"Begone."'
 
 
@@ -155,8 +157,9 @@ def test_ctrl_c_keeps_what_is_done(playtest, tmp_path):
         2,
         "error: 2 more were not rerun: it was interrupted",
     )
-    comparison = cli_json("compare", playtest, output, "--json")
+    comparison = cli_json("compare", playtest, output, "--json", expect=2)
     assert (comparison["counts"]["same"], comparison["regressed"]) == (1, False)
+    assert comparison["inconclusive"] == ["B is a rerun that did not finish; run it again"]
 
 
 @contextmanager

@@ -109,7 +109,7 @@ def test_what_cannot_be_said_again_is_named(tmp_path):
             talk.m("SaveDialogRequest", request_id=3, agent_id=7),
             talk.m("DeleteModelRequest", request_id=4),
         ),
-        *(talk.ask(5, 7, "My key is <redacted>"), talk.done(5, 7)),
+        *(talk.ask(5, 7, "<text 1>"), talk.done(5, 7)),
         *(
             talk.ask(6, 7, "Cut"),
             records.Pause(),
@@ -121,10 +121,12 @@ def test_what_cannot_be_said_again_is_named(tmp_path):
         talk.turn(8, 9, "I was never created."),
     ]
     output = tmp_path / "rerun.json"
-    said = rerun(write_journal(tmp_path / "old.db", steps), output, "--model", "big-8b")
-    assert "Skipping 1:7:5: it is redacted." in said
+    said = rerun(
+        write_journal(tmp_path / "old.db", steps), output, "--model", "big-8b", "--samples", 1
+    )
+    assert "Skipping 1:7:5: it is not whole" in said
     assert "Skipping 1:7:6: a capture gap touched it." in said
-    assert "Skipping 1:9:8: its agent's creation is redacted or not recorded." in said
+    assert "Skipping 1:9:8: its agent's creation is not recorded in full." in said
     assert "1:7:7 was cancelled: it called check_stock, for which no result is recorded" in said
     requests = [e for e in json.loads(output.read_bytes())["events"] if e.get("dir") == "out"]
     stems = [event["type"].removesuffix("Request") for event in requests]
@@ -140,11 +142,13 @@ def test_a_newer_recording_defines_the_character(tmp_path):
         return write_journal(tmp_path / file, steps)
 
     old, newer = recording("old.db", "talk", "angry"), recording("new.db", "muse", "calm")
-    rerun(old, output := tmp_path / "rerun.json", "--definitions-from", newer)
+    flags = ("--definitions-from", newer, "--replace", "angry", "furious")
+    said = rerun(old, output := tmp_path / "rerun.json", *flags)
+    assert "Maren: graph.nodes.muse: (none) ->" in said
     events = json.loads(output.read_bytes())["events"]
     created = next(event["payload"] for event in events if event["type"] == "CreateAgentRequest")
     assert created["graph"]["nodes"][0]["name"] == "muse"
-    assert created["variables"][0]["value"] == {"v": "angry"}
+    assert created["variables"][0]["value"] == {"v": "furious"}
 
 
 def test_a_server_that_is_down_leaves_the_output_alone(playtest, tmp_path):

@@ -29,8 +29,6 @@ from tests.support.model_talk import (
     stream_head,
 )
 from tryll_protocol.http.bodies import zstd
-from tryll_protocol.providers.again import with_definition
-from tryll_protocol.providers.catalog import dialect_for
 
 STREAMED = {"stream": True, "messages": lines("Ahoy")}
 
@@ -75,28 +73,6 @@ def test_an_export_says_what_it_was_translated_from_and_reads_the_same(tmp_path)
     assert len(epoch["translated_from"]) == 5
     ours, theirs = read_turns(journal), read_turns(export)
     assert [turn.nodes for turn, _ in ours] == [turn.nodes for turn, _ in theirs]
-
-
-def test_a_newer_definition_leaves_each_turns_lore_alone():
-    def asked(system, lore):
-        return {"messages": lines("Ahoy", {"role": "system", "content": lore}, system=system)}
-
-    chat = dialect_for("/chat/completions")
-    assert with_definition(chat, asked("Kind", "Fog"), asked("Rude", "Sun")) == asked("Rude", "Fog")
-
-
-def test_a_request_can_take_a_newer_definition():
-    old = {"messages": lines("Ahoy", "Aye", "Sail?"), "temperature": 1, "seed": 3}
-    new = {"messages": lines("Other", system="Be rude."), "temperature": 0}
-    merged = with_definition(dialect_for("/v1/chat/completions"), old, new)
-    assert merged == {
-        "messages": lines("Ahoy", "Aye", "Sail?", system="Be rude."),
-        "temperature": 0,
-    }
-    template = "<|im_start|>system\n{}<|im_end|>\n<|im_start|>user\n{}<|im_end|>\n".format
-    old, new = {"prompt": template("Be kind.", "Ahoy")}, {"prompt": template("Be rude.", "Other")}
-    merged = with_definition(dialect_for("/completion"), old, new)
-    assert merged == {"prompt": template("Be rude.", "Ahoy")}
 
 
 @pytest.mark.parametrize("end", [b"\n", b"\r\n", b"\r"])

@@ -6,7 +6,9 @@ from itertools import takewhile, zip_longest
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
+from tryll_protocol.comparison.pairing import are_alike
 from tryll_protocol.turns.turn import Node, Turn
 
 _CONTEXT, _EXCERPT = 30, 160
@@ -51,8 +53,9 @@ def first_difference(before: Turn, after: Turn) -> Difference | None:
     }
     for kind, (was, now) in compared.items():
         for place in was | now:
-            if was.get(place) != now.get(place):
-                return Difference(kind, place, *_excerpts(was.get(place), now.get(place)))
+            values = was.get(place), now.get(place)
+            if values[0] != values[1] and not are_alike(*map(_written, values)):
+                return Difference(kind, place, *_excerpts(*values))
     return None
 
 
@@ -66,7 +69,7 @@ def _prompt(node: Node) -> dict[str, Any]:
     instructions = [m.content for m in node.prompt if m.role in ("system", "developer")]
     lines = [m.content for m in node.prompt if m.role == "user"]
     facts = {f"system message {number}": text for number, text in enumerate(instructions, 1)}
-    return facts | {"player's lines": lines}
+    return facts | {"user messages": lines}
 
 
 def _parameters(node: Node) -> dict[str, Any]:
@@ -75,14 +78,18 @@ def _parameters(node: Node) -> dict[str, Any]:
 
 def _tools(turn: Turn) -> dict[str, Any]:
     return {
-        f"tool {tool.name}": [tool.description, *(each.name for each in tool.parameters)]
+        f"tool {tool.name}": [tool.description, *map(astuple, tool.parameters), tool.schema]
         for tool in turn.tools
     }
 
 
+def _written(value: object) -> str:
+    return "(none)" if value is None else json.dumps(value, ensure_ascii=False)
+
+
 def _excerpts(*values: object) -> list[str]:
     """Each from just before the place where the two part."""
-    texts = ["(none)" if v is None else json.dumps(v, ensure_ascii=False) for v in values]
+    texts = list(map(_written, values))
     common = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], zip_longest(*texts)))
     start = max(common - _CONTEXT, 0) if max(map(len, texts)) > _EXCERPT else 0
     end = start + _EXCERPT
