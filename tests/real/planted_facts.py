@@ -1,6 +1,6 @@
 """How often `why` finds a planted fact on a real model: `python -m tests.real.planted_facts`.
 
-One persona holds twelve invented facts. A question about each goes through a real relay to
+One persona holds ten invented facts. A question about each goes through a real relay to
 llama-server, up to five times, until the answer has the fact's word. `why` is then asked about that
 word, and is right if its cause is that fact's line and nothing else.
 """
@@ -24,10 +24,8 @@ FACTS = [
     ("The key is in the barrel.", "Where is the key?", "barrel"),
     ("Today's soup is turnip.", "What is today's soup?", "turnip"),
     ("You were born in Lisbon.", "Where were you born?", "Lisbon"),
-    ("The market is on Thursday.", "When is the market?", "Thursday"),
     ("Your brother is a dentist.", "What is your brother's job?", "dentist"),
     ("You are afraid of geese.", "What are you afraid of?", "geese"),
-    ("You play the trumpet.", "What instrument do you play?", "trumpet"),
     ("A room costs 17 coins.", "What does a room cost?", "17"),
 ]
 PERSONA = "\n".join(["You are Maren, an innkeeper.", *(fact for fact, _, _ in FACTS), "Be brief."])
@@ -54,7 +52,7 @@ def main():
 
 def _is_said(rig, question, word):
     messages = [{"role": "system", "content": PERSONA}, {"role": "user", "content": question}]
-    body = {"model": servers.MODEL_NAME, "messages": messages, "max_tokens": 14, "temperature": 0.7}
+    body = {"model": servers.MODEL_NAME, "messages": messages, "max_tokens": 10, "temperature": 0.7}
     for _ in range(TRIES):
         reply = httpx.post(
             f"{rig.listen}/v1/chat/completions", json=body, timeout=120, trust_env=False

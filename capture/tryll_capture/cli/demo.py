@@ -11,6 +11,7 @@ from typer import Option
 
 from tryll_capture.cli.options import remark
 from tryll_capture.cli.outputs import check_output
+from tryll_capture.demo.village_story import PUZZLING_WORDS
 from tryll_capture.settings import Settings
 from tryll_capture.system.files import typed_path
 from tryll_capture.system.interrupts import INTERRUPTED
@@ -26,7 +27,16 @@ Maren told the player of a dragon statue that does not exist. Why did she say th
   tryll-capture show {turn} {file}
 To watch a game as it plays, and to record your own:
   tryll-capture demo --live
-  tryll-capture run --help"""
+  tryll-capture run --help
+To trace a false memory through a week of a game that uses a model server:
+  tryll-capture demo --model-server"""
+_NEXT_IN_THE_VILLAGE = """\
+On Friday Maren said that Tobin {words}. He did not. Where did she get that?
+  tryll-capture why {turn} "{words}" {file}
+To prove it, start the simulated model in another terminal, and run the experiment:
+  tryll-capture demo --serve
+  tryll-capture why {turn} "{words}" {file} --upstream {server}"""
+_SERVER = "http://127.0.0.1:9120"
 
 
 def demo(
@@ -40,11 +50,24 @@ def demo(
     week: Annotated[
         bool, Option("--week", help="Write a week of playtests into a folder, -o or `playtests`.")
     ] = False,
+    model_server: Annotated[
+        bool,
+        Option("--model-server", help="Record a week of a game that uses a model server instead."),
+    ] = False,
+    serve: Annotated[
+        bool, Option("--serve", help="Only be that game's simulated model server, until Ctrl+C.")
+    ] = False,
+    listen: Annotated[str, Option(metavar="URL", help="With --serve, where to listen.")] = _SERVER,
     browser: Annotated[bool, Option(help="With --live, open the viewer's URL.")] = True,
 ) -> None:
     """Record a simulated game through a real daemon, and summarise the export."""
-    if week and live:
-        raise TryllError("--week and --live are different demos; choose one")
+    demos = {"--week": week, "--live": live, "--model-server": model_server, "--serve": serve}
+    chosen = [flag for flag, is_given in demos.items() if is_given]
+    if len(chosen) > 1:
+        raise TryllError(f"{' and '.join(chosen)} are different demos; choose one")
+    if serve:
+        _serve(listen)
+        return
     if week:
         _write_week(typed_path(str(output or "playtests")))
         return
@@ -52,19 +75,37 @@ def demo(
     import anyio
 
     from tryll_capture.cli.check import print_summary
-    from tryll_capture.demo.show import play_live, record
+    from tryll_capture.demo.show import play_live, record, record_village
 
     if output:
         output = _checked(output)
     remark("Recording a simulated game and a simulated server. No model runs: all is scripted.")
     if live:
         exported = anyio.run(play_live, output, partial(_announce, browser=browser))
-    elif (exported := anyio.run(record, output or Path())) is None:
-        raise typer.Exit(INTERRUPTED)
+    else:
+        exported = anyio.run(record_village if model_server else record, output or Path())
+        if exported is None:
+            raise typer.Exit(INTERRUPTED)
     if exported and not print_summary(exported.path):
         raise typer.Exit(1)
     if exported and not live:
-        _suggest(*exported)
+        _suggest(_NEXT_IN_THE_VILLAGE if model_server else _NEXT, *exported)
+
+
+def _serve(url: str) -> None:
+    import anyio
+
+    from tryll_capture.demo.show import serve_village
+    from tryll_capture.system.address import Endpoint
+
+    def announce(server: Endpoint) -> None:
+        print(server, flush=True)
+        remark("The simulated model answers until Ctrl+C. No model runs: all is scripted.")
+
+    endpoint = Endpoint.parse(url)
+    if endpoint.scheme != "http":
+        raise TryllError(f"--listen takes an http:// URL, such as {_SERVER}")
+    anyio.run(serve_village, endpoint, announce)
 
 
 def _write_week(folder: Path) -> None:
@@ -99,8 +140,9 @@ def _announce(daemon: "ScratchDaemon", *, browser: bool) -> None:
         threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
 
 
-def _suggest(path: Path, turn: str) -> None:
-    for line in ("", *_NEXT.format(file=_quoted(path), turn=turn).splitlines()):
+def _suggest(advice: str, path: Path, turn: str) -> None:
+    filled = advice.format(file=_quoted(path), turn=turn, words=PUZZLING_WORDS, server=_SERVER)
+    for line in ("", *filled.splitlines()):
         remark(line)
 
 
