@@ -31,7 +31,7 @@ To watch a game as it plays, and to record your own:
 To trace a false memory through a week of a game that uses a model server:
   tryll-capture demo --model-server"""
 _NEXT_IN_THE_VILLAGE = """\
-On Friday Maren said that Tobin {words}. He did not. Where did she get that?
+Wrote {file}. On Friday Maren says that Tobin {words}. He did not. Why does she say so?
   tryll-capture why {turn} "{words}" {file}
 To prove it, start the simulated model in another terminal, and run the experiment:
   tryll-capture demo --serve
@@ -86,10 +86,12 @@ def demo(
         exported = anyio.run(record_village if model_server else record, output or Path())
         if exported is None:
             raise typer.Exit(INTERRUPTED)
-    if exported and not print_summary(exported.path):
+    if exported and model_server:
+        _suggest(_NEXT_IN_THE_VILLAGE, *exported)
+    elif exported and not print_summary(exported.path):
         raise typer.Exit(1)
-    if exported and not live:
-        _suggest(_NEXT_IN_THE_VILLAGE if model_server else _NEXT, *exported)
+    elif exported and not live:
+        _suggest(_NEXT, *exported)
 
 
 def _serve(url: str) -> None:

@@ -20,8 +20,8 @@ from tryll_protocol.errors import TryllError
 from tryll_protocol.turns.turn import Turn
 from tryll_protocol.why.experiment import DEFAULT_BUDGET
 from tryll_protocol.why.explanation import Explanation, explain
+from tryll_protocol.why.past import Past
 from tryll_protocol.why.question import Question, about_anything, about_rules, about_words
-from tryll_protocol.why.sources import Past
 
 if TYPE_CHECKING:
     from tryll_capture.why.live import CauseSearch

@@ -18,9 +18,10 @@ from tryll_protocol.turns.turn import Turn
 from tryll_protocol.why.experiment import DEFAULT_BUDGET, Experiment, Stage
 from tryll_protocol.why.explanation import Cause, Explanation, conclusion, explain
 from tryll_protocol.why.parts import Part, parts_of
+from tryll_protocol.why.past import Past
 from tryll_protocol.why.question import Question
 from tryll_protocol.why.request import EditableRequest
-from tryll_protocol.why.sources import Past, trail_of
+from tryll_protocol.why.sources import trail_of
 
 _FAILURES_IN_A_ROW = 4
 _CHARACTERS_A_TOKEN = 4

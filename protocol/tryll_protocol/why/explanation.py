@@ -7,8 +7,9 @@ from msgspec import Struct, field
 from tryll_protocol.text import plural
 from tryll_protocol.why.experiment import Outcome, Tally, Verdict
 from tryll_protocol.why.parts import Part
+from tryll_protocol.why.past import Past
 from tryll_protocol.why.question import Question
-from tryll_protocol.why.sources import Past, Source, sources_of
+from tryll_protocol.why.sources import Source, sources_of
 
 _WRITERS = {"summary": "the summary", "other": "the side call"}
 

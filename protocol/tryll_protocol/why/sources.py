@@ -8,21 +8,22 @@ Summaries only say which turns are worth reading. All the text that comes out is
 so a `Past` that reads them redacted gives redacted sources.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property, lru_cache
+from collections.abc import Iterator
+from functools import lru_cache
 from itertools import islice
-from typing import Literal, NamedTuple, Self
+from typing import Literal, NamedTuple
 
 from msgspec.structs import asdict, replace
 from rapidfuzz import fuzz
 
 from tryll_protocol.analysis.search import texts_in
-from tryll_protocol.analysis.summary import Summary, call_texts, summary_of
+from tryll_protocol.analysis.summary import Summary, call_texts
 from tryll_protocol.analysis.typography import fold
 from tryll_protocol.errors import Refusal
 from tryll_protocol.providers.model import NOT_RECORDED
 from tryll_protocol.turns.turn import Node, Turn
 from tryll_protocol.why.parts import Part, parts_of
+from tryll_protocol.why.past import LOOK_BACK, Past, time_of
 from tryll_protocol.why.question import Question
 from tryll_protocol.why.wording import Wording, sentences
 
@@ -32,13 +33,13 @@ Writer = Literal["game", "player", "model", "tool"]
 MAX_SOURCES = 20
 """In the prompt that is asked about."""
 
-_MAX_BRANCHES = 3
-_MAX_READS = 120
+_MAX_BRANCHES, _MAX_FURTHER_BACK = 3, 30
+"""Sources in one earlier prompt, and in all of them."""
+_MAX_READS = 150
 """Whole turns, for one question."""
-_MAX_CANDIDATES, _MAX_CHECKED = 400, 4
+_MAX_CHECKED = 4
 _TURNS_SEARCHED_WHOLE = 40
 _ALIKE = 88
-_OTHER_ANSWERS = 2000
 _ONLY_WRITERS: dict[str, Writer] = {"assistant": "model", "result": "tool", "player": "model"}
 """Of these kinds of part, in an earlier turn. The line that is answered may be a character's."""
 _OWN_WRITERS: dict[str, Writer] = {"player": "player", "result": "tool"}
@@ -63,55 +64,6 @@ class Source(Part, frozen=True, kw_only=True):
     """Unix milliseconds."""
     made_up: bool = False
     """A model wrote it, whose whole prompt is recorded and has no such words."""
-
-
-class Past:
-    """The turns that a trail may lead through. Keep one to ask several questions of them."""
-
-    def __init__(self, summaries: Iterable[Summary], read: Callable[[str], Turn]) -> None:
-        """`summaries` come oldest first, and are not touched until one is needed."""
-        self._summaries = summaries
-        self.read = lru_cache(_MAX_READS)(read)
-
-    @classmethod
-    def of(cls, turns: Sequence[Turn]) -> Self:
-        in_order = sorted(turns, key=_time_of)
-        by_id = {turn.id: turn for turn in turns}
-        return cls((summary_of(turn, []) for turn in in_order), by_id.__getitem__)
-
-    def before(self, turn: Turn | Summary) -> Iterator[Summary]:
-        """Newest first."""
-        time = _time_of(turn)
-        return (summary for summary in reversed(self._all) if _time_of(summary) < time)
-
-    def mentions(self, wording: Wording) -> list[Summary]:
-        """Those that may have said or heard the words, oldest first."""
-        return [
-            each
-            for each, text in zip(self._all, self._texts, strict=True)
-            if wording.may_be_in(text)
-        ]
-
-    def is_players(self, turn: Turn | Summary) -> bool:
-        """Whether its input is the player's, and not a game's order or another character's line."""
-        return turn.is_dialogue and not (turn.addresser and turn.addresser in self._characters)
-
-    def other_answers(self, turn: Turn) -> list[str]:
-        answers = (each.answer for each in reversed(self._all) if each.id != turn.id)
-        return list(islice(answers, _OTHER_ANSWERS))
-
-    @cached_property
-    def _all(self) -> list[Summary]:
-        return list(self._summaries)
-
-    @cached_property
-    def _characters(self) -> set[str]:
-        return {summary.character for summary in self._all}
-
-    @cached_property
-    def _texts(self) -> list[str]:
-        texts = (f"{s.input or ''} {s.answer} {' '.join(s.call_texts or ())}" for s in self._all)
-        return [text.lower() if text.isascii() else fold(text) for text in texts]
 
 
 def sources_of(question: Question, past: Past) -> list[Source]:
@@ -139,7 +91,7 @@ class _Writing(NamedTuple):
 class _Tracer:
     def __init__(self, past: Past) -> None:
         self._past = past
-        self._mentions = lru_cache(None)(past.mentions)
+        self._further_back = 0
         self._followed: set[tuple[str, int]] = set()
         self._read_ids: set[str] = set()
 
@@ -172,6 +124,9 @@ class _Tracer:
         if writing.step is not None and (author.id, writing.step) not in self._followed:
             self._followed.add((author.id, writing.step))
             for older, _ in earlier[:_MAX_BRANCHES]:
+                if self._further_back == _MAX_FURTHER_BACK:
+                    return
+                self._further_back += 1
                 yield from self.trail(author, writing.step, older, wording, depth + 1)
 
     def _writing(self, turn: Turn, part: Part, wording: Wording) -> _Writing | None:
@@ -198,10 +153,8 @@ class _Tracer:
         History was last said in this conversation. Anything else is a memory, which a side call is
         likelier to have written than a line of dialogue, and whose first writing is wanted.
         """
-        earlier = [each for each in self._mentions(wording) if _time_of(each) < _time_of(turn)]
-        if len(earlier) > 2 * _MAX_CANDIDATES:
-            side_calls = [each for each in earlier if not each.is_dialogue][:_MAX_CANDIDATES]
-            earlier = earlier[:_MAX_CANDIDATES] + side_calls + earlier[-_MAX_CANDIDATES:]
+        mentions = self._past.mentions(wording, turn)
+        earlier = (each for each in mentions if time_of(each) < time_of(turn))
         is_history = part.kind not in ("system", "lore")
         ranked = []
         for summary in earlier:
@@ -224,7 +177,9 @@ class _Tracer:
         if author.is_dialogue:
             return _holds(author, part)
         own = (
-            s for s in self._past.before(author) if s.is_dialogue and s.character == turn.character
+            s
+            for s in islice(self._past.before(author), LOOK_BACK)
+            if s.is_dialogue and s.character == turn.character
         )
         previous = next(filter(None, map(self._read, islice(own, 1))), None)
         return turn.is_dialogue and previous is not None and _holds(previous, part)
@@ -236,7 +191,11 @@ class _Tracer:
         has_folds = any(node.type == "Summarize" for node in turn.nodes)
         if part.kind != "result" and not has_folds:
             return None
-        own = (s for s in self._past.before(turn) if _conversation(s) == _conversation(turn))
+        own = (
+            s
+            for s in islice(self._past.before(turn), LOOK_BACK)
+            if _conversation(s) == _conversation(turn)
+        )
         found = None
         for author in filter(None, map(self._read, islice(own, _TURNS_SEARCHED_WHOLE))):
             for step, node in enumerate(author.nodes):
@@ -276,6 +235,7 @@ def _written_in(summary: Summary, has_player: bool) -> Iterator[tuple[Writer, st
         yield from ((writer, each) for _, each in texts_in(text))
 
 
+@lru_cache(maxsize=1024)
 def _sentence_with(text: str, wording: Wording) -> str:
     """Folded: the sentences that the words stand in."""
     span = wording.find(text)
@@ -316,10 +276,6 @@ def _writing_step(turn: Turn, wording: Wording) -> int | None:
 def _step_shown_to(turn: Turn, fold_step: int) -> int | None:
     """A fold's own prompt may not be recorded, but the node before it had the same history."""
     return next((s for s in range(fold_step, -1, -1) if turn.nodes[s].prompt), None)
-
-
-def _time_of(turn: Turn | Summary) -> tuple[int, int]:
-    return turn.started_at, turn.first_seq
 
 
 def _conversation(turn: Turn | Summary) -> tuple[str, str]:

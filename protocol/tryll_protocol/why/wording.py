@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from tryll_protocol.analysis.typography import fold
+from tryll_protocol.analysis.typography import fold, fold_letters
 
 Span = tuple[int, int]
 
@@ -30,6 +30,8 @@ _COMMON = frozenset(
     )
 )
 _SHORTEST_STEM, _LONGEST_ENDING = 4, 3
+_ENDINGS = {"", "s", "e", "es", "d", "ed", "ing", "y", "ies", "ied", "en", "a", "as", "o", "os"}
+"""Of ASCII words, so that `barrel` is not `barren`. In other scripts any short ending is one."""
 
 
 class Word(NamedTuple):
@@ -58,17 +60,20 @@ class Wording:
         """Where most of the key words stand together, if two thirds of them do."""
         return self._find(text, self._two_thirds)
 
-    def may_be_in(self, folded: str) -> bool:
-        """A quick test of a text that `fold` made. It is never false where `find` succeeds."""
+    def may_be_in(self, text: str) -> bool:
+        """A quick test, which is never false where `find` succeeds."""
+        return self._has_stems(fold_letters(text))
+
+    def may_be_among(self, data: bytes) -> bool:
+        """The same, for UTF-8 that stands among other bytes."""
+        if self.phrase.isascii():  # folding is slow, and only case can then differ in practice
+            return self._has_stems(data.lower().decode("latin-1"))
+        return self.may_be_in(data.decode(errors="replace"))
+
+    def _has_stems(self, folded: str) -> bool:
         if not self._keys:
-            return fold(self.phrase) in folded
-        spare = len(self._stems) - self._two_thirds
-        for stem in self._stems:
-            if stem not in folded:
-                if not spare:
-                    return False
-                spare -= 1
-        return True
+            return fold_letters(self.phrase) in folded
+        return sum(map(folded.__contains__, self._stems)) >= self._two_thirds
 
     @property
     def _two_thirds(self) -> int:
@@ -78,7 +83,7 @@ class Wording:
         if not self._keys:  # such as an emoji, or a row of stars
             start = text.find(self.phrase)
             return (start, start + len(self.phrase)) if start >= 0 else None
-        if not self.may_be_in(fold(text)):
+        if not self.may_be_in(text):
             return None
         hits = [
             (index, key, word)
@@ -159,5 +164,9 @@ def _are_alike(one: str, other: str) -> bool:
     shorter, longer = sorted((one, other), key=len)
     if len(shorter) == _SHORTEST_STEM - 1:
         return longer == f"{shorter}s"
-    shared = max(_SHORTEST_STEM, len(shorter) - 1, len(longer) - _LONGEST_ENDING)
-    return len(shorter) >= shared and shorter[:shared] == longer[:shared]
+    fewest = max(_SHORTEST_STEM, len(longer) - _LONGEST_ENDING)
+    return any(
+        shorter[:shared] == longer[:shared]
+        and (not longer.isascii() or {shorter[shared:], longer[shared:]} <= _ENDINGS)
+        for shared in range(fewest, len(shorter) + 1)
+    )

@@ -10,13 +10,16 @@ import pytest
 
 from tests.support import scenes, talk
 from tests.support.command import COMMAND, cli, cli_json
-from tests.support.journals import write_journal
+from tests.support.journals import opened, write_journal
 from tests.support.model_talk import Play, call, completion, lines, read_turns
 from tests.support.scripted_model import scripted_model
+from tryll_capture.recordings.reader import TurnReader
 from tryll_capture.why.live import CauseSearch, LiveServer, try_again
+from tryll_capture.why.past import past_of
 from tryll_protocol.errors import TryllError
+from tryll_protocol.why.past import Past
 from tryll_protocol.why.question import about_anything, about_words
-from tryll_protocol.why.sources import Past
+from tryll_protocol.why.sources import sources_of
 
 LIE = "Tobin confessed that he poisoned the well."
 WORDS = "poisoned the well"
@@ -166,3 +169,16 @@ async def test_an_edited_prompt_is_tried_again(recorded):
     with scripted_model(believer) as (url, _):
         answers = await try_again(recorded[2], 0, contents, LiveServer(url), samples=2)
     assert [answer.text for answer in answers] == ["Nothing much."] * 2
+
+
+@pytest.mark.parametrize("packed", [True, False])
+@pytest.mark.parametrize("words", ["Poisoned the Well", "Отравил колодец"])
+def test_a_writer_is_found_among_many_who_repeat_her(tmp_path, packed, words):
+    said = f"Tobin {words}."
+    repeats = [scenes.chat(n, "Well?", said, system=said) for n in range(4, 224 if packed else 8)]
+    steps = [talk.opening(), scenes.chat(3, "Hello.", said), *repeats]
+    with opened(write_journal(tmp_path / "journal.db", steps, packed=packed)) as source:
+        reader = TurnReader(source)
+        question = about_words(reader.turn(f"1:7:{len(repeats) + 3}"), words.lower())
+        (found,) = sources_of(question, past_of(reader))
+    assert (found.turn, found.made_up) == ("1:7:3", True)

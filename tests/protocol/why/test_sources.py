@@ -5,8 +5,9 @@ from tryll_protocol.errors import Refusal
 from tryll_protocol.providers.model import FunctionCall, ModelAnswer
 from tryll_protocol.turns.turn import Fold, Hit, Node, PromptMessage, Retrieval, ToolCall, Turn
 from tryll_protocol.why.parts import parts_of
+from tryll_protocol.why.past import Past
 from tryll_protocol.why.question import about_anything, about_rules, about_words
-from tryll_protocol.why.sources import Past, sources_of, trail_of
+from tryll_protocol.why.sources import sources_of, trail_of
 
 LIE = "Tobin confessed that he poisoned the well."
 WORDS = "poisoned the well"

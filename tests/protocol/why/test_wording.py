@@ -12,6 +12,7 @@ from tryll_protocol.why.wording import Wording, most_unusual, sentences
         ("poisoned the well", "The well is deep.", None),
         ("poisoned the well", "Poisoned! " + "Far too many words between. " * 3 + "Well.", None),
         ("key", "A monkey has the keys.", "keys"),
+        ("barrel", "The land is barren.", None),
         ("12 pennies", "It is 120 pennies.", None),
         ("it is", "So it is.", "it is"),
         ("отравил колодец", "Тобин отравил колодец.", "отравил колодец"),
