@@ -8,6 +8,7 @@ from tryll_protocol.http.bodies import parse_object
 from tryll_protocol.providers import common, spelling
 from tryll_protocol.providers.common import append, without
 from tryll_protocol.providers.model import (
+    BEARER,
     ChatMessage,
     Dialect,
     FunctionCall,
@@ -191,9 +192,7 @@ DIALECT = Dialect(
     name="anthropic.messages",
     routes=("/v1/messages", "^/messages"),
     dialogue_keys=("messages",),
-    key_header="x-api-key",
-    key_prefix="",
-    other_key_headers=(("Authorization", "Bearer "),),  # as Anthropic's newer SDKs send it
+    key_headers=(("x-api-key", ""), BEARER),  # as its older SDKs send it, and its newer ones
     required_headers=(("anthropic-version", "2023-06-01"),),
     respell=spelling.lower_case_for_ollama,
     read_request=read_request,

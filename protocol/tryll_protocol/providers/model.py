@@ -11,6 +11,7 @@ from tryll_protocol.values import Json
 SYSTEM_ROLES = ("system", "developer")
 NOT_RECORDED = "[not recorded]"
 """Stands in a prompt for words that were said during a pause, or discarded."""
+BEARER = ("Authorization", "Bearer ")
 IGNORED = "ignored_by_server"
 """The parameter that holds, by name, the settings that were sent and that had no effect."""
 
@@ -131,10 +132,8 @@ class Dialect(Struct, frozen=True, kw_only=True):
     stream_type: str = SSE
     end_mark: bytes = b""
     """What follows a stream's last event."""
-    key_header: str = "Authorization"
-    key_prefix: str = "Bearer "
-    other_key_headers: tuple[tuple[str, str], ...] = ()
-    """Further names and prefixes for the key, where the protocol's servers differ."""
+    key_headers: tuple[tuple[str, str], ...] = (BEARER,)
+    """Where a key is sent: each header's name, and what goes before the key."""
     required_headers: tuple[tuple[str, str], ...] = ()
     """What the server wants of each request, beside the key."""
     parse_request: Callable[[bytes], Json] = parse_leading_object
@@ -154,8 +153,8 @@ class Dialect(Struct, frozen=True, kw_only=True):
 
     def headers(self, key: str) -> dict[str, str]:
         """Those that a request of ours needs. `key` may be empty."""
-        places = ((self.key_header, self.key_prefix), *self.other_key_headers) if key else ()
-        return dict(self.required_headers) | {name: prefix + key for name, prefix in places}
+        with_key = {name: prefix + key for name, prefix in self.key_headers if key}
+        return dict(self.required_headers) | with_key
 
     def stream_type_for(self, target: str) -> str:
         """How a stream that is asked for at `target` is sent. Gemini leaves it to the query."""
