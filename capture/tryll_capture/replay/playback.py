@@ -11,7 +11,7 @@ from tryll_protocol.agent_log.model import Event
 from tryll_protocol.agent_log.tracker import INFERENCE_FAILED
 from tryll_protocol.errors import FormatError
 from tryll_protocol.resending.exchanges import CANCEL, RESUME, SEND
-from tryll_protocol.resending.script import Script, Wait
+from tryll_protocol.resending.script import Script, WaitPoint
 from tryll_protocol.resending.unmerge import unmerge
 from tryll_protocol.tryll.schema import names
 from tryll_protocol.tryll.wire.message import UNDECODED, Message, Payload
@@ -83,7 +83,7 @@ class Playback:
         self._hurried.set()
         self._resumed.set()
 
-    def cancel(self) -> Wait | None:
+    def cancel(self) -> WaitPoint | None:
         """Stop the turn. If the recorded game was about to do the same, give its cancel."""
         wait = self._next_wait()
         recorded = wait if wait and wait.type == CANCEL else None
@@ -97,7 +97,7 @@ class Playback:
         self._unwanted = self.script.ending is None
         self.cancel()
 
-    def resume(self) -> Wait | None:
+    def resume(self) -> WaitPoint | None:
         """Go on past the next pause. A quick game asks while speech is still being sent."""
         wait = self._next_wait()
         if wait is None or wait.type != RESUME or self._resumed.is_set():
@@ -110,12 +110,12 @@ class Playback:
         wait = self._next_wait()
         return wait.request.seq if wait and wait.request else math.inf
 
-    def _next_wait(self) -> Wait | None:
-        return next((s for s in self.script.steps[self._step :] if isinstance(s, Wait)), None)
+    def _next_wait(self) -> WaitPoint | None:
+        return next((s for s in self.script.steps[self._step :] if isinstance(s, WaitPoint)), None)
 
     async def _perform(self) -> None:
         for step in self.script.steps:
-            await (self._wait(step) if isinstance(step, Wait) else self._say(step))
+            await (self._wait(step) if isinstance(step, WaitPoint) else self._say(step))
             self._step += 1
         if not self.ended:
             await self._rest(GRACE_S)
@@ -128,7 +128,7 @@ class Playback:
         else:
             await self._fail(f"the recording breaks off before the end of {self._name}")
 
-    async def _wait(self, wait: Wait) -> None:
+    async def _wait(self, wait: WaitPoint) -> None:
         if wait.type == RESUME:
             await self._resumed.wait()
             if not self._hurried.is_set():

@@ -24,7 +24,7 @@ from tryll_protocol.providers.catalog import dialect_for
 from tryll_protocol.providers.model import ModelAnswer
 from tryll_protocol.resending.matching import GivenAnswers, Matching
 from tryll_protocol.resending.personas import Persona
-from tryll_protocol.resending.question import Question, question_of
+from tryll_protocol.resending.question import CallQuestion, question_of
 from tryll_protocol.resending.serving import RecordedReply, reply_of
 from tryll_protocol.turns.turn import Turn
 
@@ -36,7 +36,7 @@ class NotRecorded(TryllError):
     """It quotes no conversation."""
 
 
-class Match(NamedTuple):
+class MatchedReply(NamedTuple):
     turn: str
     reply: RecordedReply
     is_substitute: bool = False
@@ -62,8 +62,8 @@ class RecordedAnswers:
             )
 
     def match(
-        self, question: Question, name: str, *, repeats: bool = False, exactly: bool = False
-    ) -> Match:
+        self, question: CallQuestion, name: str, *, repeats: bool = False, exactly: bool = False
+    ) -> MatchedReply:
         """`name` is the character's, if the game gave it. Raises NotRecorded.
 
         With `repeats`, a request whose recordings have run out gets the last of them again. With
@@ -92,7 +92,7 @@ class RecordedAnswers:
             substitutes.live.answered(call.said)
         if call.next:
             self._tool_loops.append(OpenToolLoop(name, question, call))
-        return Match(call.turn, self._spill.read(call.reply, RecordedReply), exact is None)
+        return MatchedReply(call.turn, self._spill.read(call.reply, RecordedReply), exact is None)
 
     def _next(self, choices: list[list[ReplayedCall]]) -> ReplayedCall | None:
         """A cancelled call comes last, since this time the game may want the whole answer."""

@@ -11,7 +11,7 @@ from tryll_capture.replay.spill import Place
 from tryll_protocol.analysis.characters import name_key
 from tryll_protocol.resending.nearest import Ageing, Ages, NearestIndex
 from tryll_protocol.resending.personas import Persona, by_template, whose
-from tryll_protocol.resending.question import Question
+from tryll_protocol.resending.question import CallQuestion
 from tryll_protocol.resending.removed import has_removed, kept_length, matches
 from tryll_protocol.resending.serving import CallEnding
 
@@ -20,7 +20,7 @@ from tryll_protocol.resending.serving import CallEnding
 class ReplayedCall:
     turn: str
     persona: Persona
-    question: Question
+    question: CallQuestion
     reply: Place
     ending: CallEnding
     said: str
@@ -36,7 +36,7 @@ class OpenToolLoop(NamedTuple):
     """A turn whose tool calls the live game has yet to answer."""
 
     name: str
-    asked: Question
+    asked: CallQuestion
     answered: ReplayedCall
 
 
@@ -66,7 +66,7 @@ class RouteCalls:
     def __init__(self) -> None:
         self.personas: dict[tuple[str, str], Persona] = {}
         """By character and kind of call."""
-        self.by_question: dict[Question, list[ReplayedCall]] = defaultdict(list)
+        self.by_question: dict[CallQuestion, list[ReplayedCall]] = defaultdict(list)
         self._calls: list[ReplayedCall] = []
         self._by_line: dict[str, list[ReplayedCall]] = defaultdict(list)
         self._redacted_lines: set[str] = set()
@@ -80,7 +80,7 @@ class RouteCalls:
         if has_removed(call.question.line):
             self._redacted_lines.add(call.question.line)
 
-    def same_line(self, question: Question, characters: set[str]) -> list[list[ReplayedCall]]:
+    def same_line(self, question: CallQuestion, characters: set[str]) -> list[list[ReplayedCall]]:
         """The characters' calls with this line, in groups that fit equally well, the best first."""
         lines = {line for line in self._redacted_lines if matches(line, question.line)}
         calls = [
@@ -112,7 +112,7 @@ class CallSearch:
     """What a route has for one live request. Each part is worked out when it is first needed."""
 
     def __init__(
-        self, route: RouteCalls, question: Question, name: str, *, is_lenient: bool
+        self, route: RouteCalls, question: CallQuestion, name: str, *, is_lenient: bool
     ) -> None:
         self.question = question
         self._route, self._name, self._is_lenient = route, name, is_lenient
@@ -154,7 +154,7 @@ class CallSearch:
         return {persona.character for persona in self.personas}
 
 
-def _is_same_step(recorded: Question, live: Question) -> bool:
+def _is_same_step(recorded: CallQuestion, live: CallQuestion) -> bool:
     return (recorded.tool_round, recorded.is_warm_up) == (live.tool_round, live.is_warm_up)
 
 

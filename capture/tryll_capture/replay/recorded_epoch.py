@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from tryll_capture.replay.spill import Place, Spill
 from tryll_protocol.agent_log.model import AgentRow, Event, Header
+from tryll_protocol.redaction.redactor import Redactor
 from tryll_protocol.resending.exchanges import SEND, Fingerprints, Sorter, message_of, subject_of
 from tryll_protocol.resending.matching import closest
 from tryll_protocol.resending.nearest import Ageing, Ages, NearestIndex
@@ -83,7 +84,11 @@ class RecordedEpoch:
             if other != key and matches(other.fingerprint, key.fingerprint):
                 by_fit[kept_length(other.fingerprint)] += self._exchanges[other]
         redacted = [sorted(by_fit[fit]) for fit in sorted(by_fit, reverse=True)]
-        return [group for group in (self._exchanges.get(key), *redacted) if group]
+        same = self._exchanges.get(key)
+        if not same and key.type == names.UPDATE_AGENT_VARIABLES_REQUEST:
+            # A secret number is redacted to 0, and only its variable's name shows that it was.
+            same = self._exchanges.get(key._replace(fingerprint=Redactor().text(key.fingerprint)))
+        return [group for group in (same, *redacted) if group]
 
     def character(self, key: Key) -> str:
         return self._characters.get(key.subject, str(key.subject))

@@ -15,7 +15,7 @@ from tryll_protocol.resending.exchanges import BY_ORDER, CANCEL, RESUME, SEND, m
 from tryll_protocol.resending.matching import GivenAnswers, Matching
 from tryll_protocol.resending.nearest import Ageing
 from tryll_protocol.resending.removed import matches
-from tryll_protocol.resending.script import AGENT_BUSY, Script, Wait
+from tryll_protocol.resending.script import AGENT_BUSY, Script, WaitPoint
 from tryll_protocol.tryll.schema import names
 from tryll_protocol.tryll.wire.message import UNDECODED, Message
 
@@ -38,14 +38,14 @@ async def answer_connection(
     asked = False
     await responder.peer.send(names.CONNECTION_READY, recording.hello)
     async with anyio.create_task_group() as tasks:
-        session = _Session(responder, recording, matching, tasks)
+        session = _ReplaySession(responder, recording, matching, tasks)
         while await session.answer_next():
             asked = True
         tasks.cancel_scope.cancel()
     return asked
 
 
-class _Session:
+class _ReplaySession:
     def __init__(
         self, responder: Responder, recording: RecordedEpoch, matching: Matching, tasks: TaskGroup
     ) -> None:
@@ -165,7 +165,7 @@ class _Session:
             nearest = _name(turn.script.request)
             await self._miss(request, f"no {RESUME} was recorded at this point of {nearest}")
 
-    async def _acknowledge(self, request: Message, wait: Wait | None) -> None:
+    async def _acknowledge(self, request: Message, wait: WaitPoint | None) -> None:
         if wait and wait.ack:
             await self._responder.repeat(wait.ack, wait.ack.payload, request)
         else:

@@ -18,7 +18,7 @@ from functools import cached_property
 
 from tryll_protocol.analysis.characters import name_key
 from tryll_protocol.resending.nearest import sentences_of, terms_of, words_of
-from tryll_protocol.resending.question import Question
+from tryll_protocol.resending.question import CallQuestion
 from tryll_protocol.resending.removed import has_loss, has_removed
 
 _LEAST_SHARE = 0.75
@@ -34,9 +34,9 @@ class Persona:
         """False if we made its name up."""
         self.systems: set[tuple[str, ...]] = set()
         self.links: set[str] = set()
-        self._questions: list[Question] = []
+        self._questions: list[CallQuestion] = []
 
-    def add(self, question: Question, answer_link: str) -> None:
+    def add(self, question: CallQuestion, answer_link: str) -> None:
         self.links.update(filter(None, (question.link, answer_link)))
         if question.system or not question.link:  # else the server has the prompt, and we do not
             self.systems.add(question.system)
@@ -94,7 +94,7 @@ class Persona:
 
 
 def whose(
-    question: Question, name: str, personas: Sequence[Persona], *, is_edit_allowed: bool
+    question: CallQuestion, name: str, personas: Sequence[Persona], *, is_edit_allowed: bool
 ) -> list[Persona]:
     """The personas that fit equally well. `name` is the one that the game gave, or empty."""
     named = [each for each in personas if name and each.character == name_key(name)]
@@ -117,7 +117,7 @@ def whose(
     ]
 
 
-def by_template(question: Question, personas: Sequence[Persona]) -> list[Persona]:
+def by_template(question: CallQuestion, personas: Sequence[Persona]) -> list[Persona]:
     """Tells apart those that the system prompt does not, as when a prompt is one user message."""
     templates = {each: each.template for each in personas if each.has_template}
     best = _best_fits(templates, _terms(_messages(question)))
@@ -141,7 +141,7 @@ def _best_fits(signatures: dict[Persona, set[str]], terms: set[str]) -> list[Per
     return [persona for persona, fit in fits.items() if fit == best]
 
 
-def _messages(question: Question) -> tuple[str, ...]:
+def _messages(question: CallQuestion) -> tuple[str, ...]:
     return (*question.context, question.line)
 
 

@@ -23,7 +23,7 @@ _NUMBER = re.compile(r"\d+")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Question:
+class CallQuestion:
     """Two are equal if they have the same prompt, however the answer is to be sent."""
 
     route: str
@@ -45,7 +45,7 @@ class Question:
     def context(self) -> tuple[str, ...]:
         return self.system + self.history
 
-    def distance(self, other: "Question") -> int:
+    def distance(self, other: "CallQuestion") -> int:
         """How many sentences only one of the two contexts has."""
         return len(self._context_sentences ^ other._context_sentences)
 
@@ -56,17 +56,17 @@ class Question:
         return frozenset(sys.intern(_NUMBER.sub("0", sentence)) for sentence in sentences)
 
 
-def question_of(target: str, body: Json | None) -> Question | None:
+def question_of(target: str, body: Json | None) -> CallQuestion | None:
     """`body` is None if it is not JSON. Gives None for a request that asks for no answer."""
     dialect = dialect_for(target)
     if dialect is None:
         line = NOT_RECORDED if body is None else "\n".join(_members(_with_holes(body), ""))
-        return Question(route=target.partition("?")[0].rstrip("/"), line=line)
+        return CallQuestion(route=target.partition("?")[0].rstrip("/"), line=line)
     request = dialect.read_request(_with_holes(body), target) if body else None
     return _of_request(dialect.name, request) if request else None
 
 
-def _of_request(route: str, request: ModelRequest) -> Question:
+def _of_request(route: str, request: ModelRequest) -> CallQuestion:
     dialogue, results = request.dialogue, request.results
     in_line = set(map(id, request.inputs))
     others = [message for message in request.prompt if id(message) not in in_line]
@@ -74,7 +74,7 @@ def _of_request(route: str, request: ModelRequest) -> Question:
     history += [text(request.parameters, "model_name"), *(tool.name for tool in request.tools)]
     since_line = takewhile(lambda message: message.role != "user", reversed(dialogue))
     rounds = sum(bool(message.tool_calls) for message in since_line)
-    return Question(
+    return CallQuestion(
         route=route,
         line=request.input,
         system=tuple(_text_of(message) for message in others if message.role in SYSTEM_ROLES),

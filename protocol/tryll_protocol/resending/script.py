@@ -12,7 +12,7 @@ from tryll_protocol.tryll.schema import names
 AGENT_BUSY = 3004
 
 
-class Wait(Struct):
+class WaitPoint(Struct):
     """A point at which the recorded game resumed or cancelled the turn."""
 
     type: str
@@ -23,7 +23,7 @@ class Wait(Struct):
 
 class Script(Struct):
     request: Event
-    steps: list[Event | Wait]
+    steps: list[Event | WaitPoint]
     ending: Event | None
     """The step that completes a turn, or the last answer to any other request."""
     refused: list[tuple[Event, Event]] = []
@@ -49,19 +49,21 @@ def script_of(request: Event, events: Iterable[Event]) -> Script:
     said = [step for step in script.steps if isinstance(step, Event)]
     script.ending = next(filter(_ends_turn, said), None)
     if script.ending is None and said and script.steps[-1] is said[-1] and _is_pause(said[-1]):
-        script.steps.append(Wait(RESUME, said[-1].t_ms))
-    waits = [step.type for step in script.steps if isinstance(step, Wait)]
+        script.steps.append(WaitPoint(RESUME, said[-1].t_ms))
+    waits = [step.type for step in script.steps if isinstance(step, WaitPoint)]
     if script.ending and script.was_cancelled and CANCEL not in waits:
-        script.steps.insert(script.steps.index(script.ending), Wait(CANCEL, script.ending.t_ms))
+        script.steps.insert(
+            script.steps.index(script.ending), WaitPoint(CANCEL, script.ending.t_ms)
+        )
     return script
 
 
 def _add_steps(script: Script, events: Iterable[Event]) -> None:
     steps = script.steps
-    unanswered: list[Wait] = []
+    unanswered: list[WaitPoint] = []
     for event in events:
         if event.dir == "out":
-            wait = Wait(event.type, event.t_ms, event)
+            wait = WaitPoint(event.type, event.t_ms, event)
             steps.append(wait)
             unanswered.append(wait)
         elif not (asked := next((wait for wait in unanswered if _answers(event, wait)), None)):
@@ -75,7 +77,7 @@ def _add_steps(script: Script, events: Iterable[Event]) -> None:
                 asked.ack = event
 
 
-def _answers(event: Event, wait: Wait) -> bool:
+def _answers(event: Event, wait: WaitPoint) -> bool:
     is_answer = event.type == names.ACK or (event.kind == "error" and not _is_failure(event))
     return is_answer and wait.request is not None and event.request_id == wait.request.request_id
 

@@ -414,3 +414,16 @@ async def test_the_closest_line_is_found_past_a_long_preamble():
     ]
     async with replaying(log, matching=Matching(nearest=True)) as game:
         await converse(game, exchange(100, scene + "When is the ferry?", "At dawn."))
+
+
+@pytest.mark.parametrize(
+    ("type", "recorded", "live"), [("VarString", "<redacted>", "hunter22"), ("VarInt", 0, 48213377)]
+)
+async def test_a_redacted_variable_matches_any_value(type, recorded, live):
+    def change(request, value, name="user_password"):
+        update = {"name": name, "value_type": type, "value": {"v": value}}
+        return m("UpdateAgentVariablesRequest", request_id=request, agent_id=7, updates=[update])
+
+    async with replaying([*opening(), change(3, recorded), ack(3)]) as game:
+        await converse(game, [change(100, live), ack(100)])
+        await game.is_refused(change(101, live, "gold"))
