@@ -28,7 +28,7 @@ SUM_UP, RATE = "Sum up this talk", "how much does this memory matter"
 """How the game's two kinds of side call are told from dialogue."""
 
 _UNSCRIPTED = "I am simulated, and that line is not in my script."
-_PREFILL_S, _WORD_S = 0.03, 0.002
+_PREFILL_S, _WORD_S = 0.12, 0.002
 _CHARACTERS_A_TOKEN = 4
 
 

@@ -94,10 +94,9 @@ class CauseSearch:
         price = "Their cost is unknown: no price is listed for that model there."
         if cost is not None:
             price = f"They will likely cost no more than {dollars(cost * self._budget)}."
-        return (
-            f"At most {plural(self._budget, 'call')} will go to {endpoint}, each of up to about"
-            f" {plural(use.prompt + use.output, 'token')}. {price}"
-        )
+        calls, size = plural(self._budget, "call"), plural(use.prompt + use.output, "token")
+        target = f"{endpoint} ({model})" if model else endpoint
+        return f"At most {calls} will go to {target}, each of up to about {size}. {price}"
 
     async def run(
         self,

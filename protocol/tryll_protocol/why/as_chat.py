@@ -1,6 +1,6 @@
 """A turn that had no HTTP request, such as Tryll's, as a chat that any model server takes."""
 
-from tryll_protocol.turns.turn import Node, Tool, Turn
+from tryll_protocol.turns.turn import Node, Tool, Turn, plain_status
 from tryll_protocol.values import Json, number, text
 
 CHAT_PATH = "/v1/chat/completions"
@@ -18,7 +18,11 @@ def chat_body(turn: Turn, node: Node) -> Json:
     if max_tokens > 0:
         body["max_tokens"] = int(max_tokens)
     tools = [_tool(tool) for tool in turn.tools if tool.node in ("", node.name)]
-    return body | {"tools": tools} if tools else body
+    if tools:
+        body["tools"] = tools
+        if plain_status(text(node.parameters, "mode")) == "requirecall":
+            body["tool_choice"] = "required"
+    return body
 
 
 def _messages(node: Node) -> list[Json]:

@@ -11,6 +11,7 @@ from tryll_protocol.analysis.typography import contains
 from tryll_protocol.errors import Refusal
 from tryll_protocol.patterns import compile_pattern
 from tryll_protocol.providers.model import NOT_RECORDED, ModelAnswer
+from tryll_protocol.providers.reasoning import split_reasoning
 from tryll_protocol.turns.debug_info import parse_arguments
 from tryll_protocol.turns.turn import Node, ToolCall, Turn
 from tryll_protocol.why.wording import Wording, most_unusual
@@ -131,10 +132,13 @@ def _about_demand(turn: Turn, steps: list[int], rule: Rule) -> Question:
 def _about_text(turn: Turn, step: int, wording: Wording) -> Question:
     node = turn.nodes[step]
     # A phrase that is only a piece of a word can come back only as that piece.
-    is_whole = wording.is_said_in(f"{node.text}\n{turn.answer}")
+    recorded = node.text or turn.answer
+    is_whole = wording.is_said_in(recorded)
+    is_a_thought = wording.is_said_in(split_reasoning(recorded)[0])
 
     def happens_in(answer: ModelAnswer) -> bool:
-        texts = [answer.text, *(_arguments_text(call.arguments) for call in _calls_in(answer))]
+        said = answer.text if is_a_thought else split_reasoning(answer.text)[1]
+        texts = [said, *(_arguments_text(call.arguments) for call in _calls_in(answer))]
         if not is_whole and any(contains(text, wording.phrase) for text in texts):
             return True
         return any(map(wording.is_said_in, texts))

@@ -215,11 +215,17 @@ def _locate(dialect: Dialect, target: str, body: Json, node: Node) -> list[list[
         for content in _contents(dialect, target, marked)
     ]
     contents = [message.content for message in node.prompt]
-    joined = list(_in_template(contents, [string for group in groups for string in group]))
-    if len(groups) != len(contents):
-        return joined
-    messages = zip(contents, groups, joined, strict=True)
-    return [list(_within(content, group)) or pieces for content, group, pieces in messages]
+    if len(groups) == len(contents):
+        pieces = [list(_within(*message)) for message in zip(contents, groups, strict=True)]
+    else:
+        pieces = [[] for _ in contents]
+    unplaced = [index for index, own in enumerate(pieces) if contents[index] and not own]
+    used = {piece.path for own in pieces for piece in own}
+    templates = [string for group in groups for string in group if string[0] not in used]
+    found = _in_template([contents[index] for index in unplaced], templates)
+    for index, own in zip(unplaced, found, strict=True):
+        pieces[index] = own
+    return pieces
 
 
 def _contents(dialect: Dialect, target: str, body: Json) -> list[str]:
@@ -253,7 +259,7 @@ def _in_template(contents: list[str], strings: list[tuple[_Path, str]]) -> Itera
 
 def _find_between_marks(template: str, content: str, position: int) -> int:
     """The marks have words of their own, such as `end`, which may be all that a message says."""
-    start = template.find(content, position) if content else -1
+    start = template.find(content, position)
     while start >= 0:
         before, after = template[:start][-1:], template[start + len(content) :][:1]
         if before in " \n>]" and after in " \n<[":

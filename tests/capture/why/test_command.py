@@ -182,3 +182,15 @@ def test_a_writer_is_found_among_many_who_repeat_her(tmp_path, packed, words):
         question = about_words(reader.turn(f"1:7:{len(repeats) + 3}"), words.lower())
         (found,) = sources_of(question, past_of(reader))
     assert (found.turn, found.made_up) == ("1:7:3", True)
+
+
+@pytest.mark.anyio
+async def test_a_prompt_of_five_thousand_lines_keeps_to_the_budget(tmp_path):
+    persona = "\n".join(f"Fact number {number}." for number in range(5000))
+    (turn,) = Play().exchange(lines("Any news?", system=persona), WORDS).turns(tmp_path)
+    cause = "Fact number 3210."
+    found, _ = await search(
+        about_words(turn, WORDS), lambda text: WORDS if cause in text else "No."
+    )
+    assert found.calls <= 64
+    assert [part.text for part in found.cause.parts] == [cause]

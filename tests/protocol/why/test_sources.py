@@ -166,3 +166,9 @@ def test_another_characters_line_is_not_the_players():
     first.character = "Odo"
     reply = turn(2, "You are Mara.", LIE, f"He {WORDS}?", addresser="Odo")
     assert trail(first, reply) == [(0, "player", "model", "t1", True)]
+
+
+def test_words_that_a_model_only_thinks_are_not_said():
+    question = about_words(asked(), WORDS)
+    assert not question.happens_in(ModelAnswer(text=f"<think>He {WORDS}.</think>Who knows?"))
+    assert question.happens_in(ModelAnswer(text=f"<think>Hm.</think>He {WORDS}."))
