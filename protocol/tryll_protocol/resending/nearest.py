@@ -146,7 +146,9 @@ class NearestIndex:
         return weights
 
     def _rarity(self, posting: dict[int, float]) -> float:
-        return math.log((self._size + 1) / len(posting))
+        """A request in which the term has faded counts as that much less of one."""
+        requests = sum(posting.values()) / max(posting.values())
+        return math.log((self._size + 1) / requests)
 
     def _respellings(self, request: Ages) -> dict[str, str]:
         """For the newest words that were never recorded, the recorded word that is most alike."""
