@@ -97,15 +97,11 @@ class ModelReplay:
         question = question_of(target, body)
         if question is None:
             return json_response(built_answers.model_loaded(body or {}))
-        is_template = question.route.endswith(TEMPLATE_ROUTE)
+        if question.route.endswith(TEMPLATE_ROUTE):
+            return json_response(built_answers.applied_template(body or {}))
         # The same text always has the same vector, so such a call needs no --loop.
         repeats = dialect_for(target) is None or question.is_warm_up
-        try:
-            match = self._answers.match(question, name, repeats=repeats, exactly=is_template)
-        except NotRecorded:
-            if is_template:
-                return json_response(built_answers.applied_template(body or {}))
-            raise
+        match = self._answers.match(question, name, repeats=repeats)
         if match.is_substitute:
             self._remark(f"a line that was not recorded was answered with turn {match.turn}")
         stand_ins = StandIns(question.line, as_base64=text(body, "encoding_format") == "base64")

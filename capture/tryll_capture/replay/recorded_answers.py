@@ -24,7 +24,7 @@ from tryll_protocol.providers.catalog import dialect_for
 from tryll_protocol.providers.model import ModelAnswer
 from tryll_protocol.resending.matching import GivenAnswers, Matching
 from tryll_protocol.resending.personas import Persona
-from tryll_protocol.resending.question import CallQuestion, question_of
+from tryll_protocol.resending.question import CallQuestion, recorded_question
 from tryll_protocol.resending.serving import RecordedReply, reply_of
 from tryll_protocol.turns.turn import Turn
 
@@ -61,18 +61,15 @@ class RecordedAnswers:
                 " or ws://, and export without --no-prompts or --redact-text"
             )
 
-    def match(
-        self, question: CallQuestion, name: str, *, repeats: bool = False, exactly: bool = False
-    ) -> MatchedReply:
+    def match(self, question: CallQuestion, name: str, *, repeats: bool = False) -> MatchedReply:
         """`name` is the character's, if the game gave it. Raises NotRecorded.
 
-        With `repeats`, a request whose recordings have run out gets the last of them again. With
-        `exactly`, it gets no substitute.
+        With `repeats`, a request whose recordings have run out gets the last of them again.
         """
         route = self._routes.get(question.route)
         if route is None:
             raise NotRecorded("no call on this route is recorded")
-        may_substitute = self._matching.nearest and not (exactly or question.tool_round)
+        may_substitute = self._matching.nearest and not question.tool_round
         search = CallSearch(route, question, name, is_lenient=self._matching.nearest)
         substitutes = search.substitutes() if may_substitute else None
         ages = substitutes.live.asked(question.line, question.context) if substitutes else {}
@@ -136,8 +133,7 @@ class RecordedAnswers:
     def _add(self, turn: Turn) -> None:
         calls: list[ReplayedCall] = []
         for node in turn.nodes:
-            exchange, reply = node.exchange, reply_of(turn, node)
-            question = question_of(exchange.path, exchange.request) if exchange else None
+            exchange, question, reply = node.exchange, recorded_question(node), reply_of(turn, node)
             if not (exchange and reply and question):
                 break
             dialect = dialect_for(exchange.path)

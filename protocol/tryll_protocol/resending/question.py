@@ -12,11 +12,14 @@ from functools import cached_property
 from itertools import takewhile
 from typing import Any
 
+from tryll_protocol.providers import llama
 from tryll_protocol.providers.catalog import dialect_for
 from tryll_protocol.providers.model import NOT_RECORDED, SYSTEM_ROLES, ChatMessage, ModelRequest
+from tryll_protocol.resending.built_answers import applied_template
 from tryll_protocol.resending.nearest import sentences_of
 from tryll_protocol.resending.removed import DROPPED
 from tryll_protocol.tryll.wire.message import is_omitted
+from tryll_protocol.turns.turn import Node
 from tryll_protocol.values import Json, text
 
 _NUMBER = re.compile(r"\d+")
@@ -64,6 +67,21 @@ def question_of(target: str, body: Json | None) -> CallQuestion | None:
         return CallQuestion(route=target.partition("?")[0].rstrip("/"), line=line)
     request = dialect.read_request(_with_holes(body), target) if body else None
     return _of_request(dialect.name, request) if request else None
+
+
+def recorded_question(node: Node) -> CallQuestion | None:
+    """A replay applies a template of its own, so a recorded prompt is put in that one too."""
+    if node.exchange is None:
+        return None
+    target, body = node.exchange.path, node.exchange.request
+    if body and node.prompt and dialect_for(target) is llama.DIALECT:
+        # A node has the messages that the server was asked to put in its template, if it was.
+        messages = [{"role": each.role, "content": each.content} for each in node.prompt]
+        request = llama.DIALECT.read_request(body, target) or ModelRequest()
+        in_text = [each.content for each in request.prompt]
+        if in_text != [each.content for each in node.prompt]:
+            body = body | applied_template({"messages": messages})
+    return question_of(target, body)
 
 
 def _of_request(route: str, request: ModelRequest) -> CallQuestion:

@@ -188,3 +188,11 @@ def test_nearest_keeps_to_the_character_that_a_template_names(replay_of):
         (prompt("Bram", LINES[2]), "At dawn.", "/as/Bram"),
     )
     assert said(replay_of(play, nearest=True), prompt("Wenna", LINES[2])) == "Upstairs."
+
+
+def test_a_prompt_that_the_server_made_is_matched_by_its_messages(replay_of):
+    asked, prompt = {"messages": lines("A room?")}, {"prompt": "<<Odile's ferry>> ~A room?~ >>"}
+    play = Play().exchange(asked, prompt, "/apply-template")
+    game = replay_of(play.exchange(prompt, {"content": "Aye.", "stop": True}, "/completion"))
+    applied = game.post("/apply-template", json=asked).json()
+    assert game.post("/completion", json=applied).json()["content"] == "Aye."
