@@ -15,6 +15,7 @@ from tryll_capture.system.address import Endpoint
 from tryll_capture.system.files import read_text, typed_path
 from tryll_capture.system.tags import check_tags, parse_tags
 from tryll_protocol.errors import FormatError, TryllError
+from tryll_protocol.reading.model import ReadingRules
 from tryll_protocol.tryll.schema.marks import Marks
 from tryll_protocol.tryll.schema.model import Direction, Merge
 from tryll_protocol.turns.price import Price
@@ -55,6 +56,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     diagnostics: bool = False
     launch: str = ""
     tags: dict[str, str] = {}
+    reading: ReadingRules = ()
     prices: dict[str, Price] = {}
 
     otlp: str = ""
@@ -148,12 +150,17 @@ def _from_file(path: Path) -> dict[str, Any]:
     except (msgspec.DecodeError, RecursionError) as error:
         cure = "put a Windows path in 'single quotes'" if "\\" in read_text(path) else "mend it"
         raise FormatError(f"{path} is not valid TOML: {error}; {cure}") from None
-    values = {}
+    values: dict[str, Any] = {}
     for key, value in table.items():
         if key not in _TYPES:
             inner = next((k for k in value if k in _TYPES), "") if isinstance(value, dict) else ""
             cure = f"{inner!r} belongs at the top level" if inner else nearest(key, _TYPES)
             raise FormatError(f"{path}: unknown key {key!r}; {cure}")
+        if key == "reading":
+            from tryll_protocol.reading.rules import parse_rules  # slow to import
+
+            values[key] = parse_rules(value, str(path), read_text(path))
+            continue
         values[key] = _checked(key, value, f"{path}: {key}", strict=True)
         if key in _PATHS and value not in ("", "-"):
             values[key] = str(path.parent / typed_path(value))
@@ -170,7 +177,7 @@ def _from_environment() -> dict[str, Any]:
     for key in _TYPES:
         name = ENVIRONMENT_PREFIX + key.upper()
         text = os.environ.get(name, "").strip()
-        if text and key not in ("marks", "prices"):
+        if text and key not in ("marks", "prices", "reading"):
             value = re.split(_SEPARATORS[key], text) if key in _SEPARATORS else text
             values[key] = _checked(key, value, name)
     return values

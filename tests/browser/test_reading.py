@@ -179,7 +179,7 @@ def test_raw_events_merged_or_not(visit, address):
     page = visit(f"{address}turn=1:8:219")
     events = card(page, "1:8:219").locator(".event b")
     press(page, "Raw events")
-    expect(events).to_have_text(["SendMessageRequest", "AnswerText ×2", "TurnComplete"])  # noqa: RUF001
+    expect(events).to_have_text(["SendMessageRequest", "AnswerText ×2", "TurnComplete"])
     expect(page.locator(".entry > .event b", has_text="LogScore")).to_have_count(1)
     page.get_by_label("merged").click()
     expect(events).to_have_text(["SendMessageRequest", "AnswerText", "AnswerText", "TurnComplete"])

@@ -3,8 +3,6 @@
 The truth is Ollama's own: with `"truncate": false` it refuses a prompt that it would have cut.
 """
 
-# ruff: noqa: RUF001
-
 from collections import Counter
 
 import httpx

@@ -76,14 +76,14 @@ def completion(text, *calls, finish="stop", prompt=None, cached=None, output=Non
 class Play:
     """One epoch, with a record every 10 ms. `on` is the number of a TCP connection."""
 
-    def __init__(self, **opening):
-        self.at = talk.START_MS * 1000
-        self.steps = [records.Opened(1, self.at, **opening)]
+    def __init__(self, epoch=1, **opening):
+        self.epoch, self.at = epoch, (talk.START_MS + 3_600_000 * (epoch - 1)) * 1000
+        self.steps = [records.Opened(epoch, self.at, **opening)]
         self._offsets = {}
 
     def add(self, kind, *fields):
         self.at += 10_000
-        self.steps.append(kind(1, self.at, *fields))
+        self.steps.append(kind(self.epoch, self.at, *fields))
         return self
 
     def bytes(self, dir, data, on=1, *, dropped=False):

@@ -10,7 +10,7 @@ import typer
 from tryll_capture.cli.confirm import Yes, confirm
 from tryll_capture.cli.options import AsJson, Config, Journal, Text, print_json, remark, typed
 from tryll_capture.control import client
-from tryll_capture.control.status import PAUSE_LIMIT, Status, Unmet
+from tryll_capture.control.status import Status, Unmet
 from tryll_capture.journal.format.locks import daemon_runs
 from tryll_capture.journal.format.store import UNCLEAN
 from tryll_capture.journal.write import records
@@ -34,7 +34,6 @@ def status(as_json: AsJson = False, journal: Journal = None, config: Config = No
 def pause(journal: Journal = None, config: Config = None) -> None:
     """Stop recording. Traffic is still forwarded."""
     _send(_path(journal, config), records.Pause(), "")
-    remark(f"Note that {PAUSE_LIMIT}.")
 
 
 def resume(journal: Journal = None, config: Config = None) -> None:

@@ -12,11 +12,6 @@ from tryll_protocol.errors import TryllError
 
 STILL_READ = "erased text is still on disk, because another program is reading the journal"
 
-PAUSE_LIMIT = (
-    "what is said during a pause is not recorded, but the model's history holds it, so it can"
-    " come back in the prompts of later turns; `export --no-prompts` leaves those out"
-)
-
 
 class Unmet(TryllError):
     """The daemon took a command, but has not been able to finish it."""

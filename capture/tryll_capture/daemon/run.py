@@ -122,7 +122,7 @@ def _assemble(settings: Settings, setup: Setup, ledger: Ledger) -> Controller:
         settings.max_journal_mb,
     )
     journal = settings.journal_path
-    run = Run(uuid.uuid4().hex, limits, setup.schema, setup.exporter)
+    run = Run(uuid.uuid4().hex, limits, setup.schema, setup.exporter, settings.reading)
     clock = Clock(ledger.last_at)
     backlog = Backlog(clock, limits.batch_bytes)
     intake = Intake(backlog, clock, ledger.last_epoch)

@@ -2,9 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from heapq import merge
 from itertools import islice
-from operator import attrgetter
 from pathlib import Path
 
 from tryll_capture.export.job import ExportJob, Progress, redactor_for
@@ -87,15 +85,9 @@ def _script(jobs: list[ExportJob]) -> Iterator[bytes]:
 
 
 def _table(jobs: list[ExportJob]) -> Iterator[bytes]:
-    from tryll_capture.export.spreadsheet import _list_separator
-    from tryll_protocol.interchange.spreadsheet import render_table
+    from tryll_capture.export.spreadsheet import render
 
-    redactor, separator = jobs[0].redactor, jobs[0].separator or _list_separator()
-    rows = (row for job in jobs for row in job.source.turn_rows(job.selection))
-    keys = {key: "" for row in rows for key in row.tags}
-    turns = merge(*(job.summaries() for job in jobs), key=attrgetter("started_at"))
-    tags = sorted(redactor.tags(keys) if redactor else keys)
-    return render_table(turns, tags, "\t" if separator == "tab" else separator)
+    return render(*jobs)
 
 
 def _page(jobs: list[ExportJob]) -> Iterator[bytes]:

@@ -24,7 +24,7 @@ from tryll_protocol.agent_log.model import (
     parse_utc,
 )
 from tryll_protocol.agent_log.parse import read_as_written
-from tryll_protocol.values import text
+from tryll_protocol.values import Json, table, tables, text
 
 _Seq = TypeVar("_Seq", int, int | None)
 
@@ -60,10 +60,22 @@ class _Shift:
             superseded_seq=self.seq(row.superseded_seq),
         )
 
+    def _diagnostics(self, info: Json) -> Json:
+        """A model server's turn names its neighbours."""
+        named = ("conversation", "follows")
+        reading = table(info, "reading")
+        shifted = {key: self.turn(text(reading, key)) for key in named if key in reading}
+        others = [
+            each | {"turn": self.turn(text(each, "turn"))} for each in tables(info, "overlapping")
+        ]
+        return info | {"reading": reading | shifted} | ({"overlapping": others} if others else {})
+
     def event(self, event: Event, later_ms: float) -> Event:
         payload = event.payload
         if event.kind == "marker" and text(payload, "turn"):
             payload = payload | {"turn": self.turn(payload["turn"])}
+        if self.epochs and table(payload, "debug_info", "reading"):
+            payload = payload | {"debug_info": self._diagnostics(payload["debug_info"])}
         return replace(
             event,
             seq=self.seq(event.seq),

@@ -2,16 +2,21 @@
 
 import sys
 from collections.abc import Iterator
+from heapq import merge
+from operator import attrgetter
 
 from tryll_capture.export.job import ExportJob
 from tryll_protocol.interchange.spreadsheet import render_table
 
 
-def render(job: ExportJob) -> Iterator[bytes]:
-    keys = {key: "" for row in job.source.turn_rows(job.selection) for key in row.tags}
-    shown = job.redactor.tags(keys) if job.redactor else keys
-    separator = "\t" if job.separator == "tab" else job.separator or _list_separator()
-    return render_table(job.summaries(), sorted(shown), separator)
+def render(*jobs: ExportJob) -> Iterator[bytes]:
+    """Several recordings are merged by time. They have the same options."""
+    redactor, separator = jobs[0].redactor, jobs[0].separator or _list_separator()
+    rows = (row for job in jobs for row in job.source.turn_rows(job.selection))
+    keys = {key: "" for row in rows for key in row.tags}
+    tags = sorted(redactor.tags(keys) if redactor else keys)
+    turns = merge(*(job.summaries() for job in jobs), key=attrgetter("started_at"))
+    return render_table(turns, tags, "\t" if separator == "tab" else separator)
 
 
 def _list_separator() -> str:

@@ -1,7 +1,5 @@
 """What the taps heard, as events: decoded, numbered, and placed in their turns."""
 
-from collections.abc import Mapping
-
 from tryll_capture.journal.format.rows import encode_tags
 from tryll_capture.journal.format.tables import Local, Stored
 from tryll_capture.journal.write import records
@@ -9,6 +7,7 @@ from tryll_capture.journal.write.filer import Filer
 from tryll_capture.journal.write.records import Record, Traffic
 from tryll_capture.recorder import feed
 from tryll_capture.recorder.model_traffic import ModelTraffic
+from tryll_capture.recorder.withholding import MessageWithholding
 from tryll_protocol.agent_log import envelope
 from tryll_protocol.agent_log.tracker import Placement, Tracker
 from tryll_protocol.errors import DecodeError
@@ -35,19 +34,20 @@ class Ingester:
         self._schema = schema
         self._decoders = {fits: forgiving_decoder(schema, fits=fits) for fits in (True, False)}
         self._audio = audio_types(schema) | audio_types(CORE)
-        self._models = ModelTraffic(self, filer.ledger)
-        self.label = filer.label
+        self._models = ModelTraffic(self, filer)
+        self._withholding = MessageWithholding(filer.withheld)
 
     def take(self, batch: records.Batch) -> None:
         for record in batch.records:
-            self.record(record)
+            if record.epoch > self._ledger.last_epoch:
+                self._ledger.last_epoch = record.epoch
+            if not self._models.takes(record):
+                self.record_plainly(record)
         self._models.tick(batch.at)
 
-    def record(self, record: Record) -> None:
+    def record_plainly(self, record: Record) -> None:
+        """One that is no part of a call to a model server."""
         epoch, at = record.epoch, record.at
-        self._ledger.last_epoch = max(self._ledger.last_epoch, epoch)
-        if self._models.takes(record):
-            return
         match record:
             case Traffic():
                 self._traffic(record)
@@ -68,45 +68,14 @@ class Ingester:
             case records.Gap():
                 self._gap(record)
 
-    def store_translated(
-        self,
-        epoch: int,
-        at: int,
-        message: Message,
-        *,
-        tags: Mapping[str, str] = {},
-        provisional: bool = False,
-    ) -> None:
-        """A message that a dialect made. `tags` are for the turn that it begins.
-
-        A `provisional` TurnComplete leaves its turn open, and any further message takes it back.
-        """
-        recording = self._ledger.mode == "recording"
-        self._ledger.missed += not recording
-        tracker, agent_id = self._epochs.tracker(epoch), message.id("agent_id")
-        if provisional:
-            name = tracker.name_of(agent_id, message.id("request_id"))
-            turn = self._rows.turn(name)
-            if not turn or turn.closed:
-                return
-            place = Placement(agent_id, name, completes=True)
+    def store_message(self, epoch: int, at: int, message: Message) -> None:
+        """One that we made, and that belongs to no turn."""
+        if self._ledger.mode == "recording":
+            self._store(
+                epoch, at, message, Placement(0), encode_text(message.type, message.payload), True
+            )
         else:
-            place = self._place(tracker, message)
-        if recording:
-            body = encode_text(message.type, message.payload)
-            self._store(epoch, at, message, place, body, True, tags)
-        self._close_turns(tracker)
-
-    def end_turns(self, epoch: int, agent_id: int = 0) -> int:
-        """Close the agent's open turns, or everyone's, with no event. Counts those with no end."""
-        tracker = self._epochs.tracker(epoch)
-        tracker.end_turns(agent_id)
-        unfinished = sum(not self._is_complete(name) for name in tracker.just_ended)
-        self._close_turns(tracker)
-        return unfinished
-
-    def translated(self, epoch: int, dialect: str) -> None:
-        self._epochs.note_dialect(epoch, dialect)
+            self._ledger.missed += 1
 
     def _traffic(self, traffic: Traffic) -> None:
         epoch, at, ledger = traffic.epoch, traffic.at, self._ledger
@@ -122,12 +91,15 @@ class Ingester:
                     continue
             except DecodeError as error:
                 what = f"a message of {len(body):,} bytes{_SENDERS[traffic.dir]}"
-                self.record(records.Broken(epoch, at, f"{what} was not decoded: {error}"))
+                self.record_plainly(records.Broken(epoch, at, f"{what} was not decoded: {error}"))
                 continue
             place = self._place(tracker, message)
+            clean = self._withholding.without_withheld(message, place.turn, recording=recording)
             if recording:
                 text = traffic.text
-                if message.had_media:
+                if clean is not None:
+                    body, text = encode_text(message.type, clean), True
+                elif message.had_media:
                     body = encode_text(message.type, message.payload)
                 elif message.type in self._audio or AUDIO_FIELD in message.payload:
                     body, text = _without_audio(message, fits), True
@@ -158,9 +130,14 @@ class Ingester:
         return tracker.place(message, self._ledger.last_seq + 1 if recording else 0)
 
     def _store(
-        self, epoch: int, at: int, message: Message, place: Placement, body: bytes, text: bool,
-        tags: Mapping[str, str] = {},
-    ) -> None:  # fmt: skip
+        self,
+        epoch: int,
+        at: int,
+        message: Message,
+        place: Placement,
+        body: bytes,
+        text: bool,
+    ) -> None:
         event = self._filer.number(epoch, at, 2 * text + (message.dir == "in"), body)
         known = self._rows.turn(place.turn) if place.turn else None
         # A straggler must not bring back a sliver of a turn that has been evicted.
@@ -168,11 +145,9 @@ class Ingester:
             self._store_loose(epoch, event, message, place)
             return
         agent = self._rows.agent(epoch, place.agent_id)
-        if known and known.complete and not known.closed and known.events > 1:
-            self._indexer.take_back_end(known, agent)
         turn = self._indexer.add_to_turn(event, message, agent, place.turn)
         if not known:
-            given = self._ledger.tags | self._epochs.tags(epoch) | dict(tags)
+            given = self._ledger.tags | self._epochs.tags(epoch)
             turn.tags = encode_tags({key: value for key, value in given.items() if value})
         if place.completes:
             self._indexer.complete(turn, agent, message)
@@ -216,21 +191,20 @@ class Ingester:
     def _hang_up(self, epoch: int, at: int, reason: str) -> None:
         tracker = self._epochs.tracker(epoch)
         for request_id, request in tracker.hang_up().items():
-            if not self._is_complete(request.turn):
+            turn = self._rows.turn(request.turn)
+            if not (turn and turn.complete):
                 error = envelope.connection_dropped(request.type)
                 self._note(epoch, at, names.LOG_LOCAL_ERROR, error, request_id, request.agent_id)
         self._note(
             epoch, at, names.LOG_CONNECTION_STATE, envelope.connection_state("dropped", reason)
         )
         self._close_turns(tracker)
+        self._filer.close_turns_of(epoch)  # a model server's, that an earlier recorder left
         self._epochs.end(epoch, self._ledger.last_seq)
-
-    def _is_complete(self, name: str) -> bool:
-        turn = self._rows.turn(name)
-        return bool(turn and turn.complete)
 
     def _close_turns(self, tracker: Tracker) -> None:
         for name in tracker.just_ended:
+            self._withholding.end(name)
             self._filer.close_turn(name)
         tracker.just_ended.clear()
 

@@ -44,7 +44,9 @@ def load_setup(settings: Settings) -> project.Setup:
 
 def render_options(settings: Settings, setup: project.Setup) -> RenderOptions:
     named = bool(settings.project or settings.schema)
-    return RenderOptions(setup.schema, named, settings.marks, setup.exporter, setup.warnings)
+    return RenderOptions(
+        setup.schema, named, settings.marks, setup.exporter, setup.warnings, settings.reading
+    )
 
 
 @contextmanager

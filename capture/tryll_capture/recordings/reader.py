@@ -16,7 +16,7 @@ from tryll_capture.journal.read.lookup import no_such_turn
 from tryll_capture.journal.read.selection import EVERYTHING, Selection
 from tryll_capture.journal.read.source import Source
 from tryll_capture.journal.read.summaries import Summarizer
-from tryll_protocol.agent_log.model import AgentRow, TurnRow
+from tryll_protocol.agent_log.model import AgentRow, TurnRow, default_label
 from tryll_protocol.analysis.characters import Characters, no_such_character
 from tryll_protocol.analysis.filters import ALL, FAILED, Filter, Matcher
 from tryll_protocol.analysis.findings import Finding
@@ -29,6 +29,7 @@ from tryll_protocol.interchange.actions import (
     request_action,
     turn_actions,
 )
+from tryll_protocol.reading.model import DIALOGUE
 from tryll_protocol.redaction.policy import MAX_REMEMBERED
 from tryll_protocol.redaction.redactor import Redactor
 from tryll_protocol.turns.build import Record, build_turn
@@ -134,7 +135,9 @@ class TurnReader:
         )
 
         def is_wanted(agent: AgentRow) -> bool:
-            return matcher.takes_character(self._character(agent))
+            # Any turn of a model server's agent may have another speaker.
+            is_translated = self.source.is_translated(agent.epoch)
+            return is_translated or matcher.takes_character(self._character(agent))
 
         def scan(backwards: bool) -> Iterator[Summary]:
             # The journal passes over most of the turns that would fail, without reading them.
@@ -158,9 +161,8 @@ class TurnReader:
     def named(self, summary: Summary) -> Summary:
         """One of the source's own, with what only a reader knows filled in."""
         summary.id += self.id_suffix
-        summary.character = self.characters.name(
-            summary.agent_id, summary.label, summary.definition
-        )
+        agent = summary.epoch, summary.agent_id, summary.label
+        summary.character = self._name(*agent, summary.definition, summary.speaker, summary.kind)
         summary.recording = self.name
         summary.price = self._price(summary.model)
         return summary
@@ -175,19 +177,35 @@ class TurnReader:
         return self._records.find(self._own(turn_id))
 
     def turn_of(self, record: Record, redactor: Redactor | None) -> Turn:
-        character = self.character(record.agent) if redactor else self._character(record.agent)
+        agent, reading = record.agent, record.reading
+        if reading:
+            definition = reading.definition or agent.definition or ""
+            character = self._name(
+                agent.epoch, agent.agent_id, agent.label, definition, reading.speaker, reading.kind
+            )
+        else:
+            character = self._name(agent.epoch, agent.agent_id, agent.label, agent.definition or "")
+        character = self._shown_name(character) if redactor else character
         turn = named_turn(record.redacted(redactor), character, self.name, bool(self.id_suffix))
         turn.price = self._price(turn.model)
         return turn
 
     def character_names(self) -> Iterator[str]:
-        """One for each agent."""
-        return map(self._character, self.source.agents())
+        """With repeats. Those that were read from a model server's turns come last."""
+        has_model_turns = False
+        for agent in self.source.agents():
+            is_translated = self.source.is_translated(agent.epoch)
+            has_model_turns |= is_translated
+            if not is_translated or agent.label != default_label(agent.agent_id):
+                yield self._character(agent)
+        for turn in self.scan(EVERYTHING, newest_first=True) if has_model_turns else ():
+            yield from filter(None, [turn.character, *(line.speaker for line in turn.lines or ())])
 
     def _load(self) -> None:
         self.characters = Characters(self.source.namings())
         self._records, self._summarizer = RecordReader(self.source), Summarizer(self.source)
         self._price = cache(lambda model: price_for(model, self.source.prices))
+        self._reuses_unknown_id = cache(self.source.reuses_unknown_id)
         self._shown_name = cache(self.redactor.label) if self.redactor else str
         if self.redactor:
             self.redactor.remember(self.source.named_secrets(MAX_REMEMBERED))
@@ -197,7 +215,33 @@ class TurnReader:
         return filter(None, map(self.build, rows))
 
     def _character(self, agent: AgentRow) -> str:
-        return self.characters.name(agent.agent_id, agent.label, agent.definition or "")
+        is_labelled = agent.label != default_label(agent.agent_id)
+        is_read = self.source.is_translated(agent.epoch) and not is_labelled
+        newest = self.source.newest_summary(agent) if is_read else None
+        if newest:
+            return self.named(newest).character or newest.kind
+        return self._name(agent.epoch, agent.agent_id, agent.label, agent.definition or "")
+
+    def _name(
+        self,
+        epoch: int,
+        agent_id: int,
+        label: str,
+        definition: str,
+        speaker: str = "",
+        kind: str = DIALOGUE,
+    ) -> str:
+        """A side call is nobody's, unless the game or the user has named it."""
+        if kind != DIALOGUE:
+            return (
+                self.characters.name(agent_id, label, "")
+                if label != default_label(agent_id)
+                else ""
+            )
+        name = self.characters.name(agent_id, label, definition, speaker)
+        if name == default_label(agent_id) and self._reuses_unknown_id(epoch, agent_id):
+            return f"{name} of epoch {epoch}"
+        return name
 
     def _own(self, turn_id: str) -> str:
         return turn_id.removesuffix(self.id_suffix)

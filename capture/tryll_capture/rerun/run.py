@@ -65,6 +65,7 @@ class Rerun:
             project=settings.project,
             schema=settings.schema,
             marks=settings.marks,
+            reading=settings.reading,
             max_journal_mb=NO_LIMIT,
         )
         with anyio.CancelScope() as starting, on_interrupt(starting.cancel):

@@ -16,7 +16,7 @@ class Outcome(NamedTuple):
     """None when the server did not time the turn."""
     ttft_ms: float | None = None
     client_timed: bool = False
-    """The times were taken by a translator, between messages."""
+    """The times are our own, taken between messages."""
 
 
 def outcome_of(message: Message) -> Outcome:

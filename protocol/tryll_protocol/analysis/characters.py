@@ -9,6 +9,8 @@ the graph that it was created with:
 | were given none                              | has a name made from the digest    |
 | were given several, or were alive together   | has the made name, marked `shared` |
 
+A name that was read from a model server's prompt takes the place of a made one.
+
 Nothing here depends on the order in which recordings are read.
 """
 
@@ -16,13 +18,10 @@ import difflib
 import hashlib
 from collections.abc import Iterable
 from functools import lru_cache
-from typing import Any, NamedTuple
-
-import msgspec
+from typing import NamedTuple
 
 from tryll_protocol.agent_log.model import default_label
 from tryll_protocol.analysis.search import fold
-from tryll_protocol.values import tables, text
 
 SHARED = " (shared)"
 
@@ -43,18 +42,6 @@ class Naming(NamedTuple):
     """Two agents of the definition were alive on one connection at once."""
 
 
-def definition_of(create_request: dict[str, Any]) -> str:
-    """Empty if the request has no graph.
-
-    The model and the variables' values are left out: they change while the character stays.
-    """
-    graph = create_request.get("graph")
-    if not graph:
-        return ""
-    variables = sorted(text(variable, "name") for variable in tables(create_request, "variables"))
-    return hashlib.sha256(msgspec.json.encode([graph, variables], order="sorted")).hexdigest()[:16]
-
-
 class Characters:
     def __init__(self, namings: Iterable[Naming]) -> None:
         self._spellings: dict[str, str] = {}
@@ -67,15 +54,19 @@ class Characters:
             if definition and (shared or len(names) > 1):
                 self._shared.add(definition)
 
-    def name(self, agent_id: int, label: str, definition: str) -> str:
-        """An agent whose creation was not recorded is known only by its id."""
+    def name(self, agent_id: int, label: str, definition: str, speaker: str = "") -> str:
+        """`speaker` was read from a prompt. With nothing else, an agent is known by its id."""
         if label and label != default_label(agent_id):
             return self._spellings.get(name_key(label), label)
+        is_shared = definition in self._shared
+        given = "" if is_shared else next(iter(self._given.get(definition, ())), "")
+        if definition and given:
+            return given
+        if speaker:
+            return self._spellings.get(name_key(speaker), speaker)
         if not definition:
             return default_label(agent_id)
-        if definition in self._shared:
-            return _made_name(definition) + SHARED
-        return next(iter(self._given.get(definition, ())), None) or _made_name(definition)
+        return _made_name(definition) + (SHARED if is_shared else "")
 
     def sharing_with(self, name: str) -> str:
         """The shared name under which more turns of this character may stand, if there is one."""

@@ -120,6 +120,11 @@ class Matcher:
             return passing
         return islice(passing, last) if newest_first else reversed(list(islice(passing, last)))
 
+    def _has_character(self, turn: Summary) -> bool:
+        """One answer may have lines of several."""
+        speakers = (line.speaker for line in turn.lines or ())
+        return self.takes_character(turn.character) or any(map(self.takes_character, speakers))
+
     def _has_words(self, summary: Summary, read: ReadTurn) -> bool:
         if self.search.is_in(summary_texts(summary)) or self.search.words == [summary.id]:
             return True
@@ -135,7 +140,7 @@ class Matcher:
         if filter.kind and filter.kind.lower() != ANY:
             yield _kind_test(filter.kind)
         if filter.character:
-            yield lambda turn: self.takes_character(turn.character)
+            yield self._has_character
         if filter.tool:
             yield lambda turn: filter.tool in turn.called
         if filter.node:

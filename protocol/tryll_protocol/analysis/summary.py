@@ -79,6 +79,7 @@ class Summary(Struct, kw_only=True, array_like=True, omit_defaults=True, gc=Fals
     kind: str = DIALOGUE
     conversation: str = ""
     upstream: str = ""
+    speaker: str = ""
     addresser: str = ""
     lines: list[SpokenLine] | None = None
     usage: list[TokenUse] = []
@@ -90,7 +91,7 @@ class Summary(Struct, kw_only=True, array_like=True, omit_defaults=True, gc=Fals
     # it serves a summary, and the reader adds the last three.
     label: str = ""
     definition: str = ""
-    """Of the agent: see `characters`."""
+    """Of the agent, unless the turn has its own: see `characters`."""
     tags: dict[str, str] = {}
     score: float | None = None
     note: str = ""
@@ -194,6 +195,8 @@ def summary_of(turn: Turn, found: list[Finding]) -> Summary:
         kind=turn.kind,
         conversation=turn.conversation,
         upstream=turn.upstream,
+        speaker=turn.speaker,
+        definition=turn.definition,
         addresser=turn.addresser,
         lines=turn.lines,
         usage=_usage(turn),

@@ -13,18 +13,16 @@ A response is read only once its request is whole. What the server says before t
 from collections import deque
 from collections.abc import Callable
 
-import h11
-
-from tryll_protocol.calls.exchange import Exchange, Head
-from tryll_protocol.calls.output import Lost, Output, Unread
+from tryll_protocol.calls.exchange import Exchange, RequestHead
+from tryll_protocol.calls.listener import Listener
 from tryll_protocol.calls.realtime import Realtime
 from tryll_protocol.errors import DecodeError
-from tryll_protocol.http.requests import MAX_BODY
+from tryll_protocol.http.request_reader import RequestReader
+from tryll_protocol.http.requests import MAX_BODY, Head
 from tryll_protocol.http.responses import ResponseHead, ResponseParser, Switched
 from tryll_protocol.http.websocket import Op, WebSocketSplitter
 from tryll_protocol.tryll.schema.model import Direction
 
-_MAX_HEAD = 256 * 1024
 _MAX_EARLY_BYTES = 1024 * 1024
 _MAX_PIPELINED = 64
 _SENDERS: dict[Direction, str] = {"out": "the game", "in": "the server"}
@@ -33,33 +31,35 @@ _SENDERS: dict[Direction, str] = {"out": "the game", "in": "the server"}
 class Connection:
     def __init__(
         self,
-        output: Output,
-        begin: Callable[[h11.Request], Exchange],
-        upgrade: Callable[[Head, bytes], Realtime | None],
+        listener: Listener,
+        begin: Callable[[Head, str], Exchange],
+        upgrade: Callable[[RequestHead, bytes], Realtime | None],
     ) -> None:
         """`upgrade` is shown a WebSocket's messages until it knows what they are."""
         self.is_doubtful = False
         """Records have been dropped, and none since has shown that they were not its own."""
-        self._output = output
+        self._listener = listener
+        self.upstream = ""
+        """Where the latest request went."""
         self._begin = begin
         self._upgrade = upgrade
         self._offsets: dict[Direction, int | None] = {"out": 0, "in": 0}
         self._is_lost = False
-        self._requests = _request_reader()
+        self._requests = RequestReader()
         self._asking: Exchange | None = None
         self._asked: deque[Exchange] = deque()
         self._responses = ResponseParser()
         self._early = 0
         """Bytes that the server sent before their request was whole."""
         self._splitters: dict[Direction, WebSocketSplitter] = {}
-        self._upgraded: Head | None = None
+        self._upgraded: RequestHead | None = None
         self._session: Realtime | None = None
 
     def feed(self, dir: Direction, offset: int, data: bytes, *, starts_request: bool) -> None:
         expected = self._offsets[dir]
         has_hole = expected not in (None, offset)
         if has_hole and not (self._is_lost or self.is_doubtful or starts_request):
-            self._output.items.append(Lost())
+            self._listener.lost()
         # A client asks again only when it has had the last answer, so we have missed its end.
         if has_hole or (starts_request and self.is_doubtful):
             self.lose()
@@ -84,11 +84,12 @@ class Connection:
         if dir == "out" and self._asking:
             self._asking.skip(dir, size)
             self._end_request(self._asking)
+            self._requests = RequestReader()
             self._deliver()
         elif dir == "in" and self._asked:
             exchange = self._asked.popleft()
             exchange.skip(dir, size)
-            exchange.response_end()
+            exchange.end("server")
             self.lose()
 
     def close(self, by: str, reason: str) -> None:
@@ -97,14 +98,14 @@ class Connection:
         if self._session:
             self._session.close(by_game=by == "game", reason=reason)
         if self._asked and by == "server" and self._responses.ends_by_closing:
-            self._asked.popleft().response_end()
-        if self._asking or self._requests.trailing_data[0].strip():
-            self._output.items.append(Unread("the connection ended in the middle of a request"))
+            self._asked.popleft().end("server")
+        if self._asking or self._requests.unread.strip():
+            self._listener.unread("the connection ended in the middle of a request")
         for exchange in self._asked:
             if by == "game":
-                exchange.cancel()
+                exchange.end("game")
             else:
-                exchange.fail(f"the connection ended before the answer did: {reason}")
+                exchange.end("drop", f"the connection ended before the answer did: {reason}")
 
     def lose(self) -> None:
         for exchange in self._asked:
@@ -112,51 +113,34 @@ class Connection:
         if self._session:
             self._session.abandon()
         self._is_lost = True
-        self._requests, self._asking = _request_reader(), None
+        self._requests, self._asking = RequestReader(), None
         self._responses, self._early = ResponseParser(), 0
         self._asked.clear()
         self._splitters, self._session = {}, None
 
-    def expire(self) -> None:
-        if self._session:
-            self._session.expire()
-
     def _read_requests(self, data: bytes) -> None:
         try:
-            while data:
-                data = self._read_request(data)
-        except h11.RemoteProtocolError:
-            self._give_up("a request from the game is not valid HTTP/1.1")
+            for event in self._requests.feed(data):
+                if isinstance(event, Head):
+                    self._asking = self._begin(event, self.upstream)
+                elif self._asking and event is None:
+                    self._end_request(self._asking)
+                elif self._asking and event:
+                    self._asking.request_data(event)
+        except DecodeError as error:
+            self._give_up(str(error))
         if len(self._asked) > _MAX_PIPELINED:
             self._give_up(f"the game sent over {_MAX_PIPELINED} requests without waiting")
         self._deliver()
 
-    def _read_request(self, data: bytes) -> bytes:
-        """Gives what follows the request, if it ends."""
-        if not (self._asking or self._requests.trailing_data[0]):
-            data = data.lstrip(b"\r\n")  # some clients end a body with a spare line
-        if not data:
-            return b""
-        self._requests.receive_data(data)
-        while (event := self._requests.next_event()) is not h11.NEED_DATA:
-            if isinstance(event, h11.Request):
-                self._asking = self._begin(event)
-            elif isinstance(event, h11.Data) and self._asking:
-                self._asking.request_data(bytes(event.data))
-            elif self._asking:
-                rest = self._requests.trailing_data[0]
-                self._end_request(self._asking)
-                return rest
-        return b""
-
     def _end_request(self, exchange: Exchange) -> None:
         exchange.request_end()
         self._asked.append(exchange)
-        self._requests, self._asking = _request_reader(), None
+        self._asking = None
 
     def _read_responses(self, data: bytes) -> None:
         # Nothing in a response says that it answers a HEAD, so we must stop at its head's end.
-        expects_head = any(exchange.head.method == "HEAD" for exchange in self._asked)
+        expects_head = "HEAD" in [exchange.head.method for exchange in self._asked]
         try:
             for part in data.splitlines(keepends=True) if expects_head else (data,):
                 self._responses.feed(part)
@@ -164,7 +148,7 @@ class Connection:
         except DecodeError as error:
             self._deliver()
             if self._asked:
-                self._asked.popleft().fail(str(error))
+                self._asked.popleft().end("drop", str(error))
             self._give_up(str(error))
         if self._responses.events:
             self._early += len(data)
@@ -184,7 +168,7 @@ class Connection:
             elif isinstance(event, Switched):
                 self._switch(self._asked.popleft(), event)
             else:
-                self._asked.popleft().response_end()
+                self._asked.popleft().end("server")
                 self._early = 0
 
     def _switch(self, exchange: Exchange, switched: Switched) -> None:
@@ -193,7 +177,7 @@ class Connection:
             dir: WebSocketSplitter(limit=MAX_BODY, deflate=deflate) for dir in _SENDERS
         }
         self._upgraded = exchange.head
-        hasty, self._requests = self._requests.trailing_data[0], _request_reader()
+        hasty, self._requests = self._requests.unread, RequestReader()
         for dir, data in zip(_SENDERS, (hasty, switched.rest), strict=True):
             if self._splitters:
                 self._read_frames(dir, data)
@@ -209,17 +193,12 @@ class Connection:
             if piece.op == Op.TEXT:
                 session.feed(dir, piece.body)
             elif piece.op == Op.OVERSIZE:
-                self._output.items.append(Unread(f"a message from {_SENDERS[dir]} is too large"))
+                self._listener.unread(f"a message from {_SENDERS[dir]} is too large")
             elif piece.op == Op.CLOSE:
                 session.close(by_game=dir == "out", reason="the server closed the WebSocket")
         if splitter.fault:
             self._give_up(f"from {_SENDERS[dir]}: {splitter.fault}")
 
     def _give_up(self, explanation: str) -> None:
-        self._output.items.append(Unread(explanation))
+        self._listener.unread(explanation)
         self.lose()
-
-
-def _request_reader() -> h11.Connection:
-    """One for each message, since h11 would otherwise wait for us to answer."""
-    return h11.Connection(h11.SERVER, _MAX_HEAD)

@@ -1,43 +1,40 @@
 """OpenAI's Realtime protocol: one WebSocket, one character.
 
-A turn begins when the server creates a response, and its input is what the game added since the
-last one. A transcript or a barge-in may come after the answer has ended, and is then a late
-event of its turn. A response that is kept out of the conversation gets an agent of its own.
+A call begins when the server creates a response. No request is on the wire, so its prompt is put
+together from the session, and its input is what the game added since the last response. A
+transcript or a barge-in may come after the answer has ended, and is then a late remark on its turn.
 """
 
 import re
+import uuid
 from collections import deque
-from collections.abc import Mapping
 from typing import NamedTuple
 from urllib.parse import parse_qsl
 
-from tryll_protocol.calls.agent import Agent
-from tryll_protocol.calls.diagnostics import Status, Step
-from tryll_protocol.calls.output import Mark, Output, Unread
-from tryll_protocol.calls.realtime_history import History, Item
+import msgspec
+from msgspec import Struct
+
+from tryll_protocol.calls import entries
+from tryll_protocol.calls.exchange import RequestHead
+from tryll_protocol.calls.listener import Listener, Mark, OpenCall
+from tryll_protocol.calls.realtime_history import History, SessionItem
 from tryll_protocol.calls.sanitise import Sanitiser, size_of
 from tryll_protocol.errors import DecodeError
 from tryll_protocol.http.bodies import parse_object
 from tryll_protocol.providers import common
-from tryll_protocol.providers.model import Usage
-from tryll_protocol.providers.openai_responses import read_answer, read_item
+from tryll_protocol.providers.openai_responses import read_item
 from tryll_protocol.tryll.schema import names
 from tryll_protocol.tryll.schema.model import Direction
-from tryll_protocol.tryll.wire.message import omitted
+from tryll_protocol.tryll.wire.message import Message, omitted
 from tryll_protocol.values import Json, count, table, tables, text
-
-NAME = "openai.realtime"
-HEARD = "heard"
-INTERRUPTED = "interrupted"
-"""The two node events that Tryll does not have."""
 
 _MAX_RESPONSES = 16
 _PATIENCE_US = 30_000_000
+_INFERENCE_FAILED = 4001
 _FAMILIES = re.compile(r"(session|conversation|response|input_audio_buffer|rate_limits)\.[a-z_.]+")
 # The beta's names lack `output_`.
 _WORDS = re.compile(r"response\.(output_)?(text|audio_transcript)\.delta")
 _AUDIO = ("response.output_audio.delta", "response.audio.delta")
-_STATUSES: dict[str, Status] = {"cancelled": "Cancelled", "failed": "Error"}
 
 
 def is_realtime_route(target: str) -> bool:
@@ -63,31 +60,24 @@ class _Asked(NamedTuple):
     overrides: Json
 
 
-class _Running(NamedTuple):
-    agent: Agent
-    step: Step
+class _Running(Struct):
+    open: OpenCall
+    is_aside: bool
+    """It is kept out of the conversation."""
     format: Json
-    spoken: list[Item]
+    spoken: list[SessionItem]
+    answered: Mark
 
 
 class Realtime:
-    def __init__(
-        self,
-        output: Output,
-        name: str = "",
-        tags: Mapping[str, str] = {},
-        target: str = "",
-        sanitiser: Sanitiser | None = None,
-    ) -> None:
-        self._output = output
-        self._name = name
-        self._tags = tags
-        self._sanitiser = sanitiser or Sanitiser()
-        self._path = self._sanitiser.target(target) if target else ""
-        self._history = History(output)
-        self._history.configure({"model": dict(parse_qsl(target.partition("?")[2])).get("model")})
-        self._agents = [Agent(output, name)]
-        """The conversation's own comes first."""
+    def __init__(self, listener: Listener, head: RequestHead) -> None:
+        self._listener = listener
+        self._head = head
+        self._sanitiser = Sanitiser(head.target, head.headers)
+        self._id = uuid.uuid4().hex[:12]
+        self._history = History(listener)
+        query = dict(parse_qsl(head.target.partition("?")[2]))
+        self._history.configure({"model": query["model"]} if "model" in query else {})
         self._asked: deque[_Asked] = deque(maxlen=_MAX_RESPONSES)
         self._running: dict[str, _Running] = {}
         self._ended: deque[str] = deque(maxlen=_MAX_RESPONSES)
@@ -97,16 +87,16 @@ class Realtime:
         try:
             event = parse_object(message)
         except DecodeError as error:
-            explanation = f"a Realtime message of {len(message):,} bytes was not read: {error}"
-            self._output.items.append(Unread(explanation))
+            what = f"a Realtime message of {len(message):,} bytes"
+            self._listener.unread(f"{what} was not read: {error}")
             return
         kind = text(event, "type")
         if kind in _AUDIO or _WORDS.fullmatch(kind):
             self._delta(kind, event)
         elif kind == "input_audio_buffer.append":
             size = size_of(text(event, "audio"))
-            voice = {"voice_input_id": self._agents[0].id, "pcm": omitted(size, size)}
-            self._output.send("out", names.AUDIO_BUFFER, **voice)
+            voice = {"voice_input_id": 1, "pcm": omitted(size, size)}
+            self._listener.message(Message(names.AUDIO_BUFFER, "out", voice))
         elif dir == "out":
             self._from_game(kind, self._sanitiser.body(event))
         else:
@@ -117,38 +107,29 @@ class Realtime:
         self._history.miss_some()
         self._asked.clear()
 
-    def expire(self) -> None:
-        for agent in self._agents:
-            agent.expire()
-
-    def forget(self) -> None:
-        """The journal has been erased, and with it any turn that waits."""
-        for agent in self._agents:
-            if agent.state == "waiting":
-                agent.settle()
-
     def close(self, *, by_game: bool, reason: str) -> None:
+        dropped = entries.Ended("drop", reason=f"the answer was cut short: {reason}")
         for running in self._running.values():
-            running.step.error = "" if by_game else f"the answer was cut short: {reason}"
-            running.agent.finish("Cancelled" if by_game else "Error")
+            running.open.add(entries.Ended("game") if by_game else dropped)
         self.abandon()
 
     def abandon(self) -> None:
+        for running in self._running.values():
+            running.open.settle()
         self._running.clear()
-        for agent in self._agents:
-            agent.settle()
 
     def _from_game(self, kind: str, event: Json) -> None:
-        output = self._output
+        listener = self._listener
         if kind == "session.update":
             self._history.configure(table(event, "session"))
         elif kind == "conversation.item.create":
-            self._history.add(table(event, "item"), by_game=True)
+            after = text(event, "previous_item_id")
+            self._history.add(table(event, "item"), by_game=True, after=after)
         elif kind == "response.create":
-            asked = _Asked(
-                output.now, output.mark(), text(event, "event_id"), table(event, "response")
+            overrides = table(event, "response")
+            self._asked.append(
+                _Asked(listener.now, listener.mark(), text(event, "event_id"), overrides)
             )
-            self._asked.append(asked)
         elif kind == "conversation.item.truncate":
             self._interrupt(event)
 
@@ -158,7 +139,9 @@ class Realtime:
             case "session.created" | "session.updated":
                 history.configure(table(event, "session"), as_defaults=kind == "session.created")
             case "conversation.item.created" | "conversation.item.added":
-                history.add(table(event, "item"), by_game=False)
+                history.add(
+                    table(event, "item"), by_game=False, after=text(event, "previous_item_id")
+                )
             case "conversation.item.deleted":
                 history.delete(item_id)
             case "conversation.item.truncated":
@@ -177,7 +160,7 @@ class Realtime:
             case "response.output_item.added":
                 self._own(table(event, "item"), self._running.get(text(event, "response_id")))
             case "response.done":
-                self._done(table(event, "response"))
+                self._done(event)
             case "error":
                 self._error(self._sanitiser.errors_in(event))
 
@@ -185,93 +168,80 @@ class Realtime:
         """One that the server passed over in silence must not be paired with a later response."""
         while self._asked:
             asked = self._asked.popleft()
-            if self._output.now - asked.at <= _PATIENCE_US:
+            if self._listener.now - asked.at <= _PATIENCE_US:
                 return asked
         return None
 
     def _begin(self, id: str, asked: _Asked | None, *, was_seen: bool = True) -> _Running:
-        output, history = self._output, self._history
-        asked = asked or _Asked(output.now, output.mark(), "", {})
+        listener, history, head = self._listener, self._history, self._head
+        asked = asked or _Asked(listener.now, listener.mark(), "", {})
         is_aside = asked.overrides.get("conversation") == "none"
-        agent = self._free_agent(is_aside)
+        self._make_room(is_aside)
         request = history.request(asked.overrides)
-        step = Step(
-            dialect=NAME,
-            request=request,
-            began_at=asked.at,
-            asked=asked.mark if was_seen else None,
-            answered=output.mark() if was_seen else None,
-            path=self._path,
-        )
-        new = [] if is_aside else history.take_new()
-        said = [item for item in new if item.line.role == "user"]
-        results = [history.line_of(item) for item in new if item.line.role == "tool"]
-        if results and agent.awaited and not said:
-            agent.resume(step, results)
-        else:
-            heard = (history.line_of(i).content for i in said if not i.is_spoken or i.transcript)
-            input = request.input if "input" in asked.overrides else "\n".join(heard)
-            agent.begin(step, input if was_seen else None, self._tags)
+        request.link = "" if is_aside else self._id
+        said = [] if is_aside else [item for item in history.take_new() if item.line.role == "user"]
+        heard = (history.line_of(item).content for item in said if item.has_words)
+        input = request.input if "input" in asked.overrides else "\n".join(heard)
+        body = msgspec.json.encode(msgspec.to_builtins(request) | {"input": input})
+        path = self._sanitiser.target(head.target) if head.target else ""
+        sent = entries.Sent(path, body, head.upstream, "", head.character, entries.REALTIME)
+        open = listener.begin(sent, asked.at, asked.mark if was_seen else None, head.tags)
+        open.add(entries.Received(None, {}, is_stream=True))
         spoken = [item for item in said if item.is_spoken]
         for item in spoken:
-            item.request_id = agent.request_id
-            self._note_heard(item)
-        self._running[id] = _Running(agent, step, history.audio_format(asked.overrides), spoken)
+            item.call = open
+            self._remark_heard(item)
+        format = history.audio_format(asked.overrides)
+        self._running[id] = _Running(open, is_aside, format, spoken, listener.mark())
         return self._running[id]
 
-    def _free_agent(self, is_aside: bool) -> Agent:
+    def _make_room(self, is_aside: bool) -> None:
         """A conversation has one response at a time, so we have missed the end of any other."""
-        others = (agent for agent in self._agents[1:] if agent.state != "answering")
-        agent = next(others, None) if is_aside else self._agents[0]
-        if agent is None and len(self._agents) <= _MAX_RESPONSES:
-            self._agents.append(Agent(self._output, self._name))
-        agent = agent or self._agents[-1]
-        self._running = {id: one for id, one in self._running.items() if one.agent is not agent}
-        return agent
+        for id, running in list(self._running.items()):
+            if len(self._running) >= _MAX_RESPONSES or not (is_aside or running.is_aside):
+                self._running.pop(id).open.settle()
+
+    def _find(self, id: str) -> _Running | None:
+        """None for a response that has ended."""
+        if id in self._ended:
+            return None
+        running = self._running.get(id) or self._begin(id, None, was_seen=False)
+        running.answered = self._listener.extend(running.answered)
+        return running
 
     def _delta(self, kind: str, event: Json) -> None:
-        id = text(event, "response_id") or next(reversed(self._running), "")
-        if id in self._ended:
-            return
-        running = self._running.get(id) or self._begin(id, None, was_seen=False)
-        running.step.answered = self._output.extend(running.step.answered)
-        delta = text(event, "delta")
-        if kind in _AUDIO:
+        running = self._find(text(event, "response_id") or next(reversed(self._running), ""))
+        if running and kind in _AUDIO:
             self._own({"id": event.get("item_id"), "role": "assistant"}, running)
-            running.agent.speak(size_of(delta), running.format)
-        elif delta:
-            running.agent.say(self._sanitiser.text(delta))
+            format = running.format if running.open.call.first_audio_at is None else None
+            running.open.add(entries.Audio(size_of(text(event, "delta")), format))
+        elif running:
+            running.open.add_piece(msgspec.json.encode(self._sanitiser.body(event)))
 
-    def _own(self, given: Json, running: _Running | None) -> Item | None:
+    def _own(self, given: Json, running: _Running | None) -> SessionItem | None:
         """Put an item of this response in the history, if the response belongs there."""
-        if running is None or running.agent is not self._agents[0] or not text(given, "id"):
+        if running is None or running.is_aside or not text(given, "id"):
             return None
         item = self._history.add(given, by_game=False)
         if item:
-            item.request_id = running.agent.request_id
+            item.call = running.open
         return item
 
-    def _done(self, response: Json) -> None:
-        id = text(response, "id") or next(reversed(self._running), "")
-        if id in self._ended:
+    def _done(self, event: Json) -> None:
+        id = text(event, "response", "id") or next(reversed(self._running), "")
+        running = self._find(id)
+        if running is None:
             return
-        running = self._running.get(id) or self._begin(id, None, was_seen=False)
         del self._running[id]
         self._ended.extend(filter(None, [id]))
-        step = running.step
-        step.answered = self._output.extend(step.answered)
-        step.response, step.answer = response, read_answer(response)
-        status = _STATUSES.get(text(response, "status"), "Success")
-        if status == "Error":
-            step.response = self._sanitiser.errors_in(response)
-            step.error, step.error_type = common.read_error(table(step.response, "status_details"))
-        if status == "Cancelled" and not step.answer.usage.prompt_tokens:
-            step.answer.usage = Usage()  # zeros, for work that the server did not count
-        for given in tables(response, "output"):
-            if (item := self._own(given, running)) and (line := read_item(given)):
-                item.line, item.mark = line, step.answered
+        for given in tables(event, "response", "output"):
+            item, line = self._own(given, running), read_item(given)
+            if item and line:
+                item.line, item.mark = line, running.answered
         untranscribed = any(item.transcript is None for item in running.spoken)
-        running.agent.finish(status, awaits_more=untranscribed and self._history.transcribes)
+        running.open.awaits_remark = untranscribed and self._history.transcribes
+        running.open.add_piece(msgspec.json.encode(event))
+        running.open.add(entries.Ended("server"))
 
     def _error(self, event: Json) -> None:
         """An error may be the server's whole answer to a `response.create`."""
@@ -281,37 +251,38 @@ class Realtime:
         refused = next(
             (a for a in self._asked if (a.event_id == cause if cause else is_about_one)), None
         )
-        if refused is None:
-            self._agents[0].fail(message)
+        if refused:
+            self._asked.remove(refused)
+        # While the conversation has a response, the refused one's input waits for the next.
+        if refused is None or not all(running.is_aside for running in self._running.values()):
+            error = {"request_id": 0, "code": _INFERENCE_FAILED, "message": message}
+            self._listener.message(Message(names.ERROR_RESPONSE, "in", error))
             return
-        self._asked.remove(refused)
-        if any(running.agent is self._agents[0] for running in self._running.values()):
-            self._agents[0].fail(message)  # its input waits for the next response
-            return
-        running = self._begin("", refused)
+        open = self._begin("", refused).open
         del self._running[""]
-        running.step.error, running.step.error_type = message, kind
-        running.agent.finish("Error")
+        open.add_piece(msgspec.json.encode(event))
+        open.add(entries.Ended("server"))
 
-    def _transcribed(self, item: Item, transcript: str) -> None:
+    def _transcribed(self, item: SessionItem, transcript: str) -> None:
         # The player spoke before the transcript came, perhaps while we were not recording.
-        item.mark = self._output.extend(item.mark)
+        item.mark = self._listener.extend(item.mark)
         item.transcript = item.line.content = transcript
-        if item.request_id:
-            self._note_heard(item)
-            agent = self._agents[0]
-            if agent.state == "waiting" and not agent.awaited:
-                agent.settle()
+        if item.call:
+            self._remark_heard(item)
+            if item.call.awaits_remark:
+                item.call.settle()
 
-    def _note_heard(self, item: Item) -> None:
-        if self._output.kept(item.mark):
+    def _remark_heard(self, item: SessionItem) -> None:
+        if item.call and self._listener.kept(item.mark):
             known = {"item_id": item.id, "text": item.transcript, "audio_ms": item.audio_ms}
-            given = {key: value for key, value in known.items() if value is not None}
-            self._agents[0].note(item.request_id, HEARD, **given)
+            given = {key: str(value) for key, value in known.items() if value is not None}
+            item.call.add(entries.Remark(entries.HEARD, given))
 
     def _interrupt(self, event: Json) -> None:
         """The server repeats what the game said, so the second is left out."""
         item, heard_ms = self._history.find(text(event, "item_id")), count(event, "audio_end_ms")
-        if item and item.request_id and heard_ms not in (None, item.audio_ms):
+        if item:
+            item.is_truncated = True
+        if item and item.call and heard_ms not in (None, item.audio_ms):
             item.audio_ms = heard_ms
-            self._agents[0].note(item.request_id, INTERRUPTED, audio_end_ms=heard_ms)
+            item.call.add(entries.Remark(entries.INTERRUPTED, {"audio_end_ms": str(heard_ms)}))

@@ -6,7 +6,7 @@ come back in one: its place is taken by a line that says so.
 
 from msgspec import Struct
 
-from tryll_protocol.calls.output import Mark, Output
+from tryll_protocol.calls.listener import Listener, Mark, OpenCall
 from tryll_protocol.providers import common
 from tryll_protocol.providers.model import NOT_RECORDED, ChatMessage, ModelRequest
 from tryll_protocol.providers.openai_responses import read_item
@@ -19,7 +19,7 @@ _DEFAULT_RATE = 24_000
 _TELEPHONE_FORMATS = ("audio/pcmu", "audio/pcma", "g711_ulaw", "g711_alaw")
 
 
-class Item(Struct, kw_only=True):
+class SessionItem(Struct, kw_only=True):
     id: str
     line: ChatMessage
     mark: Mark
@@ -29,23 +29,29 @@ class Item(Struct, kw_only=True):
     is_spoken: bool = False
     transcript: str | None = None
     audio_ms: int | None = None
-    request_id: int = 0
-    """The turn that it is the input or the answer of."""
+    is_truncated: bool = False
+    """The player cut in, and so the server has dropped its transcript."""
+    call: OpenCall | None = None
+    """The one that it is the input or the answer of."""
+
+    @property
+    def has_words(self) -> bool:
+        return not self.is_spoken or bool(self.transcript)
 
 
 class History:
-    def __init__(self, output: Output) -> None:
-        self._output = output
+    def __init__(self, listener: Listener) -> None:
+        self._listener = listener
         self._settings: dict[str, tuple[object, Mark]] = {}
-        self._items: list[Item] = []
+        self._items: list[SessionItem] = []
 
     def configure(self, session: Json, *, as_defaults: bool = False) -> None:
         """`session.created` may cross the game's first update, and must not undo it."""
         for key, value in session.items():
-            if value is not None and not (as_defaults and key in self._settings):
+            if not (as_defaults and key in self._settings):
                 old = self._settings.get(key, (None, None))[0]
                 merged = _merged(old, value) if key == "audio" else value
-                self._settings[key] = merged, self._output.mark()
+                self._settings[key] = merged, self._listener.mark()
 
     @property
     def transcribes(self) -> bool:
@@ -62,11 +68,14 @@ class History:
         rate = count(format, "rate") or _DEFAULT_RATE
         return {"sample_rate": rate, "channels": 1, "bits_per_sample": 16}
 
-    def find(self, id: str) -> Item | None:
+    def find(self, id: str) -> SessionItem | None:
         return next((item for item in reversed(self._items) if id and item.id == id), None)
 
-    def add(self, given: Json, *, by_game: bool) -> Item | None:
-        """The server repeats each item of the game's, and gives it an id if it had none."""
+    def add(self, given: Json, *, by_game: bool, after: str = "") -> SessionItem | None:
+        """The server repeats each item of the game's, and gives it an id if it had none.
+
+        `after` is the id of the item that it follows, or `root`. By default it comes last.
+        """
         line, id = read_item(given), text(given, "id")
         item = self.find(id)
         if line is None or item:
@@ -78,18 +87,20 @@ class History:
             item.id, item.is_confirmed = id, True
             return item
         is_spoken = any(part.get("type") == "input_audio" for part in tables(given, "content"))
-        item = Item(
+        item = SessionItem(
             id=id,
             line=line,
-            mark=self._output.mark(),
+            mark=self._listener.mark(),
             is_new=line.role in ("user", "tool"),
             is_confirmed=not by_game,
             is_spoken=is_spoken,
         )
-        self._items = [*self._items[1 - MAX_ITEMS :], item]
+        del self._items[: 1 - MAX_ITEMS]
+        ids = ["root", *(each.id for each in self._items)]
+        self._items.insert(ids.index(after) if after and after in ids else len(ids), item)
         return item
 
-    def spoken(self, id: str) -> Item:
+    def spoken(self, id: str) -> SessionItem:
         """The item of something that the player said."""
         given = {"id": id, "role": "user", "content": [{"type": "input_audio"}]}
         item = self.add(given, by_game=False)
@@ -101,24 +112,28 @@ class History:
 
     def miss_some(self) -> None:
         if not self._items or self._items[-1].line.content != NOT_RECORDED:
-            self._items.append(Item(id="", line=ChatMessage("system", NOT_RECORDED), mark=None))
+            self._items.append(
+                SessionItem(id="", line=ChatMessage("system", NOT_RECORDED), mark=None)
+            )
 
-    def take_new(self) -> list[Item]:
+    def take_new(self) -> list[SessionItem]:
         new = [item for item in self._items if item.is_new]
         for item in new:
             item.is_new = False
         return new
 
-    def line_of(self, item: Item) -> ChatMessage:
-        if self._output.kept(item.mark):
+    def line_of(self, item: SessionItem) -> ChatMessage:
+        if item.is_truncated:
+            return ChatMessage(item.line.role, "[audio, cut off by the player]")
+        if self._listener.kept(item.mark):
             return item.line
         return ChatMessage(item.line.role, NOT_RECORDED, call_id=item.line.call_id)
 
     def request(self, overrides: Json) -> ModelRequest:
         """`overrides` are those of a `response.create`."""
-        kept = self._output.kept
+        kept = self._listener.kept
         settings: Json = {key: value for key, (value, mark) in self._settings.items() if kept(mark)}
-        if "instructions" in self._settings:
+        if self._settings.get("instructions", (None, None))[0]:
             settings.setdefault("instructions", NOT_RECORDED)
         settings |= {key: value for key, value in overrides.items() if value is not None}
         instructions = text(settings, "instructions")

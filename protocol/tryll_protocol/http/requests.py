@@ -35,7 +35,7 @@ _BLANK_LINE_OR_ITS_END = re.compile(rb"\n(?:(?<=\n\n)|(?<=\n\r\n)|(?<=\A\n)|(?<=
 """A read may begin in the middle of a blank line."""
 _NO_CONTROLS = bytes(b if b in b"\t\r\n" or 31 < b != 127 else ord("_") for b in range(256))
 _ASCII = bytes(range(128)) + b"_" * 128
-_CHUNKED_HEAD = b"POST / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n"
+CHUNKED_HEAD = b"POST / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n"
 
 
 class NamedTarget(NamedTuple):
@@ -175,7 +175,7 @@ class RequestSplitter:
         if head.values(b"transfer-encoding"):
             parsed = _Parsed()
             self._chunks = HttpRequestParser(parsed), parsed
-            self._chunks[0].feed_data(_CHUNKED_HEAD)
+            self._chunks[0].feed_data(CHUNKED_HEAD)
         else:
             self._left = int(next(iter(head.values(b"content-length")), 0))
         return head

@@ -1,8 +1,4 @@
-"""A server's side of an HTTP/1.1 connection, as events.
-
-Each token is a chunk, so this uses httptools, which costs a fraction of what h11 does. Requests
-stay with h11, since httptools would drop the body of one that offers an upgrade.
-"""
+"""A server's side of an HTTP/1.1 connection, as events."""
 
 from collections import deque
 from typing import NamedTuple

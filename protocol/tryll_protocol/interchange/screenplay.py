@@ -29,17 +29,25 @@ def answer_with_gaps(turn: Summary) -> str:
 def render_screenplay(title: str, turns: Iterable[Summary], gaps: Iterable[Event]) -> Iterator[str]:
     """A new scene begins whenever the player turns to another agent, or the `scene` tag changes."""
     yield f"Title: {_inline(title) or 'Recorded dialogue'}\n"
-    scene, is_after_gap = None, False
-    items: Iterable[Summary | Event] = merge(turns, gaps, key=_place)
+    scene: set[tuple[str, str | None]] = set()
+    is_after_gap, last_words = False, ""
+    dialogue = (turn for turn in turns if turn.is_dialogue)
+    items: Iterable[Summary | Event] = merge(dialogue, gaps, key=_place)
     for item in items:
         if isinstance(item, Event):
-            is_after_gap = scene is not None
+            is_after_gap = bool(scene)
             continue
         blocks = ["!Some of the play was not recorded here."] if is_after_gap else []
-        if scene != (item.agent, item.tags.get("scene")):
+        if not scene & _scene_of(item):
             blocks.append(_heading(item))
-        scene, is_after_gap = (item.agent, item.tags.get("scene")), False
-        yield "".join(f"\n{block}\n" for block in (*blocks, *_blocks(item)))
+        scene, is_after_gap = _scene_of(item), False
+        yield "".join(f"\n{block}\n" for block in (*blocks, *_blocks(item, last_words)))
+        last_words = item.said[-1].text.strip() if item.said else ""
+
+
+def _scene_of(turn: Summary) -> set[tuple[str, str | None]]:
+    """A scene goes on with the same agent, or with another who is in the same conversation."""
+    return {(key, turn.tags.get("scene")) for key in (turn.agent, turn.conversation) if key}
 
 
 def _place(item: Summary | Event) -> int:
@@ -53,16 +61,20 @@ def _heading(turn: Summary) -> str:
     return " - ".join([f".{minute} UTC", *(_inline(part).upper() for part in parts)])
 
 
-def _blocks(turn: Summary) -> Iterator[str]:
+def _blocks(turn: Summary, last_words: str) -> Iterator[str]:
     name = _inline(turn.character)
     yield f"[[{_inline(turn.id)}]]"
     if turn.input is None:
         yield "!The player's line was not recorded."
-    elif turn.input.strip():
-        yield _speech(_PLAYER, turn.input)
+    elif turn.input.strip() and not (turn.addresser and turn.input.strip() == last_words):
+        yield _speech(_inline(turn.addresser).upper() or _PLAYER, turn.input)
     yield from (f"!{name} uses {_inline(tool)}." for tool in turn.called)
-    if turn.answer.strip():
+    if turn.lines is None and turn.answer.strip():
         yield _speech(name.upper(), answer_with_gaps(turn))
+    elif turn.lines:
+        yield from (_speech(_inline(line.speaker).upper(), line.text) for line in turn.said)
+        if turn.answer_gaps:
+            yield "!Some of that answer was not recorded."
     if turn.errors:
         yield f"!The turn failed: {_inline('; '.join(map(str, turn.errors)))}"
     elif turn.status != "success":

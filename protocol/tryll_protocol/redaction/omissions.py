@@ -15,12 +15,14 @@ from tryll_protocol.tryll.wire.message import Payload
 LEFT_OUT = "<left out>"
 
 _KEPT_TYPES = frozenset({
-    *LOCAL_KINDS, names.SEND_MESSAGE_REQUEST, names.ANSWER_TEXT, names.WIRE_TRANSCRIPT_UPDATE,
+    *LOCAL_KINDS, names.ANSWER_TEXT, names.WIRE_TRANSCRIPT_UPDATE,
     names.ERROR_RESPONSE, names.ACK, names.CONNECTION_READY, names.CREATE_SESSION_REQUEST,
     names.DOWNLOAD_COMPLETE,
 })  # fmt: skip
 _KEPT_NODE_EVENTS = ("tool_call", "heard", "interrupted")
-_KEPT_KEYS = frozenset({"tool_calls", "errors", "tags", "schema"})
+_KEPT_KEYS = frozenset(
+    {"tool_calls", "errors", "tags", "schema", "reading", "overlapping", "upstream"}
+)
 _DROPPED_KEYS = frozenset({
     "prompt", "messages", "system_prompt", "variables", "updates", "variable_replacements",
     "interaction",
@@ -33,6 +35,8 @@ _TOKEN_PIECES = ("logprobs", "completion_probabilities")
 def without_prompts(type: str, payload: Payload, speakers: Container[object]) -> Payload:
     """`speakers` are the nodes whose text the game was sent in this turn."""
     is_kept_event = type == names.NODE_EVENT and payload.get("event_type") in _KEPT_NODE_EVENTS
+    if type == names.SEND_MESSAGE_REQUEST:
+        return _players_line_only(payload)
     if type in _KEPT_TYPES or is_kept_event:
         return payload
     if type not in KNOWN_TYPES:  # the game's own, whose speech we cannot tell from the rest
@@ -60,6 +64,16 @@ def without_tokens(payload: Payload) -> Payload:
         return has_ids or (key in _TOKEN_PIECES and bool(value) and isinstance(value, list | dict))
 
     return _change_exchanges(payload, spells_text)
+
+
+def _players_line_only(sent: Payload) -> Payload:
+    """A model server's turn marks a text that may be a whole template."""
+    bare = dict(sent)
+    if sent.get("is_prompt") and sent.get("text"):
+        bare["text"] = LEFT_OUT
+    if "debug_info" in sent:
+        bare["debug_info"] = _structure_of(without_bodies(sent)["debug_info"], "")
+    return bare
 
 
 def _structure_of(value: Any, key: str) -> Any:

@@ -5,20 +5,32 @@ from typing import Any, NamedTuple
 
 from tryll_protocol.agent_log.model import AgentRow, Event, TurnRow, default_label, parse_utc
 from tryll_protocol.agent_log.tracker import ANSWERS, INFERENCE_FAILED
-from tryll_protocol.calls.realtime import HEARD, INTERRUPTED
+from tryll_protocol.calls.entries import HEARD, INTERRUPTED
+from tryll_protocol.reading.model import Reading
 from tryll_protocol.redaction.redactor import Redactor
 from tryll_protocol.tryll.schema import names
 from tryll_protocol.turns.agent import Setup, accepted
 from tryll_protocol.turns.answer import place_answer, utterances
 from tryll_protocol.turns.calls import Waits, merge_calls
-from tryll_protocol.turns.debug_info import given_tools, offered_tools, read_calls, read_nodes
+from tryll_protocol.turns.debug_info import (
+    given_tools,
+    offered_tools,
+    parse_arguments,
+    read_calls,
+    read_nodes,
+    read_reading,
+)
 from tryll_protocol.turns.speech import read_speech
 from tryll_protocol.turns.turn import (
+    DIALOGUE,
+    IN_ANSWER,
     Ending,
     Fold,
     Intent,
     Node,
+    OtherCall,
     Pause,
+    ToolCall,
     Turn,
     TurnError,
     plain_status,
@@ -61,6 +73,12 @@ class Record(NamedTuple):
     around: list[Event]
     """Its `AgentState`, its score, the gaps that touched it and the disconnect that cut it."""
 
+    @property
+    def reading(self) -> Reading | None:
+        """For a model server's turn."""
+        found = (read_reading(table(event.payload, "debug_info")) for event in self.events[::-1])
+        return next(filter(None, found), None)
+
     def redacted(self, redactor: Redactor | None) -> "Record":
         """Redacting the events leaves nothing for any view of the Turn to miss."""
         if redactor is None:
@@ -88,6 +106,9 @@ def build_turn(record: Record) -> Turn:
     turn.paused_ms = span(waited if paused_s is None else paused_s * 1000)
     turn.nodes = _schedule(read_nodes(debug), turn.pauses) or _seen_nodes(events, setup)
     turn.tool_calls = merge_calls(turn.id, [waits.calls, *read_calls(debug, turn.nodes)])
+    turn.conversation = turn.agent
+    if turn.translated_from:
+        _apply_reading(turn, debug)
     turn.tools = given_tools(debug)
     if not (turn.translated_from and turn.has_diagnostics):
         turn.tools = setup.tools() or offered_tools(turn.nodes)
@@ -121,10 +142,9 @@ def unix_ms(event: Event) -> int:
 def _outline(record: Record, events: list[Event], setup: Setup) -> Turn:
     row, first = record.row, events[0]
     last = {event.type: event.payload for event in (*record.around, *events)}
-    sent, diagnostics = (
-        last.get(names.SEND_MESSAGE_REQUEST),
-        at(last, names.TURN_COMPLETE, "debug_info"),
-    )
+    sent = last.get(names.SEND_MESSAGE_REQUEST)
+    # A model server's turn with no end has its diagnostics in its first message.
+    diagnostics = at(last, names.TURN_COMPLETE, "debug_info") or at(first.payload, "debug_info")
     gaps = [text(event.payload, "reason") for event in record.around if event.is_gap]
     unfinished = "disconnected" if any(map(is_drop, events + record.around)) else "incomplete"
     return Turn(
@@ -155,6 +175,40 @@ def _outline(record: Record, events: list[Event], setup: Setup) -> Turn:
         has_diagnostics=bool(tables(diagnostics, "nodes")),
         diagnostics=diagnostics or None,
     )
+
+
+def _apply_reading(turn: Turn, debug: dict[str, Any]) -> None:
+    turn.upstream = next((node.exchange.upstream for node in turn.nodes if node.exchange), "")
+    turn.overlapping = [
+        OtherCall(
+            turn=text(other, "turn"),
+            kind=text(other, "kind") or DIALOGUE,
+            start_ms=number(other, "start_ms") or 0.0,
+            end_ms=number(other, "end_ms"),
+        )
+        for other in tables(debug, "overlapping")
+    ]
+    reading = read_reading(debug)
+    if reading is None:
+        return
+    turn.kind, turn.conversation, turn.follows = reading.kind, reading.conversation, reading.follows
+    turn.speaker, turn.definition = reading.speaker, reading.definition
+    turn.addresser, turn.lines, turn.how_read = reading.addresser, reading.said, reading.how
+    for place, command in enumerate(reading.commands, 1):
+        if 0 <= command.step < len(turn.nodes):
+            node = turn.nodes[command.step]
+            turn.tool_calls.append(
+                ToolCall(
+                    id=f"command_{place}",
+                    name=command.name,
+                    arguments=parse_arguments(command.arguments_json),
+                    node=node.name,
+                    step=command.step,
+                    disposition=IN_ANSWER,
+                    start_ms=node.end_ms,
+                    result=command.result,
+                )
+            )
 
 
 def is_drop(event: Event) -> bool:

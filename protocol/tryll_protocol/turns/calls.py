@@ -4,7 +4,7 @@ from collections import Counter
 from typing import Any
 
 from tryll_protocol.agent_log.model import Event
-from tryll_protocol.calls.agent import OPTIONAL_RESULT
+from tryll_protocol.calls.entries import OPTIONAL_RESULT
 from tryll_protocol.tryll.schema import names
 from tryll_protocol.turns.debug_info import parse_arguments
 from tryll_protocol.turns.turn import Ending, Pause, ToolCall

@@ -3,6 +3,9 @@
 import re
 from typing import Any
 
+import msgspec
+
+from tryll_protocol.reading.model import Reading
 from tryll_protocol.text import parse_json
 from tryll_protocol.tryll.wire.message import is_omitted
 from tryll_protocol.turns.turn import (
@@ -29,6 +32,13 @@ def read_nodes(debug: Json) -> list[Node]:
     """In the order they ran, with no start times yet."""
     slots = {text(slot, "producer"): text(slot, "text") for slot in _parts(debug, "SlotComponent")}
     return [_node(entry, slots) for entry in tables(debug, "nodes")]
+
+
+def read_reading(debug: Json) -> Reading | None:
+    try:
+        return msgspec.convert(debug["reading"], Reading) if "reading" in debug else None
+    except msgspec.ValidationError:  # the file has been edited
+        return None
 
 
 def read_calls(debug: Json, nodes: list[Node]) -> list[list[ToolCall]]:
@@ -114,6 +124,7 @@ def _node(entry: Json, slots: dict[str, str]) -> Node:
     )
     if "exchange" in found:
         _read_exchange(node, table(found, "exchange"), table(found, "usage"))
+        node.first_token_ms = number(found, "first_token_ms")
     else:
         _read_scheduler(node, table(node.engine, "scheduler"))
     query = text(found, "input", "query")
@@ -144,16 +155,27 @@ def _read_exchange(node: Node, given: Json, usage: Json) -> None:
     node.exchange = Exchange(
         dialect=text(given, "dialect"),
         path=text(given, "path"),
+        upstream=text(given, "upstream"),
+        is_cut=given.get("is_cut") is True,
         request=_body(given.get("request")),
         status=count(given, "status"),
         headers={name: str(value) for name, value in table(given, "headers").items()},
-        response=_body(given.get("response")),
+        response=_response(given),
     )
-    for name in ("prompt_tokens", "cached_tokens", "output_tokens", "reasoning_tokens"):
-        setattr(node, name, count(usage, name))
+    for kind in ("prompt", "cached", "cache_write", "output", "reasoning"):
+        setattr(node, f"{kind}_tokens", count(usage, f"{kind}_tokens"))
     for name in ("load_ms", "prefill_ms", "decode_ms"):
         setattr(node, name, number(usage, name))
     node.prompt_truncated = usage.get("truncated") is True
+
+
+def _response(exchange: Json) -> Json | None:
+    """That of a side call may be audio, whose size is all there is to know."""
+    return (
+        table(exchange, "response") or None
+        if exchange.get("dialect") == "http"
+        else _body(exchange.get("response"))
+    )
 
 
 def _body(given: Any) -> Json | None:

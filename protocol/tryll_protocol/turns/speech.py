@@ -1,7 +1,7 @@
 """A turn's speech, from the sizes of its audio and the transcripts of the player's."""
 
 from tryll_protocol.agent_log.model import Event
-from tryll_protocol.calls.realtime import HEARD, INTERRUPTED
+from tryll_protocol.calls.entries import HEARD, INTERRUPTED
 from tryll_protocol.tryll.schema import names
 from tryll_protocol.turns.turn import Speech, Turn
 from tryll_protocol.values import count, number, pairs, span, text

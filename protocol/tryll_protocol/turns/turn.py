@@ -9,6 +9,9 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from tryll_protocol.providers.model import NOT_RECORDED
+from tryll_protocol.reading.model import DIALOGUE as DIALOGUE
+from tryll_protocol.reading.model import KINDS as KINDS
+from tryll_protocol.reading.model import SpokenLine as SpokenLine
 from tryll_protocol.turns.price import Price
 
 Ending = Literal["resumed", "cancelled", "timed_out", "disconnected", "waiting", "unknown"]
@@ -22,9 +25,8 @@ STATUSES = ("success", "error", "cancelled", "pausetimedout", "disconnected", "i
 
 AGENT_BUSY = 3004
 
-DIALOGUE = "dialogue"
-KINDS = (DIALOGUE, "summary", "rating", "embedding", "transcription", "speech", "warm_up", "other")
-"""What a call was for. All but the first are side calls."""
+IN_ANSWER = "in_answer"
+"""The disposition of a command that a model wrote among its words."""
 
 _ENDS = {
     "cancelled": "the turn was cancelled",
@@ -41,12 +43,6 @@ class PromptMessage(Struct, frozen=True):
     """Of an earlier assistant message: `name`, `arguments_json` and perhaps `id`."""
     call_id: str = ""
     """Of a tool's result: the call that it answers."""
-
-
-class SpokenLine(Struct, frozen=True):
-    speaker: str
-    """In `Turn.lines`, empty for the turn's own character."""
-    text: str
 
 
 class Hit(Struct):
@@ -296,6 +292,10 @@ class Turn(Struct, kw_only=True):
     kind: str = DIALOGUE
     conversation: str = ""
     """For a model server, the id of the conversation's first turn. For Tryll, the agent."""
+    speaker: str = ""
+    """The name that was read from a model server's prompt or answer."""
+    definition: str = ""
+    """For a model server, a digest of what the character was first told."""
     follows: str = ""
     """The turn whose exchange this one resent to a model server."""
     how_read: dict[str, str] = {}

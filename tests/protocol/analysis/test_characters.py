@@ -2,7 +2,8 @@
 
 import re
 
-from tryll_protocol.analysis.characters import Characters, Naming, definition_of, no_such_character
+from tryll_protocol.analysis.characters import Characters, Naming, no_such_character
+from tryll_protocol.reading.definition import definition_of
 
 
 def unlabelled(*namings):

@@ -13,8 +13,7 @@ from tests.support.model_talk import (
     response,
     stream_head,
 )
-from tryll_protocol.calls.agent import WAIT_US
-from tryll_protocol.calls.conversations import MAX_CONVERSATIONS
+from tryll_capture.recorder.open_turns import WAIT_US
 
 GUARD = "You are a guard."
 BELL = {"role": "assistant", "content": "One moment.", "tool_calls": [call()]}
@@ -106,7 +105,7 @@ def test_links_and_plain_text_tie_requests_that_have_no_messages(tmp_path):
     play.exchange({"prompt": "Ho", "context": [1, 2]}, {"done": True}, "/api/generate")
     play.exchange({"prompt": "Tam: Hi\nOdile: Aye.\nTam: Ho"}, {"stop": True}, "/completion")
     turns = play.turns(tmp_path)
-    assert (speakers(turns), turns[-1].input) == ("ABCABC", "Tam: Ho")
+    assert (speakers(turns), turns[-1].input) == ("ABCABC", "Ho")
 
 
 @pytest.mark.parametrize("result", [RUNG, {"role": "tool", "content": "It rang."}])
@@ -142,7 +141,7 @@ def test_a_result_that_comes_minutes_later_begins_a_turn(tmp_path):
 
 def test_a_crowd_of_strangers_does_not_push_a_conversation_out(tmp_path):
     play = Play().exchange(lines("Hi"), "Aye.").exchange(lines("Hi", "Aye.", "Ho"), "Eh?")
-    for n in range(MAX_CONVERSATIONS + 10):
+    for n in range(300):
         play.exchange(lines(f"Bark {n}", system=GUARD), "Hm.")
     turns = play.exchange(lines("Ho", "Eh?", "Bye"), "Bye.").turns(tmp_path)
     assert turns[0].agent == turns[-1].agent

@@ -6,7 +6,7 @@ import json
 from contextlib import closing
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 from tests.support.journals import USUAL_LIMITS, document, exported
@@ -73,7 +73,8 @@ def test_no_credential_is_kept_wherever_it_travels(tmp_path):
     play.bytes("out", b"POST /?key=SECRETx HTTP/1.1\r\nAuthorization SECRETy\r\n\r\n")
     journal = play.journal(tmp_path)
     assert "SECRET" not in everything_in(journal)
-    ((turn, _),) = read_turns(journal)
+    turn, *others = (turn for turn, _ in read_turns(journal))
+    assert len(others) == 3  # each is kept, without what it would give away
     assert turn.nodes[0].exchange.path == "/v1/responses?api-version=3"
     assert turn.errors[0].message.startswith("HTTP 401: Bad keys: [credential]")
 
@@ -187,15 +188,14 @@ JUNK = st.dictionaries(
 )
 
 
-@settings(max_examples=15, suppress_health_check=list(HealthCheck))
+@settings(max_examples=15, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
 @given(bodies=st.lists(JUNK, min_size=3, max_size=3))
 def test_any_json_gives_a_journal_that_can_be_read(tmp_path, bodies):
     play = Play()
     for dialect in DIALECTS:
-        play.exchange(bodies[0], bodies[1], dialect.routes[0])
-        play.send(bodies[1], dialect.routes[0]).receive(
-            stream_head(), *map(event, bodies), chunk(b"")
-        )
+        route = "/" + dialect.routes[0].lstrip("^/")
+        play.exchange(bodies[0], bodies[1], route)
+        play.send(bodies[1], route).receive(stream_head(), *map(event, bodies), chunk(b""))
     journal = play.journal(tmp_path)
     assert all(turn.complete for turn, _ in read_turns(journal))
     assert local_errors(journal) == []

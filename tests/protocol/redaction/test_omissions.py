@@ -4,8 +4,8 @@ import pytest
 from msgspec import json as msgspec_json
 
 from tests.support.talk import ask, create, done, events_of, m, node_event, token
-from tryll_protocol.redaction.policy import is_redacted
 from tryll_protocol.redaction.redactor import Redactor
+from tryll_protocol.resending.removed import has_loss
 
 WORDS = [15339, 1917]
 
@@ -81,8 +81,8 @@ def test_a_model_servers_bodies_spell_no_secret_in_tokens(all_text):
 
 @pytest.mark.parametrize("policy", [{}, {"all_text": True}, {"secrets": False, "prompts": False}])
 def test_each_policy_leaves_a_sign(policy):
-    assert is_redacted(json.loads(shown(**policy)))
-    assert not is_redacted(played())
+    assert has_loss(json.loads(shown(**policy)))
+    assert not has_loss(played())
 
 
 def test_tags_are_redacted_like_other_text():

@@ -80,7 +80,7 @@ def test_the_persona_changes_and_each_turn_keeps_its_own(name, after, news):
         (f"{KIND} Never lie.", KIND),
         (KIND, f"Stay in role.\n{KIND}"),
         (KIND, "Play Brannock the smith!\nHe shouts."),
-        ("你是温娜，一位善良的店主。", "你是温娜，一个粗鲁的海盗。"),  # noqa: RUF001
+        ("你是温娜，一位善良的店主。", "你是温娜，一个粗鲁的海盗。"),
     ],
 )
 @pytest.mark.parametrize("name", ["lore below", "lore above", "a raw prompt"])

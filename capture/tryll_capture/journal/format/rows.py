@@ -59,8 +59,10 @@ class StoredTurn(Struct, gc=False):
     """What its summary was made with, or 0 while it has none."""
     tags: str | None = None
     client_timed: bool = False
-    """A translator took the times that its diagnostics give."""
+    """The times in its diagnostics are our own, taken between messages."""
     superseded_seq: int = 0
+    link: bytes | None = None
+    """For a model server's turn, its `Link`. Like the outcome above, it can be made again."""
 
     def row(self, agent_id: int) -> TurnRow:
         duration_ms, ttft_ms = self.duration_ms, self.ttft_ms

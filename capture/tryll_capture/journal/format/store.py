@@ -30,10 +30,21 @@ UNCLEAN = (
     "the last run did not end cleanly, or this is a copy that was made while it recorded,"
     " so its final moments may be missing"
 )
+WITHHELD = ".withheld"
 MAGIC = b"SQLite format 3\0"
 
 _COMPANIONS = ("-wal", "-shm")
-_OWN_SUFFIXES = ("", *_COMPANIONS, ".daemon", ".lock", ".writer.lock", ".otlp", ".viewer", ".tmp")
+_OWN_SUFFIXES = (
+    "",
+    *_COMPANIONS,
+    WITHHELD,
+    ".daemon",
+    ".lock",
+    ".writer.lock",
+    ".otlp",
+    ".viewer",
+    ".tmp",
+)
 _SET_ASIDE = ".corrupt-"
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 _UNWRITABLE = (sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY)
@@ -175,7 +186,7 @@ def scratch_database() -> sqlite3.Connection:
 
 def create_tables(db: sqlite3.Connection, ledger: Ledger) -> None:
     db.executescript(f"BEGIN; PRAGMA application_id = {APPLICATION_ID}; {FORMAT_1}")
-    upgrade.add_format_2(db)
+    upgrade.add_what_is_new(db)
     db.execute("INSERT INTO ledger VALUES (?)", (msgspec.json.encode(ledger),))
     db.execute("COMMIT")
 

@@ -11,7 +11,7 @@ from tryll_protocol.tryll.schema import names
 from tryll_protocol.tryll.wire.message import Payload
 
 APPLICATION_ID = int.from_bytes(b"TRYL")
-VERSION = 2
+VERSION = 3
 PAGE_BYTES = 4096
 
 END = 2**63 - 1
@@ -44,6 +44,12 @@ class Form(IntEnum):
     """A `Local`, as JSON."""
     EXPORTED = 5
     """A whole `Event`, as JSON. Only in the scratch copy of an exported file."""
+    ENTRY = 6
+    """Of a call to a model server, as `calls.entries` encodes it."""
+    PIECE = 7
+    """One streamed event of such a call's answer, or its whole body."""
+    SPARE = 8
+    """Nothing. It holds a number for one of the messages that the next entry stands for."""
 
 
 class Stored(NamedTuple):
@@ -96,10 +102,12 @@ class Ledger(Struct):
     """For the turns that begin from now on."""
     undecoded: int = 0
     other_requests: dict[str, int] = {}
-    """HTTP requests that were no turn, counted by method and route."""
+    """HTTP requests that no dialect reads, counted by method and route."""
     last_model_agent: int = 0
     last_model_request: int = 0
     """The last ids that were given to a model server's conversations."""
+    linked_with: int = 0
+    """The version of the reading that made every turn's `link`."""
     scanned_seq: int = 0
     scanned_with: int = 0
     """How far events outside turns were searched for secrets, and by which version."""
@@ -155,8 +163,9 @@ CREATE INDEX loose_events ON events (pool) WHERE pool = {Pool.AGENT};
 CREATE INDEX events_of_connection ON events (epoch) WHERE pool = {Pool.CONNECTION};
 """
 
-# Format 2 only adds to format 1. So an upgrade is one short transaction, after which the old turns
-# are packed and summarised like any others, and a reader can fake the additions with views.
+# Later formats only add to format 1. So an upgrade is one short transaction, after which the old
+# turns are linked, packed and summarised like any others, and a reader can fake the additions with
+# views. Format 3 brought `link` and the forms of calls, and format 2 all the rest.
 ADDED_COLUMNS = {
     "epochs": {"tags": "NULL", "translated_from": "NULL"},
     "agents": {"definition": "''", "shared": "0"},
@@ -168,6 +177,7 @@ ADDED_COLUMNS = {
         "tags": "NULL",
         "client_timed": "0",
         "superseded_seq": "0",
+        "link": "NULL",
     },
 }
 """Each with its default."""

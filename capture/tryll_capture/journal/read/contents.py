@@ -3,9 +3,9 @@
 This is the one place that knows where a turn's events lie: in rows, in a block, or in both.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec import UNSET
 
@@ -19,9 +19,12 @@ from tryll_capture.journal.read.render import Renderer, RenderOptions, with_runs
 from tryll_capture.journal.read.snapshot import Snapshot
 from tryll_capture.journal.read.text_runs import RunFinder
 from tryll_protocol.agent_log.model import AgentRow, Event, Header, State, TurnRow, default_label
-from tryll_protocol.analysis.characters import definition_of
+from tryll_protocol.reading.definition import definition_of
 from tryll_protocol.tryll.schema import names
 from tryll_protocol.tryll.schema.model import Merge, Schema
+
+if TYPE_CHECKING:
+    from tryll_capture.journal.read.model_turns import ModelTurns
 
 TURNS = "SELECT turns.*, agents.epoch, agents.agent_id FROM turns CROSS JOIN agents ON id = agent"
 """A query for the rows that `Contents.located` takes."""
@@ -71,13 +74,28 @@ class Contents:
         self.origin = 0
         """The time at which `t_ms` is 0."""
         self.options = options
+        self.progress: Callable[[int, int], None] = lambda done, total: None
+        """Told of each turn that is read because the index lacks it."""
         self._block = lru_cache(_CACHED_BLOCKS)(self.read_block)
+        self.is_translated = lru_cache(1024)(self._is_translated)
+        """Whether an epoch is a model server's."""
 
     def forget(self) -> None:
         """For when the database has changed."""
         self.renderer.forget()
         self.run_finder.forget()
         self._block.cache_clear()
+        self.is_translated.cache_clear()
+
+    @cached_property
+    def model_turns(self) -> "ModelTurns":
+        from tryll_capture.journal.read.model_turns import ModelTurns  # slow to import
+
+        def progress(done: int, total: int) -> None:
+            self.progress(done, total)
+
+        rules = self.options.reading
+        return ModelTurns(self.snapshot, self.renderer, rules, self.stored_events, progress)
 
     @property
     def ledger(self) -> Ledger:
@@ -173,6 +191,9 @@ class Contents:
 
     def events_of(self, turn: Located, origin: int, *, joined: bool) -> Iterator[Event]:
         row, epoch, agent_id = turn
+        if self.is_translated(epoch):
+            joined = joined and not self.snapshot.one(_INTERRUPTIONS, row.first_seq, row.last_seq)
+            return iter(self.model_turns.events(row.name, origin, joined=joined))
         packed = None
         if joined and row.block:
             packed = self._packed(row.block, row.first_seq)
@@ -210,7 +231,10 @@ class Contents:
         if not events:
             raise Corrupt(self.snapshot.path)
         packed = blocks.PackedTurn.of(row.name, epoch, agent_id, events)
-        if not self.snapshot.one(_INTERRUPTIONS, row.first_seq, row.last_seq):
+        if not (
+            self.is_translated(epoch)
+            or self.snapshot.one(_INTERRUPTIONS, row.first_seq, row.last_seq)
+        ):
             packed.runs = self.run_finder.runs(events, epoch)
             packed.runs_schema = self.renderer.digest(epoch)
         return packed
@@ -279,6 +303,10 @@ class Contents:
         sql = f"{_LOOSE} WHERE seq > ? AND seq <= ? AND {condition} ORDER BY seq"
         last = min(last, self.ledger.last_seq)
         return self._render(self.snapshot.scan(sql, first - 1, last, *parameters))
+
+    def _is_translated(self, epoch: int) -> bool:
+        sql = "SELECT 1 FROM epochs WHERE epoch = ? AND translated_from IS NOT NULL"
+        return bool(self.snapshot.one(sql, epoch))
 
     def _unowned(self, pools: tuple[Pool, ...], first: int, last: int) -> Iterator[Event]:
         indexed = f"{_LOOSE} INDEXED BY events_of_nobody WHERE {UNOWNED}"

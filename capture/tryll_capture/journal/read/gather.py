@@ -5,8 +5,8 @@ Whatever is added to `Record.around` here must also go into a filtered export, i
 
 from collections.abc import Iterator
 from itertools import islice
-from typing import Any
 
+from cachetools import LRUCache
 from msgspec.structs import replace
 
 from tryll_capture.journal.format.tables import END
@@ -47,8 +47,8 @@ class RecordReader:
         """Without variables it is quick in any order, and may miss updates to them."""
         self._contents = contents
         self._with_variables = with_variables
-        self._states: dict[tuple[int, int], AgentState] = {}
-        self._unanswered: dict[tuple[int, int], tuple[int, int, int]] = {}
+        self._states: LRUCache[tuple[int, int], AgentState] = LRUCache(MAX_AGENTS)
+        self._unanswered: LRUCache[tuple[int, int], tuple[int, int, int]] = LRUCache(MAX_AGENTS)
         """By agent: a stretch with no answered turn, and the `last_seq` when that was seen."""
 
     def find(self, turn_id: str) -> Record:
@@ -67,7 +67,9 @@ class RecordReader:
             if not is_conversation(events):
                 return None
             epoch = events[0].epoch
-            around = [*self._agent_state(row, epoch), *self.speech(row, epoch)]
+            around = []
+            if not contents.is_translated(epoch):  # a model server is sent everything each time
+                around += [*self._agent_state(row, epoch), *self.speech(row, epoch)]
             around += self.interruptions(row, epoch)
             if contents.state == "paused" and self.end_of(row, epoch) == END:
                 # A pause's own marker is written only when it ends.
@@ -111,7 +113,7 @@ class RecordReader:
         if row.superseded_seq:
             return row.superseded_seq
         key, now = (epoch, row.agent_id), self._contents.ledger.last_seq
-        start, answered, seen_at = self._unanswered.pop(key, (END, END, now))
+        start, answered, seen_at = self._unanswered.get(key, (END, END, now))
         if seen_at != now or row.first_seq >= answered:
             start = answered = END
         if row.first_seq < start:
@@ -119,7 +121,7 @@ class RecordReader:
                 _NEXT_ANSWERED, str(row.agent_id), epoch, row.first_seq, min(start, now)
             )
             start, answered = row.first_seq, found[0] if found else answered
-        _remember(self._unanswered, key, (start, answered, now))
+        self._unanswered[key] = start, answered, now
         return answered
 
     def _drop_after(self, row: TurnRow, epoch: int) -> Event | None:
@@ -128,19 +130,13 @@ class RecordReader:
 
     def _agent_state(self, row: TurnRow, epoch: int) -> list[Event]:
         contents, key = self._contents, (epoch, row.agent_id)
-        state = self._states.pop(key, None)
+        state = self._states.get(key)
         if state is None or state.seq > row.first_seq:
             state = AgentState(contents.context(*key))
-        _remember(self._states, key, state)
+        self._states[key] = state
         previous = contents.previous_turn(row.turn)
         since = previous.first_seq if previous else 0
         first = state.seq if self._with_variables else max(state.seq, since)
         # The refusal of a request that was made just before the turn comes during it.
         state.advance(contents.agent_events(*key, first, row.last_seq), row.first_seq)
         return state.events(since)
-
-
-def _remember(by_agent: dict[tuple[int, int], Any], key: tuple[int, int], value: object) -> None:
-    by_agent[key] = value
-    if len(by_agent) > MAX_AGENTS:
-        del by_agent[next(iter(by_agent))]

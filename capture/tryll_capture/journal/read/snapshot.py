@@ -188,11 +188,13 @@ class LiveSnapshot(Snapshot):
                 self._db.execute(f"PRAGMA cache_size = -{_CACHE_KIB}")
                 self._db.execute("BEGIN")
                 self.format = upgrade.format_of(self._db)
-                if self.format == 1:
+                if self.format < VERSION:
                     self._db.execute("ROLLBACK")
-                    upgrade.show_as_format_2(self._db)
+                    upgrade.show_as_current(self._db)
                     self._db.execute("BEGIN")
-                    if upgrade.format_of(self._db) != 1:  # it was upgraded in that instant
+                    if (
+                        upgrade.format_of(self._db) != self.format
+                    ):  # it was upgraded in that instant
                         self._let_go()
                         return self._hold()
                 return store.read_ledger(self._db, self.path)

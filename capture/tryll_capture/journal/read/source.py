@@ -16,7 +16,7 @@ from tryll_capture.journal.read.projects import LATEST, ProjectScope
 from tryll_capture.journal.read.render import RenderOptions
 from tryll_capture.journal.read.selection import EVERYTHING, Scope, Selection
 from tryll_capture.journal.read.snapshot import Snapshot
-from tryll_capture.journal.read.summaries import KEYS, Index, Progress
+from tryll_capture.journal.read.summaries import KEYS, Index
 from tryll_protocol.agent_log.model import (
     AgentRow,
     EpochRow,
@@ -33,6 +33,7 @@ from tryll_protocol.turns.price import Price
 
 _MAX_SELECTIONS = 8
 _MAX_LISTED = 1000
+_RULES_TRIED_ON = 1000
 
 
 class Source(Contents):
@@ -51,8 +52,6 @@ class Source(Contents):
         super().__init__(snapshot, options, live=live, file_header=file_header)
         self.behind = ""
         """Why the newest traffic may be missing from this snapshot, if it may."""
-        self.progress: Progress = lambda done, total: None
-        """Told of each turn that is read because the index lacks it."""
         self._project_name = project
         self.prices: dict[str, Price] = {}
         """The user's own, by model."""
@@ -79,6 +78,7 @@ class Source(Contents):
             )
             rows = [EpochRow(n, v, self.schema(n).version) for n, v in self.snapshot.all(newest)]
             found = [*self.options.warnings, *(row.warning for row in rows if row.warning)]
+        found = [*found, *self._unmatched_rules()]
         return [*found, UNCLEAN] if self.ledger.run and not self.live else found
 
     def header(self, selection: Selection = EVERYTHING, *, coalesced: bool = True) -> Header:
@@ -170,6 +170,22 @@ class Source(Contents):
         rows = self.snapshot.all(f"{KEYS} WHERE name = ?", turn)
         return next((summary for _, summary in self._index.summaries(rows)), None)
 
+    def newest_summary(self, agent: AgentRow) -> Summary | None:
+        own = "agent = (SELECT id FROM agents WHERE agent_id = ? AND epoch = ?)"
+        found = self.locate(f"{own} ORDER BY first_seq DESC", str(agent.agent_id), agent.epoch)
+        return self.summary(found[0].name) if found else None
+
+    def reuses_unknown_id(self, epoch: int, agent_id: int) -> bool:
+        """Whether an earlier connection had another unknown agent of this id.
+
+        A Tryll server numbers agents anew on each connection. A game's feed has ids of its own.
+        """
+        unknown = """
+            SELECT min(epoch) FROM agents JOIN epochs USING (epoch)
+            WHERE agent_id = ? AND label = '' AND definition = '' AND server_protocol"""
+        (first,) = self.snapshot.one(unknown, str(agent_id))
+        return bool(first) and first < epoch
+
     def findings(self, turn: str) -> list[Finding]:
         """Unredacted."""
         summary = self.summary(turn)
@@ -201,6 +217,14 @@ class Source(Contents):
 
     def _is_all(self, selection: Selection) -> bool:
         return selection == EVERYTHING and not self.project.others
+
+    def _unmatched_rules(self) -> Iterator[str]:
+        if self.options.reading:
+            turns = (
+                "any" if self.ledger.turns <= _RULES_TRIED_ON else f"the last {_RULES_TRIED_ON:,}"
+            )
+            for rule in self.model_turns.unmatched_rules(_RULES_TRIED_ON):
+                yield f"{rule} matches nothing in {turns} of the recorded calls"
 
     def _look_afresh(self) -> None:
         cache = lru_cache(_MAX_SELECTIONS)

@@ -12,6 +12,7 @@ from itertools import islice
 from typing import Any
 
 import msgspec
+from cachetools import LRUCache
 
 from tryll_capture.journal.format import blocks
 from tryll_capture.journal.format.rows import decode_tags
@@ -23,6 +24,7 @@ from tryll_protocol.agent_log.model import AgentRow, Event, TurnRow
 from tryll_protocol.analysis import summary as summarising
 from tryll_protocol.analysis.findings import LOOK_BACK, Finding, findings
 from tryll_protocol.analysis.summary import Summary, summary_of
+from tryll_protocol.reading import model as reading
 from tryll_protocol.redaction import policy
 from tryll_protocol.redaction.policy import Secret, named_secrets
 from tryll_protocol.redaction.redactor import Redactor
@@ -54,7 +56,7 @@ class Summarizer:
     def __init__(self, contents: Contents) -> None:
         self._contents = contents
         self._reader = RecordReader(contents, with_variables=False)
-        self._recent: dict[tuple[str, int, Redactor | None], Turn] = {}
+        self._recent: LRUCache[tuple[str, int, Redactor | None], Turn] = LRUCache(_RECENT_TURNS)
 
     def findings(self, turn: Turn, redactor: Redactor | None = None) -> list[Finding]:
         """`redactor` is the one that the turn went through."""
@@ -78,13 +80,24 @@ class Summarizer:
                 if node.converses and node.prompt
             }
         )
-        rows = islice(earlier_rows(self._contents, turn.id), LOOK_BACK)
+        before = islice(self._turns_before(turn, redactor), LOOK_BACK)
         earlier: list[Turn] = []
-        while wanted and (row := next(rows, None)):
-            if other := self._turn(row, redactor):
-                earlier.insert(0, other)
-                wanted -= Counter(node.name for node in other.nodes if node.prompt)
+        while wanted and (other := next(before, None)):
+            earlier.insert(0, other)
+            wanted -= Counter(node.name for node in other.nodes if node.prompt)
         return earlier
+
+    def _turns_before(self, turn: Turn, redactor: Redactor | None) -> Iterator[Turn]:
+        """Newest first: those that it follows if that is known, or else its agent's."""
+        if not turn.follows:
+            rows = islice(earlier_rows(self._contents, turn.id), LOOK_BACK)
+            yield from filter(None, (self._turn(row, redactor) for row in rows))
+        followed: Turn | None = turn
+        while followed and followed.follows:
+            row = self._contents.turn_row(followed.follows)
+            followed = self._turn(row, redactor) if row else None
+            if followed:
+                yield followed
 
     def _turn(self, row: TurnRow, redactor: Redactor | None) -> Turn | None:
         turn = self._recent.get((row.turn, row.last_seq, redactor))
@@ -95,8 +108,6 @@ class Summarizer:
 
     def _keep(self, turn: Turn, redactor: Redactor | None) -> None:
         self._recent[turn.id, turn.last_seq, redactor] = turn
-        if len(self._recent) > _RECENT_TURNS:
-            del self._recent[next(iter(self._recent))]
 
 
 class Index:
@@ -120,7 +131,8 @@ class Index:
             summary = made[first_seq] if first_seq in made else self._read(first_seq, name, closed)
             agent = self._agent(agent_row)
             if summary and agent:
-                summary.label, summary.definition = agent.label, agent.definition or ""
+                summary.label = agent.label
+                summary.definition = summary.definition or agent.definition or ""
                 if tags:
                     summary.tags = decode_tags(tags)
                 if score_seq:
@@ -186,7 +198,9 @@ class Index:
 def stamp_of(contents: Contents, epoch: int) -> int:
     """A positive number for all that the summaries of an epoch depend on, beside its events."""
     schema = b"" if contents.file_header else contents.renderer.digest(epoch)
-    return zlib.crc32(b"%d %d %b" % (summarising.VERSION, policy.VERSION, schema)) // 2 + 1
+    rules = [(rule.key, rule.template) for rule in contents.options.reading]
+    versions = summarising.VERSION, policy.VERSION, reading.VERSION
+    return zlib.crc32(msgspec.msgpack.encode((versions, rules, schema))) // 2 + 1
 
 
 def _add_score(summary: Summary, event: Event | None) -> None:

@@ -169,6 +169,9 @@ class _Importer:
             self._rows.save()
         for row in header.capture.epochs or ():
             self._note_protocol(row.epoch, row.server_protocol)
+            if row.translated_from:
+                dialects = (msgspec.json.encode(row.translated_from), _number(row.epoch))
+                self._db.execute("UPDATE epochs SET translated_from = ? WHERE epoch = ?", dialects)
         # An epoch's end is not marked here, and markers after its last event still concern it.
         ends = [first - 1 for first, _, _ in self._epochs.values()][1:]
         for index, (epoch, (first, at, last)) in enumerate(self._epochs.items()):

@@ -30,6 +30,8 @@ from tryll_capture.system.files import destroy
 from tryll_protocol.agent_log import envelope
 from tryll_protocol.agent_log.model import Event
 from tryll_protocol.agent_log.tracker import Placement, Tracker
+from tryll_protocol.calls.dialects import dialect_of
+from tryll_protocol.calls.entries import Sent, decode_entry
 from tryll_protocol.errors import FormatError, TryllError
 from tryll_protocol.tryll.schema import names
 from tryll_protocol.tryll.wire.message import Message
@@ -96,6 +98,7 @@ class _Rebuilder:
             self._old, run="recover", last_seq=0, last_closed=0, scanned_seq=0, unscrubbed=False
         )
         self._ledger.forget_events()
+        self._ledger.linked_with = 0
         self._contents = Contents(snapshot, RenderOptions())
         self._rows = Rows(db, self._ledger)
         self._indexer = Indexer(self._rows, self._contents)
@@ -137,6 +140,9 @@ class _Rebuilder:
     def _add(self, found: SalvagedEvent) -> None:
         self._ledger.last_seq = found.seq
         tracker = self._tracker(found)
+        if found.event.form >= Form.ENTRY:
+            self._add_to_call(found)
+            return
         (event,) = self._contents.renderer.events([found.event], 0, found.epoch, 0)
         message = Message(event.type, event.dir or "in", event.payload)
         place = tracker.place(message, found.seq) if event.dir else Placement(0)
@@ -154,6 +160,25 @@ class _Rebuilder:
         else:
             self._add_loose(found, event, place)
         tracker.just_ended.clear()
+
+    def _add_to_call(self, found: SalvagedEvent) -> None:
+        """The writer's pass over the links then gives each such turn its outcome."""
+        event, label = found.event, self._remains.turns.get(found.turn, _NO_LABEL)
+        entry = decode_entry(event.body) if event.form == Form.ENTRY else None
+        if isinstance(entry, Sent) and found.turn not in self._names:
+            self._names[found.turn] = entry.turn
+            dialects = msgspec.json.encode([dialect_of(entry).name])
+            self._db.execute(
+                "UPDATE epochs SET translated_from = coalesce(translated_from, ?) WHERE epoch = ?",
+                (dialects, found.epoch),
+            )
+        name = self._names.get(found.turn)
+        if name is None:  # without its request, nothing says how to read it
+            self._missing += 1
+            return
+        agent = self._rows.agent(found.epoch, int(name.split(":")[1]))
+        agent.label = agent.label or (entry.character if isinstance(entry, Sent) else "")
+        self._indexer.add_to_call(event, agent, name).tags = label.tags
 
     def _add_loose(self, found: SalvagedEvent, event: Event, place: Placement) -> None:
         owner, request = self._remains.agents.get(found.agent), place.answers

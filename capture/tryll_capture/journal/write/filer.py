@@ -7,9 +7,11 @@ import msgspec
 from tryll_capture.journal.format.tables import Form, Local, Stored
 from tryll_capture.journal.write.epochs import Epochs
 from tryll_capture.journal.write.indexer import Indexer
+from tryll_capture.journal.write.link_writer import LinkWriter
 from tryll_capture.journal.write.records import Batch
 from tryll_capture.journal.write.retention import Retention
 from tryll_capture.journal.write.row_cache import Rows
+from tryll_capture.journal.write.withheld_file import WithheldFile
 from tryll_protocol.agent_log import envelope
 from tryll_protocol.tryll.schema import names
 
@@ -23,7 +25,17 @@ class Ingest(Protocol):
 class Filer:
     """Within the writer's transaction."""
 
-    def __init__(self, rows: Rows, indexer: Indexer, epochs: Epochs, retention: Retention) -> None:
+    def __init__(
+        self,
+        rows: Rows,
+        indexer: Indexer,
+        epochs: Epochs,
+        retention: Retention,
+        links: LinkWriter,
+        withheld: WithheldFile,
+    ) -> None:
+        self.links = links
+        self.withheld = withheld
         self.skew_ms = 0
         self.ledger = rows.ledger
         self.rows = rows
@@ -61,3 +73,15 @@ class Filer:
     def close_turn(self, name: str) -> None:
         if turn := self.rows.turn(name):
             self.retention.trim_agent(self.indexer.close(turn))
+
+    def close_turns_of(self, epoch: int) -> int:
+        """Close the epoch's open turns as they stand. Counts those that have no end."""
+        self.rows.save()
+        open_turns = self.rows.db.execute(
+            "SELECT name, complete FROM turns CROSS JOIN agents ON id = agent"
+            " WHERE closed IS NULL AND epoch = ?",
+            (epoch,),
+        ).fetchall()
+        for name, _ in open_turns:
+            self.close_turn(name)
+        return sum(not complete for _, complete in open_turns)

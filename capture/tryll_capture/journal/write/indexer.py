@@ -4,8 +4,8 @@ from tryll_capture.journal.format.rows import StoredAgent, StoredTurn
 from tryll_capture.journal.format.tables import Form, Pool, Stored, pool_of
 from tryll_capture.journal.read.contents import Contents
 from tryll_capture.journal.write.row_cache import Rows
-from tryll_protocol.agent_log.outcome import outcome_of
-from tryll_protocol.analysis.characters import definition_of
+from tryll_protocol.agent_log.outcome import Outcome, outcome_of
+from tryll_protocol.reading.definition import definition_of
 from tryll_protocol.tryll.schema import names
 from tryll_protocol.tryll.wire.message import Message, Payload
 
@@ -59,17 +59,24 @@ class Indexer:
                 turn.score_seq = event.seq
         return agent
 
+    def add_to_call(self, event: Stored, agent: StoredAgent, name: str) -> StoredTurn:
+        """An entry of a call to a model server, a piece of its answer, or a spare number."""
+        turn = self._rows.turn(name) or self._rows.begin_turn(name, agent, event)
+        self._rows.add_to_turn(event, agent, turn)
+        return turn
+
     def complete(self, turn: StoredTurn, agent: StoredAgent, end: Message) -> None:
-        outcome = outcome_of(end)
+        self.conclude(turn, agent, outcome_of(end))
+
+    def conclude(self, turn: StoredTurn, agent: StoredAgent, outcome: Outcome) -> None:
         agent.completed_turns += not turn.complete
         agent.diagnostics = agent.diagnostics or outcome.has_diagnostics
         turn.complete, turn.status = True, outcome.status
         turn.duration_ms, turn.ttft_ms = outcome.duration_ms, outcome.ttft_ms
         turn.tokens_generated, turn.client_timed = outcome.tokens_generated, outcome.client_timed
 
-    def take_back_end(self, turn: StoredTurn, agent: StoredAgent) -> None:
+    def reopen(self, turn: StoredTurn, agent: StoredAgent) -> None:
         """For a turn that was complete but not closed, and that goes on after all."""
-        self._rows.remove_tail(agent, turn)
         agent.completed_turns -= 1
         turn.complete, turn.status, turn.tokens_generated = False, "", 0
         turn.duration_ms = turn.ttft_ms = None
@@ -88,7 +95,11 @@ class Indexer:
         rows.db.execute("UPDATE events SET agent = ? WHERE seq = ?", (agent.id, request_seq))
         agent.created_seq, agent.destroyed_seq = seq, None
         for request in self._contents.events_at([request_seq]):
-            agent.definition = definition_of(request.payload)
+            self.define(agent, definition_of(request.payload))
+        rows.save_agent(agent)
+
+    def define(self, agent: StoredAgent, definition: str) -> None:
+        rows, agent.definition = self._rows, definition
         twin = rows.one(
             "SELECT 1 FROM agents WHERE epoch = ? AND definition = ? AND destroyed_seq IS NULL"
             " AND id != ?",

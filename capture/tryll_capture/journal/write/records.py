@@ -155,6 +155,12 @@ class Label(_Worded):
     live: bool = False
     """`agent` is a bare id in the newest epoch, where it need not have been seen yet."""
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.text and not any(letter.isprintable() for letter in "".join(self.text.split())):
+            raise Refusal("a label of spaces names nobody; give a name, or nothing to remove it")
+        self.text = self.text.strip()
+
 
 class Score(_Worded):
     turn: str

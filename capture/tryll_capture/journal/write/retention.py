@@ -181,6 +181,8 @@ class Retention:
         agent.observations -= turn.events
         agent.closed_turns -= turn.closed is not None
         agent.completed_turns -= turn.complete
+        if turn.link and not agent.observations:  # nobody destroys a model server's agent
+            agent.destroyed_seq = turn.last_seq
         ledger.turns -= 1
         ledger.events -= turn.events
         ledger.evicted.turns += 1

@@ -76,16 +76,6 @@ class Rows:
         agent.observations += 1
         self.ledger.events += 1
 
-    def remove_tail(self, agent: StoredAgent, turn: StoredTurn) -> None:
-        """Of an open turn with at least two events."""
-        self.save_events()
-        (back,) = self.one("SELECT back FROM events WHERE seq = ?", turn.tail_seq)
-        self.db.execute("DELETE FROM events WHERE seq = ?", (turn.tail_seq,))
-        turn.last_seq = turn.tail_seq = turn.tail_seq - back
-        turn.events -= 1
-        agent.observations -= 1
-        self.ledger.events -= 1
-
     def add(self, event: Stored, epoch: int, pool: Pool, agent: StoredAgent | None) -> None:
         """An event outside any turn."""
         seq, at, skew_ms, form, body = event

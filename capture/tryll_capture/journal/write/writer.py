@@ -14,24 +14,29 @@ from tryll_capture.journal.format.tables import (
     PAGE_BYTES,
     UNPACKED,
     UNSUMMARISED,
+    VERSION,
     Local,
 )
 from tryll_capture.journal.read.contents import Contents
 from tryll_capture.journal.read.lookup import find_agent, no_such_turn
 from tryll_capture.journal.read.render import RenderOptions
 from tryll_capture.journal.read.snapshot import Snapshot
+from tryll_capture.journal.read.source import Source
 from tryll_capture.journal.write import records
 from tryll_capture.journal.write.compaction import Compactor
 from tryll_capture.journal.write.epochs import Epochs
 from tryll_capture.journal.write.filer import Filer, Ingest
 from tryll_capture.journal.write.indexer import Indexer
+from tryll_capture.journal.write.link_writer import LinkWriter
 from tryll_capture.journal.write.records import Batch, Command
 from tryll_capture.journal.write.retention import Limits, Retention
 from tryll_capture.journal.write.row_cache import Rows
 from tryll_capture.journal.write.summary_writer import SummaryWriter
+from tryll_capture.journal.write.withheld_file import WithheldFile
 from tryll_capture.system.tags import MAX_TAGS
 from tryll_protocol.agent_log.model import Evicted, Exporter, RetentionInfo
 from tryll_protocol.errors import Refusal
+from tryll_protocol.reading.model import ReadingRules
 from tryll_protocol.tryll.schema import names
 from tryll_protocol.tryll.schema.core import CORE
 from tryll_protocol.tryll.schema.model import Schema
@@ -49,6 +54,7 @@ class Run(Struct, frozen=True):
     limits: Limits
     schema: Schema = CORE
     exporter: Exporter = Exporter()
+    reading: ReadingRules = ()
 
 
 MakeIngest = Callable[[Filer, Schema], Ingest]
@@ -72,21 +78,26 @@ class Writer:
         self.ledger = self._snapshot.ledger
         schema = run.schema if run else CORE
         self._limits = limits = run.limits if run else Limits(*[2**40] * 4)
-        self._contents = contents = Contents(self._snapshot, RenderOptions(schema))
+        self._contents = contents = Contents(
+            self._snapshot, RenderOptions(schema, reading=run.reading if run else ())
+        )
         self._rows = rows = Rows(db, self.ledger)
         self._compactor = Compactor(rows, contents, limits.block_bytes)
         self._summaries = SummaryWriter(rows, contents, limits.summary_bytes)
         self._retention = Retention(rows, self._compactor, self._summaries, limits)
         self._epochs = Epochs(db, schema, run.exporter if run else Exporter())
+        if upgrade.format_of(db) < VERSION:
+            self._upgrade()
         indexer = Indexer(rows, contents)
-        self._filer = Filer(rows, indexer, self._epochs, self._retention)
+        self._links, self._withheld = LinkWriter(rows, contents, indexer), WithheldFile(path)
+        self._filer = Filer(
+            rows, indexer, self._epochs, self._retention, self._links, self._withheld
+        )
         self._ingest = ingest and ingest(self._filer, schema)
         self._has_reviewed_index = False
         self._checkpoint_at = 0.0
         db.execute(f"PRAGMA wal_autocheckpoint = {limits.wal_bytes // 2 // PAGE_BYTES}")
         db.execute(f"PRAGMA journal_size_limit = {limits.wal_bytes // 2}")
-        if upgrade.format_of(db) == 1:
-            self._upgrade()
 
     @property
     def size(self) -> int:
@@ -124,6 +135,7 @@ class Writer:
                 self._filer.announce(batch.at, "overflow", lost)
             self._rows.save()
             self._epochs.save()
+            self._withheld.save()
             ledger.last_at = max(ledger.last_at, batch.at)
             ledger.batch = batch.number if run else ledger.batch
         if refusal:
@@ -161,6 +173,9 @@ class Writer:
         elif self._compactor.is_due():
             with self._transaction():
                 self._compactor.pack()
+        elif self._links.is_due:
+            with self._transaction():
+                self._links.relink(time.monotonic() + _SLICE_S)
         elif self._summaries.is_due(final=final):
             with self._transaction():
                 self._summaries.fill(time.monotonic() + _SLICE_S)
@@ -192,7 +207,10 @@ class Writer:
 
     def _upgrade(self) -> None:
         with self._transaction():
-            upgrade.add_format_2(self.db)
+            old_format = upgrade.format_of(self.db)
+            upgrade.add_what_is_new(self.db)
+            if old_format > 1:
+                return
             agents = self._contents.defined_agents.values()
             self.db.executemany(
                 "UPDATE agents SET definition = ?, shared = ? WHERE id = ?",
@@ -223,6 +241,8 @@ class Writer:
                 self._filer.announce(at, before, ledger.missed)
                 ledger.missed = 0
             case records.Discard():
+                self._rows.save()
+                self._withheld.add_journal(Source(self._snapshot, self._contents.options))
                 self._erase()
                 ledger.missed = 0
             case records.Clear():
@@ -277,6 +297,7 @@ class Writer:
         self.db.execute("PRAGMA secure_delete = ON")
         self._epochs.erase()
         self._summaries.forget()
+        self._links.forget()
         self._contents.forget()
         ledger = self.ledger
         ledger.forget_events()

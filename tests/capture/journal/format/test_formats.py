@@ -22,6 +22,7 @@ from tests.support.journals import (
     timeless,
     write_journal,
 )
+from tests.support.model_talk import read_turns
 from tests.support.playtest import playtest
 from tests.support.talk import opening, turn
 from tryll_capture.journal.format import store
@@ -165,3 +166,18 @@ def test_a_journal_is_read_where_nothing_may_be_written(tmp_path, monkeypatch, w
         assert [s.label for s in source.summaries()] == ["Maren" if with_log else "Agent 7"]
         assert set(archive.iterdir()) == files.keys()
     assert {file: file.read_bytes() for file in archive.iterdir()} == files
+
+
+@pytest.mark.parametrize("form", ["journal", "export", "upgraded"])
+def test_a_model_servers_turns_of_format_2_keep_their_ids_and_are_read_anew(tmp_path, form):
+    stored = FIXTURES[0].with_name("model-server-format-2.json")
+    path = Path(shutil.copy(stored if form == "export" else stored.with_suffix(".db"), tmp_path))
+    turns = [turn for turn, _ in read_turns(caught_up(path) if form == "upgraded" else path)]
+    assert [turn.id for turn in turns] == [
+        row["turn"] for row in json.loads(stored.read_bytes())["turns"]
+    ]
+    assert [turn.character for turn in turns] == ["Ysolde", "Ysolde", "", "Hattie", "Hattie"]
+    lines = [turn.input for turn in turns if turn.is_dialogue]
+    assert lines == ["Is the ford safe?", "Who keeps the toll?"] * 2
+    assert (turns[4].conversation, turns[0].score) == (turns[3].id, 0.5)
+    assert all(turn.nodes[0].exchange.request for turn in turns)

@@ -1,0 +1,211 @@
+"""Storing one call to a model server, as far as pauses and erasures allow.
+
+Invariants:
+- A turn's first stored entry is a `Sent`, with no body if its request was not recorded.
+- Of an answer that a pause touched, only the pieces that stream words are stored, since the
+  others may repeat all of it.
+- The linker is shown every call, recorded or not, so that a conversation outlives a pause.
+"""
+
+from collections.abc import Mapping
+from itertools import islice
+from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from tryll_capture.journal.format.rows import StoredTurn, encode_tags
+from tryll_capture.journal.format.tables import Form
+from tryll_capture.journal.write.filer import Filer
+from tryll_capture.recorder.open_turns import OpenTurns
+from tryll_capture.recorder.withholding import CallWithholding
+from tryll_protocol.calls.call import Call
+from tryll_protocol.calls.entries import (
+    Audio,
+    Ended,
+    Entry,
+    Overlap,
+    Received,
+    Sent,
+    encode_entry,
+)
+from tryll_protocol.calls.listener import Listener, Mark
+from tryll_protocol.calls.projection import spare_numbers
+from tryll_protocol.reading.model import CallText
+from tryll_protocol.reading.speech import read_speech
+from tryll_protocol.turns.model_turn import outcome_of_calls
+
+MAX_OVERLAPS = 4
+"""Of the calls that were in flight when one was sent, it names so many: the latest."""
+
+
+class Flight(Struct, eq=False):
+    turn: str
+    began_at: int
+    ended_at: int | None = None
+
+
+class Surroundings(NamedTuple):
+    """What all the calls of one epoch share."""
+
+    filer: Filer
+    listener: Listener
+    turns: OpenTurns
+    withholding: CallWithholding
+    in_flight: dict[str, dict[Flight, None]]
+    """By server, oldest first."""
+
+
+class RecordedCall:
+    """Takes all of a call, and stores what it may."""
+
+    def __init__(
+        self, call: Call, tags: Mapping[str, str], asked: Mark, surroundings: Surroundings
+    ) -> None:
+        self._filer, self._listener, turns, self._withholding, in_flight = surroundings
+        turn, clues = turns.place(call, tags)
+        is_recorded = self._listener.kept(asked)
+        self.call = call
+        self.awaits_remark = False
+        self._turns, self._turn, self._clues = turns, turn, clues
+        self._is_begun = False
+        """Its `Sent` has been stored."""
+        self._has_answer = False
+        self._answered: Mark = None
+        self._may_echo_withheld = not is_recorded
+        flights = self._flights = in_flight.setdefault(call.sent.upstream, {})
+        self._ahead = list(islice(reversed(flights), MAX_OVERLAPS))
+        self._flight = Flight(turn.name, call.began_at)
+        self._withholding.asked(turn.name, clues.call, turn.link, is_recorded=is_recorded)
+        if is_recorded and self._listener.recording:
+            flights[self._flight] = None
+            sent = self._withholding.request(call.sent, turn.name, turn.link.parent)
+            self._may_echo_withheld = sent is not call.sent
+            self._store_request(sent, call.began_at)
+        elif not self._listener.recording:
+            self._filer.ledger.missed += 1
+
+    def add(self, entry: Entry) -> None:
+        if isinstance(entry, Ended):
+            self._end(entry)
+            return
+        self.call.add(entry, self._listener.now)
+        if isinstance(entry, Audio):
+            self._mark_answer()
+            self._store_answer(entry)
+        elif self._is_stored and (self._listener.recording or isinstance(entry, Received)):
+            self._store(entry)  # a response's head has no words, and its pieces need it
+
+    def add_piece(self, piece: bytes) -> None:
+        words = self.call.add_piece(piece, self._listener.now)
+        is_whole = self._mark_answer()
+        if words:
+            row = self._store_answer(piece)
+            if row and row.answered_at is None:
+                row.answered_at = self._listener.now
+        elif is_whole and self._may_echo_withheld:
+            self._withholding.answered(
+                self._turn.name, self.call.text(self.call.result()), is_recorded=True
+            )
+            self._store_answer(self._withholding.body(piece))
+        elif is_whole:
+            self._store_answer(piece)
+
+    def settle(self) -> None:
+        if self.call.ended is None:
+            self._land(self.call.text(self.call.result()), is_recorded=self._is_answer_whole)
+            self._turns.close(self._turn)
+        elif not (self._turn.awaits_results or self._turn.is_answering):
+            self._turns.close(self._turn)
+
+    @property
+    def _is_stored(self) -> bool:
+        """An erasure or an eviction may have taken what was."""
+        return self._is_begun and self._filer.rows.turn(self._turn.name) is not None
+
+    @property
+    def _is_answer_whole(self) -> bool:
+        return not self._has_answer or self._listener.kept(self._answered)
+
+    def _mark_answer(self) -> bool:
+        listener = self._listener
+        self._answered = listener.extend(self._answered) if self._has_answer else listener.mark()
+        self._has_answer = True
+        return listener.kept(self._answered)
+
+    def _end(self, ended: Ended) -> None:
+        call, turn, began_at = self.call, self._turn, self.call.began_at
+        call.add(ended, self._listener.now)
+        result = call.result()
+        turn.results.append(result)
+        text = call.text(result)
+        self._land(text, is_recorded=self._is_answer_whole)
+        overlaps = [
+            Overlap(
+                other.turn, other.began_at - began_at, other.ended_at and other.ended_at - began_at
+            )
+            for other in self._ahead
+        ]
+        unrecorded_status = "" if self._is_answer_whole else result.status
+        if row := self._store_answer(
+            replace(ended, overlaps=overlaps, unrecorded_status=unrecorded_status)
+        ):
+            agent = self._filer.rows.agent_by_row(row.agent)
+            self._filer.indexer.conclude(row, agent, outcome_of_calls(turn.calls, turn.results))
+        turn.awaits_results = bool(
+            text.tool_calls or ("!" in text.answer and read_speech(text).commands)
+        )
+        if not (turn.awaits_results or self.awaits_remark):
+            self._turns.close(turn)
+
+    def _land(self, text: CallText, *, is_recorded: bool) -> None:
+        """The call is no longer in flight."""
+        self._flight.ended_at = self._listener.now
+        self._flights.pop(self._flight, None)
+        self._filer.links.linker.answered(self._turn.name, self._clues, text)
+        self._withholding.answered(self._turn.name, text, is_recorded=is_recorded)
+
+    def _store_request(self, sent: Sent, at: int) -> None:
+        filer, turn, epoch = self._filer, self._turn, self._turns.epoch
+        filer.epochs.note_dialect(epoch, self.call.dialect.name)
+        is_first = filer.rows.turn(turn.name) is None
+        row = self._store(replace(sent, turn=turn.name), at)
+        self._is_begun = True
+        agent = filer.rows.agent(epoch, turn.agent_id)
+        if row.complete:
+            filer.indexer.reopen(row, agent)
+        if is_first:
+            given = filer.ledger.tags | filer.epochs.tags(epoch) | dict(turn.tags)
+            row.tags = encode_tags({key: value for key, value in given.items() if value})
+            row.asked = sent.body is not None
+            filer.links.save({turn.name: turn.link})
+            agent.label, agent.destroyed_seq = agent.label or sent.character, None
+            if turn.link.definition and not agent.definition:
+                filer.indexer.define(agent, turn.link.definition)
+
+    def _store_answer(self, item: Entry | bytes) -> StoredTurn | None:
+        if not self._listener.recording:
+            self._filer.ledger.missed += 1
+            return None
+        if not self._is_stored:
+            self._may_echo_withheld = True
+            self._store_request(
+                replace(self.call.sent, body=None, messages=b""), self._listener.now
+            )
+            if self.call.received:
+                self._store(self.call.received)
+        return self._store(item)
+
+    def _store(self, item: Entry | bytes, at: int | None = None) -> StoredTurn:
+        filer, turn, epoch = self._filer, self._turn, self._turns.epoch
+        at = self._listener.now if at is None else at
+        agent = filer.rows.agent(epoch, turn.agent_id)
+        if isinstance(item, bytes):
+            event = filer.number(epoch, at, Form.PIECE, item)
+        else:
+            for _ in range(spare_numbers(item, turn.results)):
+                filer.indexer.add_to_call(
+                    filer.number(epoch, at, Form.SPARE, b""), agent, turn.name
+                )
+            event = filer.number(epoch, at, Form.ENTRY, encode_entry(item))
+        return filer.indexer.add_to_call(event, agent, turn.name)

@@ -1,0 +1,138 @@
+"""The shapes of a prompt's lines: labels, names, sentences and narration.
+
+These rest on punctuation and letter case, so they hold in most languages.
+"""
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+_CASED = "A-Za-zÀ-ÖØ-öø-ɏͰ-ϿЀ-ӿḀ-ỿ"
+_CASED_WORD = re.compile(rf"(?:(?:Dr|Mr|Mrs|Ms|St|Sr|Sra|Mme)\.|[{_CASED}][{_CASED}\d'’_-]*) ?")
+_POSSESSIVE = re.compile(r"['’]s?$")
+_CASELESS_NAME = re.compile(r"[^\W\d]+?(?=から|が|は|对|對|说|說|\W|$)")
+_MAX_NAME_WORDS = 4
+_MAX_LABEL_WORDS = 8
+
+_LABELLED = re.compile(
+    r"""\s{0,8} (?:[-*•>]\s+)? (?:\[[\d:./ -]{1,24}\]\s*)?  # a bullet, a time
+    [*_\[]{0,2} (?P<label>[^\W\d][^:：!?"“。<{]{0,59}?) [*_\]]{0,2}
+    (?: :[*_]{0,2}(?:\s+|$) | ：\s* ) (?P<text>.*)""",
+    re.VERBOSE,
+)
+_QUOTED = re.compile(r"""\s*(?:"(.+)"|'(.+)'|“(.+)”|„(.+)“|«\s*(.+?)\s*»|「(.+)」)""")
+_NARRATION = re.compile(r"\s*(\([^()]*\)|（[^（）]*）|\[[^\[\]]*\]|【[^【】]*】|\*[^*]+\*)\s*")
+_SENTENCE_END = re.compile(r"[.!?…؟।](?=\W*(?:\s|$))|[。！？\n]")
+_ENDS_AS_SPEECH = re.compile(r"[.!?…؟।。！？~]\W{0,3}$")
+_WORD = re.compile(r"\w+")
+
+ROLE_WORDS = frozenset(
+    """user human player assistant ai bot model system answer response reply output question
+    input prompt context instruction instructions narrator npc character a q you""".split()  # noqa: SIM905
+)
+"""Labels that are nobody's name."""
+
+
+class Labelled(NamedTuple):
+    """A line such as `Pell to Odo: Fine rain.`"""
+
+    label: str
+    text: str
+
+    @property
+    def name(self) -> str:
+        """The first name in the label, which may be in lower case if it is all of it."""
+        if self.label.islower():
+            return self.label.split()[0]
+        caseless = _CASELESS_NAME.match(self.label)
+        return name_at(self.label) or (caseless[0] if caseless else "")
+
+
+def labelled(line: str) -> Labelled | None:
+    match = _LABELLED.match(line)
+    if match is None or len(match["label"].split()) > _MAX_LABEL_WORDS:
+        return None
+    return Labelled(match["label"].strip(), match["text"].strip())
+
+
+def lines_of(text: str) -> list[str]:
+    return [line.strip() for line in text.splitlines() if line.strip()]
+
+
+def words_of(text: str) -> list[str]:
+    return _WORD.findall(text)
+
+
+def name_at(text: str) -> str:
+    """The capitalised words that `text` begins with."""
+    end = 0
+    for _ in range(_MAX_NAME_WORDS):
+        word = _CASED_WORD.match(text, end)
+        if word is None or not word[0][0].isupper():
+            break
+        end = word.end()
+    return _POSSESSIVE.sub("", text[:end].strip())
+
+
+def is_named_in(name: str, text: str) -> bool:
+    """Whether `text` uses it as a name, and not only as the first word of a sentence."""
+    if not name or name.casefold() in ROLE_WORDS:
+        return False
+    if name.upper() == name.lower():
+        return name in text
+    spelt = re.escape(name.title() if name.isupper() or name.islower() else name)
+    within_a_sentence = rf"(?:[\w,] |[(\"'“]|[^\x00-\u2fff]){spelt}(?![{_CASED}])"
+    as_a_title = rf"(?m:^\W{{0,4}}(?:\w+: )?{spelt}(?: \(|,| is | - |$))"
+    return re.search(f"{within_a_sentence}|{as_a_title}", text) is not None
+
+
+def quoted(text: str) -> str | None:
+    """What is inside the quotation that `text` begins with."""
+    match = _QUOTED.match(text)
+    return match[match.lastindex or 0] if match else None
+
+
+def split_narration(text: str) -> tuple[list[str], str]:
+    """The bracketed remarks that `text` begins with, and the rest."""
+    remarks, start = [], 0
+    while remark := _NARRATION.match(text, start):
+        remarks.append(remark[1])
+        start = remark.end()
+    return remarks, text[start:]
+
+
+def ends_as_speech(text: str) -> bool:
+    return _ENDS_AS_SPEECH.search(text[-4:]) is not None
+
+
+def first_sentence(text: str) -> str:
+    """The first that has a word in it."""
+    word = _WORD.search(text)
+    end = _SENTENCE_END.search(text, word.end()) if word else None
+    return text[word.start() : end.end() if end else None].strip() if word else ""
+
+
+def opening_of(prompt: str) -> str:
+    """A prompt's first sentence that is no heading."""
+    body = (line for line in lines_of(prompt[:2000]) if line[0] not in "#[<" and line[-1] != ":")
+    return first_sentence(next(body, ""))
+
+
+@lru_cache(maxsize=4096)
+def speech_key(line: str) -> int:
+    """What stays the same when a game labels, cuts or re-marks a line. 0 for one with no words."""
+    while (parts := labelled(line)) and parts.text:
+        line = parts.text
+    spoken = split_narration(line)[1] or line
+    words = words_of(first_sentence(spoken).casefold())
+    return hash(tuple(words)) if words else 0
+
+
+def likeness(first: frozenset[int], second: tuple[int, ...] | frozenset[int]) -> float:
+    """Of two sets of words, from 0 to 1."""
+    shared = len(first.intersection(second))
+    return shared / max(len(first) + len(second) - shared, 1)
+
+
+def word_set(text: str) -> frozenset[int]:
+    return frozenset(map(hash, words_of(text)))

@@ -1,0 +1,103 @@
+"""The parts of a request that the guesses start from."""
+
+from typing import NamedTuple
+
+from tryll_protocol.providers.model import SYSTEM_ROLES, ChatMessage, ModelRequest
+from tryll_protocol.reading.lines import (
+    ROLE_WORDS,
+    Labelled,
+    is_named_in,
+    labelled,
+    lines_of,
+    opening_of,
+)
+from tryll_protocol.reading.phrases import introduced_name, speaks_of_summarising
+
+_TEMPLATE_LINES = 4
+"""A message of so many lines was put together by a program."""
+_SYSTEM_LABEL = "SYSTEM: "
+_FILLER = "_"
+"""For a provider that demands alternating roles, games relabel and pad their messages."""
+
+
+class Cue(NamedTuple):
+    """A label with nothing after it, which ends a prompt and tells the model whose turn it is."""
+
+    label: str
+    name: str
+    """Empty if the label is not a character's, as in `Answer:`."""
+
+
+def instructions_of(request: ModelRequest) -> str:
+    """The system prompt, and the first message too if that is a template."""
+    first = next((m for m in request.prompt if m.role not in SYSTEM_ROLES), None)
+    if first and first.role == "user":
+        is_template = first.content.count("\n") >= _TEMPLATE_LINES - 1
+        if is_template or (request.is_raw and "\n" in first.content.strip()):
+            return f"{request.system}\n{first.content}".strip()
+    return request.system
+
+
+def persona_of(request: ModelRequest) -> str:
+    """The name by which the prompt addresses the model."""
+    in_system = introduced_name(request.system)
+    return in_system or introduced_name(instructions_of(request))
+
+
+def after_last_answer(request: ModelRequest) -> list[ChatMessage]:
+    """The messages since the model last spoke, without a start that was written for its answer."""
+    messages = request.prompt
+    if messages and messages[-1].role == "assistant":
+        messages = messages[:-1]
+    start = len(messages)
+    while start and messages[start - 1].role != "assistant":
+        start -= 1
+    return messages[start:]
+
+
+def new_texts(request: ModelRequest) -> list[str]:
+    """What the user's side says in those messages."""
+    texts = (message.content for message in after_last_answer(request) if message.role == "user")
+    own = (text.partition(f"\n{_SYSTEM_LABEL}")[0] for text in texts)
+    return [text for text in own if text != _FILLER and not text.startswith(_SYSTEM_LABEL)]
+
+
+def command_results(request: ModelRequest) -> list[str]:
+    """What the game reports after the last answer, if the player has said nothing since."""
+    if new_texts(request):
+        return []
+    reports = (message.content for message in after_last_answer(request))
+    return [text.removeprefix(_SYSTEM_LABEL) for text in reports if text != _FILLER]
+
+
+def cue_of(request: ModelRequest) -> Cue | None:
+    last = request.prompt[-1] if request.prompt else None
+    if last is None or not last.content.rstrip(" \n*").endswith((":", "：")):
+        return None
+    lines = lines_of("\n".join(message.content for message in request.prompt))
+    cue = labelled(lines[-1])
+    if cue is None or cue.text:
+        return None
+    is_typed = last.role == "user" and len(new_texts(request)) == 1 and "\n" not in last.content
+    name = cue.name if _is_a_character(cue, lines[:-1], persona_of(request)) else ""
+    return None if is_typed and not name else Cue(cue.label, name)
+
+
+def asks_for_summary(request: ModelRequest) -> bool:
+    """Whether that is the first thing that the game, and not the player, asks of the model."""
+    return speaks_of_summarising(opening_of(instructions_of(request)))
+
+
+def _is_a_character(cue: Labelled, earlier: list[str], persona: str) -> bool:
+    name = cue.name
+    if not name or name.casefold() in ROLE_WORDS or speaks_of_summarising(name):
+        return False
+    if persona and (name in persona.split() or cue.label.startswith(persona)):
+        return True
+    speeches = [parts for parts in map(labelled, earlier) if parts and parts.text]
+    if any(parts.name == name for parts in speeches) and len(speeches) > 1:
+        return True
+    if persona:
+        return False
+    follows_speech = bool(earlier) and labelled(earlier[-1]) is not None
+    return (follows_speech and cue.label == name) or is_named_in(name, "\n".join(earlier))
