@@ -45,6 +45,7 @@ class Compactor:
         self.save()
         block, entries = self._block_with_room()
         size = sum(map(len, entries.values()))
+        packed_now = []
         for turn, epoch, agent_id in map(self._contents.located, waiting):
             if len(entries) >= MAX_TURNS or size >= self._block_bytes:
                 break
@@ -52,12 +53,15 @@ class Compactor:
             entry = msgspec.msgpack.encode(packed)
             entries[turn.first_seq] = entry
             size += len(entry)
-            self._db.execute(DELETE_EVENTS, (turn.first_seq,))
+            packed_now.append((turn.first_seq,))
             self._db.execute(
                 "UPDATE turns SET block = ?, skew_ms = ? WHERE first_seq = ?",
                 (block, packed.skews[0], turn.first_seq),
             )
         self._write(block, entries)
+        # Only now, or the block would be strewn over the pages that its events leave free. At the
+        # end of the file its parts lie in a row, and damage to one place takes few blocks.
+        self._db.executemany(DELETE_EVENTS, packed_now)
         return True
 
     def turns_in(self, block: int) -> list[int]:

@@ -45,6 +45,8 @@ from tryll_protocol.tryll.wire.message import MAX_ID
 _SLICE_S = 0.04
 _CHECKPOINT_S = 1.0
 _PAGES_PER_SHRINK = 512
+_MAX_REWRITTEN_BYTES = 32 * 1024 * 1024
+"""A larger journal takes too long, and the few blocks that shrinking scatters matter less in it."""
 
 
 class Run(Struct, frozen=True):
@@ -191,12 +193,18 @@ class Writer:
         (free,) = self._rows.one("PRAGMA freelist_count")
         if free * PAGE_BYTES <= (0 if final else 2 * self._limits.block_bytes):
             return False
-        if final and self.size - free * PAGE_BYTES < self._limits.wal_bytes // 2:
+        if final and self._can_rewrite(self.size - free * PAGE_BYTES):
             # This also puts each block's pages in a row, so that damage takes few blocks.
             self.db.execute("VACUUM")
         else:
             self.db.executescript(f"PRAGMA incremental_vacuum({_PAGES_PER_SHRINK})")
         return bool(self._rows.one("PRAGMA freelist_count")[0] < free)
+
+    def _can_rewrite(self, used: int) -> bool:
+        """VACUUM passes all that is `used` through the WAL, which the size limit counts too."""
+        limits = self._limits
+        has_room = used < _MAX_REWRITTEN_BYTES and self.size + used < limits.database_bytes
+        return has_room or used < limits.wal_bytes // 2
 
     @contextmanager
     def _transaction(self) -> Iterator[None]:
