@@ -133,7 +133,7 @@ def test_kills_at_random_points_of_an_upgrade_and_of_packing_lose_nothing(old):
     assert timeless(document(caught_up(old))) == before
 
 
-@pytest.mark.parametrize("spare_pages", [0, 16])
+@pytest.mark.parametrize("spare_pages", [0, 48])
 def test_a_full_disk_during_an_upgrade_loses_nothing(old, spare_pages):
     before = timeless(document(old))
     with closing(store.open_to_write(old)) as db:
@@ -142,7 +142,7 @@ def test_a_full_disk_during_an_upgrade_loses_nothing(old, spare_pages):
         db.execute(f"PRAGMA max_page_count = {pages + spare_pages}")
         try:
             writer = Writer(db, old)
-            while writer.work(final=True):  # packing makes its own room
+            while writer.work(final=True):  # each block makes room for the next
                 pass
         except sqlite3.OperationalError as error:
             outcome = error.sqlite_errorname
