@@ -7,6 +7,7 @@ import wave
 import openai
 import pytest
 
+from tests.support.model_talk import Play, response
 from tryll_protocol.tryll.wire.message import omitted
 from tryll_protocol.turns.turn import Exchange, Node, Turn
 
@@ -62,3 +63,19 @@ def test_an_unknown_route_is_matched_by_its_whole_body(replay_of):
     assert game.post("/rank", json={"b": [{"c": "x"}], "a": 2}).json() == {"rank": 2}
     assert game.post("/rank", json={"a": 3}).status_code == 404
     assert game.post("/other", json={"a": 1}).status_code == 404
+
+
+def test_recorded_side_calls_are_served(replay_of):
+    heard = {"Content-Type": "multipart/form-data; boundary=b"}
+    play = (
+        Play()
+        .exchange({"model": "e", "input": "Ferry"}, {"embeddings": [[0.5] * 64]}, "/api/embed")
+        .exchange(b"--b\r\n\r\n\xff\r\n--b--", {"text": "Hello"}, "/v1/audio/transcriptions", heard)
+        .send({"input": "Aye"}, "/v1/audio/speech")
+        .receive(response(b"\xff\x01" * 300, headers={"Content-Type": "audio/pcm"}))
+    )
+    game = replay_of(play)
+    (vector,) = game.post("/api/embed", json={"model": "e", "input": "Ferry"}).json()["embeddings"]
+    assert len(vector) == 64
+    assert game.post("/v1/audio/transcriptions", files={"file": b"a"}).json() == {"text": "Hello"}
+    assert game.post("/v1/audio/speech", json={"input": "Aye"}).content == bytes(600)
