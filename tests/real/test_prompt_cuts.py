@@ -6,36 +6,37 @@ The truth is Ollama's own: with `"truncate": false` it refuses a prompt that it 
 from collections import Counter
 
 import httpx
+import pytest
 
 from tests.real import servers
 from tests.support.model_talk import read_turns
 
 SENTENCES = {
     "Latin": [
-        "The ferry leaves at dawn, and the keeper counts the lamps.",
-        "Have you heard what happened at the old mill last night?",
-        "Nobody goes past Gannet Rock when the tide is turning.",
-        "I sold my brother's boat for nine silver coins and a goat.",
-        "Bring me three loaves and I will tell you where she went.",
+        "Good evening. Is there still a bed to be had under this roof?",
+        "Only the loft, and it leaks whenever the wind turns east.",
+        "Then tell me about the smith.",
+        "He left before the harvest, owing money to half the village and to me most of all.",
+        "You are a weary innkeeper who trusts nobody.",
     ],
     "Cyrillic": [
-        "Паром уходит на рассвете, и смотритель считает фонари.",
-        "Ты слышал, что случилось на старой мельнице?",
-        "Никто не плавает мимо скалы во время отлива.",
-        "Я продал лодку брата за девять монет.",
-        "Принеси хлеба, и я скажу, куда она ушла.",
+        "Добрый вечер. Найдётся ли у вас кровать?",
+        "Только на чердаке, и там течёт крыша.",
+        "Расскажи мне о кузнеце.",
+        "Он ушёл ещё до жатвы и остался должен всей деревне.",
+        "Ты усталый трактирщик и никому не веришь.",
     ],
     "Chinese": [
-        "渡船在黎明时分离开，守灯人数着每一盏灯。",
-        "你听说昨晚老磨坊发生的事了吗？",
-        "退潮的时候没有人敢经过那块礁石。",
-        "我把哥哥的船卖了九个银币。",
-        "给我三个面包，我就告诉你她去了哪里。",
+        "晚上好，请问还有空的床位吗？",
+        "只剩阁楼了，一刮东风就漏雨。",
+        "那就说说铁匠吧。",
+        "他在秋收之前就走了，欠了半个村子的钱。",
+        "你是一个疲惫的店主，谁也不相信。",
     ],
 }
-TOKENS_EACH = {"Latin": 13, "Cyrillic": 32, "Chinese": 36}
+TOKENS_EACH = {"Latin": 13, "Cyrillic": 27, "Chinese": 30}
 """Roughly, for the test's model. It only serves to make about half of the prompts too long."""
-SHARES = (0.3, 0.6, 0.8, 1.1, 1.4, 2.5)
+SHARES = (0.25, 0.5, 0.75, 1.15, 1.6, 2.2)
 """Of the context."""
 
 
@@ -60,14 +61,14 @@ def prompts(script):
         yield "a history that grows", 0, history(size)
 
 
-def measure(ollama_url, relay_url, read, options):
+def measure(ollama_url, relay_url, read):
     """By script, shape, whether it was cut, and whether that was found."""
     cases = []
     with httpx.Client(trust_env=False, timeout=300) as client:
         for script in SENTENCES:
             for shape, share, messages in prompts(script):
                 body = {"model": servers.MODEL_NAME, "messages": messages, "stream": False}
-                body["options"] = options | {"num_predict": 1}
+                body["options"] = {"num_predict": 1}
                 name = {"X-Tryll-Character": f"{script} {shape} {share}"}
                 client.post(f"{relay_url}/api/chat", json=body, headers=name).raise_for_status()
                 whole = client.post(f"{ollama_url}/api/chat", json=body | {"truncate": False})
@@ -77,6 +78,7 @@ def measure(ollama_url, relay_url, read, options):
     return Counter((*case, is_found) for case, is_found in zip(cases, found, strict=True))
 
 
+@pytest.mark.timeout(1500)
 def test_nine_cuts_in_ten_are_found_with_no_word_of_the_contexts_size(ollama_url, http_relay):
     relay = http_relay(ollama_url)
 
@@ -84,7 +86,7 @@ def test_nine_cuts_in_ten_are_found_with_no_word_of_the_contexts_size(ollama_url
         relay.cli("turns")  # it waits for the recorder
         return read_turns(relay.journal)
 
-    tally = measure(ollama_url, relay.listen, read, {})
+    tally = measure(ollama_url, relay.listen, read)
     print(*sorted(tally.items()), sep="\n")
     outcomes = Counter(key[2:] for key in tally.elements())
     cuts = outcomes[True, True] + outcomes[True, False]

@@ -41,7 +41,10 @@ _RATE_ERROR = 0.12
 _GROWTH_ERROR = 0.3
 """The same, for the few lines that a prompt has grown by."""
 _SIZE_FOR_A_RATE = 60
+_USUAL_RATE = 1.25
+_WORST_FOREIGN_RATE = 4
 _SMALLEST_CONTEXT = 256
+_SMALLEST_USUAL_CONTEXT = 512
 _SMALLEST_DEFAULT_CONTEXT = 2048
 
 
@@ -200,22 +203,21 @@ def _fills_context(node: Node, length: PromptLength) -> bool:
 def _has_no_room(node: Node, length: PromptLength, before: PromptLength | None) -> bool:
     """Ollama drops the oldest messages until the rest fit, so one more would not have."""
     counted = length.counted or 0
-    most = max(counted, before.counted or 0) if before else counted
-    context = _given_context(node) or _usual_context(most)
+    context = _context(node, length, before)
     rate = length.rate or max(counted / length.size.tokens, 1)
     longest = max((size_of([message]).tokens for message in _droppable(node.prompt)), default=0)
     return counted <= context < counted + longest * rate * (1 + _GROWTH_ERROR)
 
 
 def _is_probably_cut(node: Node, length: PromptLength, before: PromptLength | None) -> bool:
-    """With no rate, a foreign script's length says little. But every history that is too long
-    ends within one message of the context's size, and few of those that fit do."""
-    is_unmeasured = length.rate is None and length.size.foreign > 0.2
+    """With no rate, a prompt's size says little. But every history that is too long ends within
+    one message of the context's size, and few of those that fit do."""
     is_ollama = bool(node.exchange and node.exchange.is_ollama)
     has_grown_whole = before and not before.cut and _extends(length, before)
-    if not (is_ollama and is_unmeasured) or has_grown_whole:
+    if not is_ollama or length.rate or has_grown_whole or len(_droppable(node.prompt)) < 4:
         return False
-    return len(_droppable(node.prompt)) >= 4 and _has_no_room(node, length, before)
+    plausible = length.size.tokens * (_USUAL_RATE + _WORST_FOREIGN_RATE * length.size.foreign)
+    return plausible > _context(node, length, before) and _has_no_room(node, length, before)
 
 
 def _explain(node: Node, length: PromptLength) -> str:
@@ -230,7 +232,7 @@ def _explain(node: Node, length: PromptLength) -> str:
         said += f" of at least {least:,}"
         lost = least - counted
     else:
-        said += ", which is all that its context holds"
+        said += ", and its context had no room for more"
         lost = 0
     if node.exchange and node.exchange.is_ollama:
         said += f"; Ollama {_what_ollama_dropped(node, length, lost)}"
@@ -258,6 +260,11 @@ def _droppable(prompt: list[PromptMessage]) -> list[PromptMessage]:
     return [message for message in prompt[:-1] if message.role != "system"]
 
 
+def _context(node: Node, length: PromptLength, before: PromptLength | None) -> int:
+    most = max(length.counted or 0, (before.counted or 0) if before else 0)
+    return _given_context(node) or _usual_context(most)
+
+
 def _given_context(node: Node) -> int | None:
     """Only Ollama's own routes take one."""
     is_native = node.exchange and node.exchange.dialect.startswith("ollama.")
@@ -266,7 +273,7 @@ def _given_context(node: Node) -> int | None:
 
 def _usual_context(tokens: int) -> int:
     """The smallest power of two that holds them."""
-    return max(1 << (tokens - 1).bit_length(), _SMALLEST_CONTEXT)
+    return max(1 << (tokens - 1).bit_length(), _SMALLEST_USUAL_CONTEXT)
 
 
 def _is_as_sent(node: Node) -> bool:

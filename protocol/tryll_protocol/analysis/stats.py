@@ -195,7 +195,7 @@ class _Sums(Struct):
     generation_ms: float | None = None
 
 
-class _Spending:
+class Spending:
     """What the calls with a known price cost, and when they were made."""
 
     def __init__(self) -> None:
@@ -211,7 +211,7 @@ class _Spending:
             self.usd += usd
             self.priced += 1
 
-    def merge(self, other: "_Spending") -> None:
+    def merge(self, other: "Spending") -> None:
         self.usd += other.usd
         self.priced += other.priced
         for recording, starts in other._starts.items():
@@ -227,7 +227,7 @@ class Tally:
     """Adds turns up. It keeps 16 bytes of each, for the percentiles and the hours of play."""
 
     def __init__(self) -> None:
-        self._sums, self._spending = _Sums(), _Spending()
+        self._sums, self._spending = _Sums(), Spending()
         self._side_calls = 0
         self._findings: Counter[str] = Counter()
         self._ttfts, self._durations = array("f"), array("f")
