@@ -13,30 +13,30 @@ from tests.support.model_talk import read_turns
 
 SENTENCES = {
     "Latin": [
-        "Good evening. Is there still a bed to be had under this roof?",
-        "Only the loft, and it leaks whenever the wind turns east.",
-        "Then tell me about the smith.",
-        "He left before the harvest, owing money to half the village and to me most of all.",
-        "You are a weary innkeeper who trusts nobody.",
+        "What do you want for the grey mare in the yard?",
+        "Forty crowns, and not a penny less, for she has never thrown a rider.",
+        "Who guards the north gate tonight?",
+        "Old Berrin does, though he is usually asleep by the second bell.",
+        "You are a horse dealer who loves to haggle.",
     ],
     "Cyrillic": [
-        "Добрый вечер. Найдётся ли у вас кровать?",
-        "Только на чердаке, и там течёт крыша.",
-        "Расскажи мне о кузнеце.",
-        "Он ушёл ещё до жатвы и остался должен всей деревне.",
-        "Ты усталый трактирщик и никому не веришь.",
+        "Сколько хочешь за серую кобылу?",
+        "Сорок крон, и ни монетой меньше.",
+        "Кто сегодня стережёт северные ворота?",
+        "Старый Беррин, но он обычно спит на посту.",
+        "Ты торговец лошадьми и любишь спорить.",
     ],
     "Chinese": [
-        "晚上好，请问还有空的床位吗？",
-        "只剩阁楼了，一刮东风就漏雨。",
-        "那就说说铁匠吧。",
-        "他在秋收之前就走了，欠了半个村子的钱。",
-        "你是一个疲惫的店主，谁也不相信。",
+        "院子里那匹灰马你要多少钱？",
+        "四十个金币，一个也不能少。",
+        "今晚是谁在看守北门？",
+        "是老贝林，不过他通常早就睡着了。",
+        "你是一个喜欢讨价还价的马贩子。",
     ],
 }
-TOKENS_EACH = {"Latin": 13, "Cyrillic": 27, "Chinese": 30}
+TOKENS_EACH = {"Latin": 13, "Cyrillic": 26, "Chinese": 26}
 """Roughly, for the test's model. It only serves to make about half of the prompts too long."""
-SHARES = (0.25, 0.5, 0.75, 1.15, 1.6, 2.2)
+SHARES = (0.25, 0.5, 0.75, 1.2, 1.6, 2.2)
 """Of the context."""
 
 

@@ -42,7 +42,8 @@ _GROWTH_ERROR = 0.3
 """The same, for the few lines that a prompt has grown by."""
 _SIZE_FOR_A_RATE = 60
 _USUAL_RATE = 1.25
-_WORST_FOREIGN_RATE = 4
+_FOREIGN_RATE = 2
+"""What a tokeniser that was made for English adds to that, for a text with no ASCII."""
 _SMALLEST_CONTEXT = 256
 _SMALLEST_USUAL_CONTEXT = 512
 _SMALLEST_DEFAULT_CONTEXT = 2048
@@ -216,7 +217,7 @@ def _is_probably_cut(node: Node, length: PromptLength, before: PromptLength | No
     has_grown_whole = before and not before.cut and _extends(length, before)
     if not is_ollama or length.rate or has_grown_whole or len(_droppable(node.prompt)) < 4:
         return False
-    plausible = length.size.tokens * (_USUAL_RATE + _WORST_FOREIGN_RATE * length.size.foreign)
+    plausible = length.size.tokens * (_USUAL_RATE + _FOREIGN_RATE * length.size.foreign)
     return plausible > _context(node, length, before) and _has_no_room(node, length, before)
 
 
