@@ -12,6 +12,7 @@ from tryll_capture.viewer.page.assets import STATIC
 FILE = STATIC / "shapes.d.ts"
 HEADING = "// Generated from page/shapes.py by `python -m tests.support.typescript`. Do not edit.\n"
 RENAMED = {"Node": "Step"}  # the browser has a Node of its own
+EXPERIMENTS = shapes.ExperimentNews | shapes.Retrial
 WIDTH = 100
 PLAIN = {
     inspect.AnyType: "string",  # present.turn_detail has made every free-form value text
@@ -26,7 +27,7 @@ PLAIN = {
 def declarations():
     interfaces = {}
     for root in inspect.multi_type_info(
-        [*get_args(shapes.Query | shapes.Reply), shapes.Item, Status]
+        [*get_args(shapes.Query | shapes.Reply | EXPERIMENTS), shapes.Item, Status]
     ):
         _spell(root, interfaces)
     return "\n".join([HEADING, *(interfaces[name][1] for name in sorted(interfaces))])

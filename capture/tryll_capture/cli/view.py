@@ -16,7 +16,9 @@ from tryll_capture.control.client import Daemon
 from tryll_capture.settings import Settings, load_settings
 from tryll_protocol.agent_log.model import format_utc
 from tryll_protocol.analysis.filters import ALL, ANY, Filter, Matcher
+from tryll_protocol.errors import TryllError
 from tryll_protocol.turns.turn import plain_status
+from tryll_protocol.why.experiment import DEFAULT_BUDGET
 
 _OPENING_S = 3.0
 _CONDITIONS = {"finding=any": "finding~", "kind=side": "kind!=dialogue"}
@@ -31,6 +33,16 @@ def view(
     sources: options.Sources = None,
     filter: Filter = ALL,
     browser: Annotated[bool, Option(help="Open the URL as well as printing it.")] = True,
+    upstream: Annotated[
+        str, Option(metavar="URL", help="A model server for Find the cause and Try again.")
+    ] = "",
+    model: Annotated[str, Option(metavar="NAME", help="Use this model on that server.")] = "",
+    budget: Annotated[
+        int, Option(metavar="N", min=1, help="The most calls that one Find the cause makes.")
+    ] = DEFAULT_BUDGET,
+    api_key_env: Annotated[
+        str, Option(metavar="NAME", help="The environment variable that holds that server's key.")
+    ] = "",
     project: options.Project = None,
     schema: options.SchemaPath = None,
     journal: options.Journal = None,
@@ -39,7 +51,9 @@ def view(
     """Open the viewer in a browser: the daemon's, or else one that serves until Ctrl+C."""
     settings = load_settings(config, journal=journal, project=project, schema=schema)
     announce = partial(_announce, place=_place(filter, sources, settings), browser=browser)
-    if not sources and (daemon := Daemon.find(settings.journal_path)):
+    if (model or api_key_env) and not upstream:
+        raise TryllError("--model and --api-key-env are for a model server; add --upstream URL")
+    if not (sources or upstream) and (daemon := Daemon.find(settings.journal_path)):
         daemon.status()
         if project or schema:
             remark(_OWN_SCHEMA)
@@ -51,10 +65,19 @@ def view(
     from tryll_capture.recordings.opening import open_source
     from tryll_capture.viewer.server.serve import serve
 
+    experiments = None
+    if upstream:
+        from tryll_capture.model_client import key_from
+        from tryll_capture.viewer.server.experiments import Experiments
+        from tryll_capture.why.live import LiveServer
+
+        server = LiveServer(upstream, key=key_from(api_key_env), model=model)
+        experiments = Experiments(settings, sources or [], server, budget, api_key_env)
     if not sources:  # A journal that cannot be read is told here, not in the page.
-        with open_source(None, settings, missing_ok=True):
-            remark(f"No daemon is running. Serving {settings.journal_path} until Ctrl+C.")
-    anyio.run(serve, settings, sources or [], announce)
+        with open_source(None, settings, missing_ok=True) as source:
+            reason = "" if source.live else "No daemon is running. "
+            remark(f"{reason}Serving {settings.journal_path} until Ctrl+C.")
+    anyio.run(serve, settings, sources or [], announce, experiments)
 
 
 def _place(filter: Filter, sources: list[Path] | None, settings: Settings) -> dict[str, str]:

@@ -1,16 +1,25 @@
 """The viewer as one read-only page with the selection inside it, written a turn at a time."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator, Sequence
 
 import msgspec
 from msgspec.structs import replace
 
 from tryll_capture.export.job import ExportJob
 from tryll_capture.journal.read.outline import Outline
-from tryll_capture.viewer.page import overview, present
+from tryll_capture.viewer.page import overview, present, why
 from tryll_capture.viewer.page.assets import standalone_page
-from tryll_capture.viewer.page.shapes import SPAN, Entry, Item, Overview, Raw, Searchable
+from tryll_capture.viewer.page.shapes import (
+    SPAN,
+    Entry,
+    Item,
+    Overview,
+    PreparedWhy,
+    Raw,
+    Searchable,
+    Why,
+)
 from tryll_capture.viewer.page.turns import Presenter
 from tryll_protocol.agent_log.coalesce import coalesce
 from tryll_protocol.agent_log.model import Event
@@ -20,6 +29,11 @@ from tryll_protocol.analysis.findings import TITLES, Finding
 from tryll_protocol.analysis.search import fold, texts_in, turn_texts
 from tryll_protocol.analysis.summary import summary_of
 from tryll_protocol.turns.turn import KINDS, STATUSES, Turn
+from tryll_protocol.why.past import Past
+
+MAX_EXPLAINED = 1000
+"""Each source takes a pass over these turns, which are held in memory."""
+_NEWEST = f"this page's newest {MAX_EXPLAINED:,} turns"
 
 _CHOICES = {
     f"{name}:{choice}": Matcher(replace(ALL, **{name: choice}))
@@ -35,9 +49,9 @@ _CHOICES = {
 def render(*jobs: ExportJob) -> Iterator[bytes]:
     before, after = standalone_page()
     yield before.encode()
-    overviews = {}
+    overviews, explainer = {}, _Explainer(jobs)
     for number, job in enumerate(jobs):
-        part = _RecordingItems(job, number * SPAN)
+        part = _RecordingItems(job, number * SPAN, explainer)
         yield from map(_embedded, part.items())
         overviews[job.reader.name] = part.overview()
     found = overview.joint_overview(overviews) if len(jobs) > 1 else overviews.popitem()[1]
@@ -53,11 +67,30 @@ def _embedded(item: Item) -> bytes:
     return b'<script type="application/json">%b</script>\n' % data
 
 
+class _Explainer:
+    """Sources for the newest turns. They lead through the page's own, and quote no other."""
+
+    def __init__(self, jobs: Sequence[ExportJob]) -> None:
+        rows = ((job, row) for job in jobs for row in job.source.turn_rows(job.selection))
+        newest = deque(rows, maxlen=MAX_EXPLAINED)
+        built = filter(None, (job.reader.build(row) for job, row in newest))
+        self._turns = {turn.id: replace(turn, diagnostics=None) for turn in built}
+        self._past = Past.of(list(self._turns.values()))
+        self._held = "turn in this page" if len(newest) < MAX_EXPLAINED else f"one of {_NEWEST}"
+
+    def whys(self, turn: Turn) -> list[PreparedWhy]:
+        if turn.id not in self._turns:
+            refusal = f"there are sources only for {_NEWEST}; run `tryll-capture why`"
+            return [PreparedWhy([], Why(phrase="", refusal=refusal))]
+        return why.prepared(turn, self._past, unwritten=f"No {self._held} wrote it.")
+
+
 class _RecordingItems:
-    def __init__(self, job: ExportJob, base: int) -> None:
+    def __init__(self, job: ExportJob, base: int, explainer: _Explainer) -> None:
         """`base` is where the recording's positions begin."""
         self._job = job
         self._base = base
+        self._explainer = explainer
         self._source = job.source
         self._presenter = Presenter(job.reader)
         self._turns: Counter[str] = Counter()
@@ -84,7 +117,8 @@ class _RecordingItems:
         if any(node.prompt for node in turn.nodes):
             self._prompted[turn.agent] = turn.id
         found = self._job.reader.findings(turn)
-        return Item(turn=detail, searchable=searchable(turn, found), chunks=chunks)
+        whys = self._explainer.whys(turn)
+        return Item(turn=detail, searchable=searchable(turn, found), whys=whys, chunks=chunks)
 
     def _events(self, events: Iterable[Event]) -> Iterator[Item]:
         if self._job.coalesce:

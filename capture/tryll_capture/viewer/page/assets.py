@@ -24,6 +24,7 @@ _SERVED_ONLY = (
     "controls.js",
     "dialogs.js",
     "download.js",
+    "experiments.js",
     "files.js",
     "welcome.js",
 )

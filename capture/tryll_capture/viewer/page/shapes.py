@@ -60,9 +60,26 @@ class AskTurn(_Query):
 
 class AskSurvey(_Query):
     view: View = View()
+    sort: Literal["", "duration_ms", "ttft_ms"] = ""
+    """If given, only `turns` and `slowest` are wanted, which is quicker."""
 
 
-Query = AskNews | AskPage | AskTurn | AskSurvey
+class AskWhy(_Query):
+    id: str
+    phrase: str
+    """Empty for the tool call, or else the most unusual words."""
+
+
+Query = AskNews | AskPage | AskTurn | AskSurvey | AskWhy
+
+
+class AskAgain(Struct, forbid_unknown_fields=True):
+    """Like `AskWhy` for an experiment, it has only texts: a page never chooses the server."""
+
+    id: str
+    step: Number
+    edits: list[tuple[Number, str]]
+    """The index of each message that was changed, and its new text."""
 
 
 class Raw(Struct):
@@ -211,6 +228,8 @@ class Overview(Struct, kw_only=True):
     coalesced: bool = False
     redacted: bool = False
     warnings: list[str] = []
+    upstream: str = ""
+    """The model server that `view` was given for experiments, if any."""
     least_redaction: Literal["", "secrets", "text"] = ""
     """What the settings take out of every export."""
     vocabulary: Vocabulary
@@ -272,15 +291,67 @@ class Survey(Struct, kw_only=True):
     points: list[Point] = []
     plotted: int = 0
     """How many turns the points were chosen from."""
-    slowest: dict[str, list[int]] = {}
-    """For `duration_ms` and for `ttft_ms`, the `seq` of the slowest turns."""
+    slowest: list[int] = []
+    """For a sort, the `seq` of the slowest turns."""
     characters: list[tuple[str, int]] = []
     """Each with its number of turns."""
     tags: list[tuple[str, str, int]] = []
     recordings: list[tuple[str, int]] = []
 
 
-Reply = News | Page | TurnDetail | Survey
+class Clue(Struct, kw_only=True):
+    """A line of a prompt that has the words, or that causes them."""
+
+    text: str
+    where: str
+    origin: str
+    """Who wrote it, as a sentence."""
+    writer: str
+    """That turn, if it is one."""
+    depth: int
+    """0 in the prompt that is asked about, 1 in the prompt of the last clue's writer, and so on."""
+    message: int | None
+    span: tuple[int, int]
+    """In that message, in code points."""
+
+
+class Why(Struct, kw_only=True):
+    phrase: str
+    step: int = 0
+    """The index of the node whose prompt is asked about."""
+    clues: list[Clue] = []
+    refusal: str = ""
+
+
+class PreparedWhy(Struct):
+    """For an exported page, in which any words may come to be selected."""
+
+    words: list[str]
+    """Folded key words of the answer, which its first clue has too."""
+    why: Why
+
+
+class Proof(Struct):
+    """The end of an experiment."""
+
+    conclusion: str
+    causes: list[Clue]
+    notes: list[str]
+
+
+class ExperimentNews(Struct, omit_defaults=True):
+    progress: str = ""
+    proof: Proof | None = None
+    error: str = ""
+
+
+class Retrial(Struct):
+    answers: list[str]
+    command: str
+    """It tries the same edit on every turn. Empty if there is none to try."""
+
+
+Reply = News | Page | TurnDetail | Survey | Why
 
 
 class Searchable(Struct, omit_defaults=True):
@@ -298,6 +369,7 @@ class Item(Struct, omit_defaults=True):
 
     turn: TurnDetail | None = None
     searchable: Searchable | None = None
+    whys: list[PreparedWhy] = []
     event: Entry | None = None
     chunks: list[Raw] = []
     """The events that were merged, if they were asked for."""

@@ -29,6 +29,8 @@ class WorkerSetup(Struct):
     """With none, the journal."""
     dropped_name: str = ""
     """What the user calls the file, if the one path is a temporary copy of it."""
+    upstream: str = ""
+    """For the page to show. The child has neither the key nor any dealings with that server."""
 
 
 class Answer(NamedTuple):

@@ -60,6 +60,7 @@ async def viewer_routes(
     on_erase: list[Callable[[], Awaitable[None]]] | None = None,
     *,
     is_alone: bool = False,
+    upstream: str = "",
 ) -> AsyncIterator[list[BaseRoute]]:
     """For `paths`, or else the journal. Raises TryllError if none of them can be read.
 
@@ -67,7 +68,9 @@ async def viewer_routes(
     there to be looked at, so its reading child starts at once.
     """
     async with anyio.create_task_group() as tasks:
-        viewer = _Viewer(settings, token, paths, tasks)
+        viewer = _Viewer(
+            WorkerSetup(settings, list(map(str, paths)), upstream=upstream), token, tasks
+        )
         if on_erase is not None:
             on_erase.append(viewer.dropped.erase)
         try:
@@ -90,15 +93,12 @@ async def viewer_routes(
 
 
 class _Viewer:
-    def __init__(
-        self, settings: Settings, token: str, paths: Sequence[Path], tasks: TaskGroup
-    ) -> None:
-        self._settings = settings
+    def __init__(self, setup: WorkerSetup, token: str, tasks: TaskGroup) -> None:
+        settings = self._settings = setup.settings
         self._token = token
         self._renewal = Renewal(settings.journal_path)
         self.dropped = DroppedFiles(settings, tasks, IDLE_S)
-        setup = WorkerSetup(settings, list(map(str, paths)))
-        self.reader = QueryProcess(setup, math.inf if paths else IDLE_S)
+        self.reader = QueryProcess(setup, math.inf if setup.paths else IDLE_S)
         tasks.start_soon(self.reader.run)
 
     async def query(self, request: Request) -> Response:

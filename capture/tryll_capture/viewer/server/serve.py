@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import anyio
 from anyio.to_thread import run_sync
@@ -17,6 +18,9 @@ from tryll_capture.system.address import Endpoint, bound, listen_socket
 from tryll_capture.system.signals import on_interrupt
 from tryll_capture.system.tasks import ungrouped
 from tryll_capture.viewer.server.routes import FileControls, viewer_routes
+
+if TYPE_CHECKING:
+    from tryll_capture.viewer.server.experiments import Experiments
 
 _ANY_PORT = Endpoint("http", "127.0.0.1", 0)
 
@@ -35,7 +39,10 @@ class _JournalControls:
 
 
 async def serve(
-    settings: Settings, paths: Sequence[Path], ready: Callable[[str, str], None]
+    settings: Settings,
+    paths: Sequence[Path],
+    ready: Callable[[str, str], None],
+    experiments: "Experiments | None" = None,
 ) -> None:
     """Until Ctrl+C. `ready` is told the address and the token."""
     token, stopping = secrets.token_urlsafe(32), anyio.Event()
@@ -48,7 +55,11 @@ async def serve(
         anyio.CancelScope() as starting,
         on_interrupt(starting.cancel),
     ):
-        async with viewer_routes(settings, token, paths, is_alone=True) as routes:
+        upstream = experiments.upstream if experiments else ""
+        async with viewer_routes(
+            settings, token, paths, is_alone=True, upstream=upstream
+        ) as routes:
+            routes += experiments.routes() if experiments else []
             routes += [*control_routes(controls), export_route(controls, settings, paths)]
             with on_interrupt(stopping.set):
                 async with serving(routes, listener, token):

@@ -4,10 +4,12 @@ import heapq
 import math
 import time
 from collections import Counter, defaultdict
+from collections.abc import Callable
+from operator import attrgetter
 
 from tryll_capture.recordings.reader import stretch_of
 from tryll_capture.viewer.page.present import first_token_ms
-from tryll_capture.viewer.page.shapes import SPAN, Point, Survey, View
+from tryll_capture.viewer.page.shapes import SPAN, AskSurvey, Point, Survey
 from tryll_capture.viewer.server import timeline
 from tryll_capture.viewer.server.sections import Section
 from tryll_protocol.analysis.filters import Matcher
@@ -20,15 +22,22 @@ MAX_SORTED = 200
 MAX_NAMES = 200
 """Of characters, and of tags. The commonest are kept."""
 
+_FIGURES: dict[str, Callable[[Summary], float | None]] = {
+    "duration_ms": attrgetter("duration_ms"),
+    "ttft_ms": first_token_ms,
+}
+
 
 class Surveyor:
     """Its memory grows with the number of characters and tags, and by 8 bytes a priced turn."""
 
-    def __init__(self, view: View) -> None:
-        self._view = view
+    def __init__(self, query: AskSurvey) -> None:
+        self._view = query.view
+        self._figure = _FIGURES.get(query.sort)
         self._reached = 0
         self._plot = _Plot()
-        self._longest, self._latest = _Slowest(), _Slowest()
+        self._turns = 0
+        self._slowest: list[tuple[float, int]] = []
         self._costs = Tally()
         self._characters: dict[str, int] = defaultdict(int)
         self._side_calls: dict[str, int] = defaultdict(int)
@@ -38,6 +47,7 @@ class Surveyor:
     def advance(self, sections: list[Section]) -> Survey:
         deadline = time.monotonic() + timeline.SLICE_S
         matcher = Matcher(self._view.filter)
+        add = self._rank if self._figure else self._count
         for section in sections[self._reached // SPAN :]:
             if self._view.recording not in ("", section.name):
                 continue
@@ -46,57 +56,49 @@ class Surveyor:
             for turn in section.summaries(stretch_of(matcher), beyond):
                 self._reached = section.base + turn.first_seq
                 if takes_all or matcher.matches(turn, section.reader.original):
-                    self._add(turn)
+                    self._turns += 1
+                    add(turn)
                 if time.monotonic() > deadline:
                     return Survey(partial=True)
         return self._result(has_several=len(sections) > 1)
 
-    def _add(self, turn: Summary) -> None:
+    def _rank(self, turn: Summary) -> None:
+        heap, ms = self._slowest, self._figure(turn) if self._figure else None
+        if ms is None:
+            return
+        if len(heap) < MAX_SORTED:
+            heapq.heappush(heap, (ms, self._reached))
+        elif ms >= heap[0][0]:
+            heapq.heapreplace(heap, (ms, self._reached))
+
+    def _count(self, turn: Summary) -> None:
         self._recordings[turn.recording] += 1
         for tag in turn.tags.items():
             self._tags[tag] += 1
         if turn.usage:
             self._costs.add_side_call(turn)  # which adds nothing but its cost
-        first_ms = first_token_ms(turn)
-        self._longest.add(turn.duration_ms, self._reached)
-        if first_ms is not None:
-            self._latest.add(first_ms, self._reached)
         if turn.kind == DIALOGUE:
             self._characters[turn.character] += 1
         else:
             self._side_calls[turn.kind] += 1
         if turn.complete and (turn.kind == DIALOGUE or self._view.filter.kind):
-            self._plot.add(Point(turn.id, turn.started_at, first_ms, turn.tokens_per_s))
+            self._plot.add(Point(turn.id, turn.started_at, first_token_ms(turn), turn.tokens_per_s))
 
     def _result(self, has_several: bool) -> Survey:
         costs = self._costs.figures(Figures)
         return Survey(
-            turns=sum(self._recordings.values()),
+            turns=self._turns,
             side_calls=list(self._side_calls.items()),
             cost_usd=costs.cost_usd,
             priced=costs.side_calls - costs.unpriced,
             cost_per_hour_usd=costs.cost_per_hour_usd,
             points=self._plot.points(),
             plotted=self._plot.turns,
-            slowest={"duration_ms": self._longest.positions(), "ttft_ms": self._latest.positions()},
+            slowest=[position for _, position in sorted(self._slowest, reverse=True)],
             characters=Counter(self._characters).most_common(MAX_NAMES),
             tags=[(*tag, turns) for tag, turns in Counter(self._tags).most_common(MAX_NAMES)],
             recordings=list(self._recordings.items()) if has_several else [],
         )
-
-
-class _Slowest:
-    def __init__(self) -> None:
-        self._heap: list[tuple[float, int]] = []
-
-    def add(self, ms: float, position: int) -> None:
-        if len(self._heap) < MAX_SORTED:
-            heapq.heappush(self._heap, (ms, position))
-        elif ms >= self._heap[0][0]:
-            heapq.heapreplace(self._heap, (ms, position))
-
-    def positions(self) -> list[int]:
-        return [position for _, position in sorted(self._heap, reverse=True)]
 
 
 class _Plot:

@@ -16,7 +16,7 @@ from tryll_protocol.agent_log.model import Event
 from tryll_protocol.analysis.summary import Summary
 from tryll_protocol.errors import Refusal
 
-SLICE_S = 0.1
+SLICE_S = 0.25
 """After this a query answers with what it has, so that others get their turn."""
 
 _ENTRIES = 40

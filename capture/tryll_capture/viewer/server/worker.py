@@ -11,12 +11,14 @@ from tryll_capture.journal.read.snapshot import Erased
 from tryll_capture.recordings.caveats import project_caveat
 from tryll_capture.recordings.several import Recordings, open_served
 from tryll_capture.system.channel import Parent, serve_parent
+from tryll_capture.viewer.page import why
 from tryll_capture.viewer.page.overview import joint_overview, overview
 from tryll_capture.viewer.page.shapes import (
     AskNews,
     AskPage,
     AskSurvey,
     AskTurn,
+    AskWhy,
     News,
     Overview,
     Query,
@@ -28,6 +30,7 @@ from tryll_capture.viewer.server import entries, timeline
 from tryll_capture.viewer.server.query_process import Answer, WorkerSetup
 from tryll_capture.viewer.server.sections import sections_of
 from tryll_capture.viewer.server.survey import Surveyor
+from tryll_capture.why.past import past_of
 from tryll_protocol.analysis.filters import Matcher
 from tryll_protocol.errors import Refusal, TryllError
 
@@ -47,7 +50,7 @@ class QueryHandler:
     def answer(self, body: bytes) -> Answer:
         try:
             query = _decode_query(body)
-            if not isinstance(query, AskTurn):
+            if not isinstance(query, AskTurn | AskWhy):
                 Matcher(query.view.filter)
         except (msgspec.DecodeError, UnicodeError) as error:
             return self._failure(f"the query is not understood: {error}")
@@ -83,10 +86,10 @@ class QueryHandler:
 class _Answerer:
     def __init__(self, recordings: Recordings, setup: WorkerSetup) -> None:
         self._recordings = recordings
-        self._settings = setup.settings
+        self._setup = setup
         self._sections = sections_of(recordings)
         self._file = setup.dropped_name or (recordings.readers[0].name if setup.paths else "")
-        self._surveyors: dict[View, Surveyor] = {}
+        self._surveyors: dict[tuple[View, str], Surveyor] = {}
         self._era = ""
 
     def answer(self, query: Query) -> Reply:
@@ -98,7 +101,10 @@ class _Answerer:
                 case AskPage():
                     return timeline.page(self._sections, query)
                 case AskSurvey():
-                    return self._survey(query.view)
+                    return self._survey(query)
+                case AskWhy():
+                    turn = self._recordings.turn(query.id)
+                    return why.why(turn, query.phrase, past_of(self._recordings))
                 case AskTurn():
                     reader, name = self._recordings.locate(query.id)
                     section = next(each for each in self._sections if each.reader is reader)
@@ -137,18 +143,20 @@ class _Answerer:
             found = joint_overview(parts)
         found.file, found.era = self._file, self._era
         found.warnings += self._recordings.unreadable
-        if self._settings.redact_text:
+        found.upstream = self._setup.upstream
+        if self._setup.settings.redact_text:
             found.least_redaction = "text"
-        elif self._settings.redact:
+        elif self._setup.settings.redact:
             found.least_redaction = "secrets"
         found.vocabulary.formats = {name: format.about for name, format in FORMATS.items()}
         return found
 
-    def _survey(self, view: View) -> Survey:
-        surveyor = self._surveyors.pop(view, None) or Surveyor(view)
+    def _survey(self, query: AskSurvey) -> Survey:
+        key = query.view, query.sort
+        surveyor = self._surveyors.pop(key, None) or Surveyor(query)
         survey = surveyor.advance(self._sections)
         if survey.partial:
-            self._surveyors[view] = surveyor
+            self._surveyors[key] = surveyor
             if len(self._surveyors) > _MAX_SURVEYS:  # a tab gave up on it
                 del self._surveyors[next(iter(self._surveyors))]
         return survey

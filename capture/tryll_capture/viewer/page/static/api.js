@@ -58,6 +58,7 @@ export class Served {
   /** @type {Source["page"]} */ page = (query) => this.#ask({ ask: "page", ...query });
   /** @type {Source["turn"]} */ turn = (query) => this.#ask({ ask: "turn", ...query });
   /** @type {Source["survey"]} */ survey = (query) => this.#ask({ ask: "survey", ...query });
+  /** @type {Source["why"]} */ why = (query) => this.#ask({ ask: "why", ...query });
 
   /** @param {URLSearchParams} options */
   export(options) {

@@ -11,10 +11,15 @@ const MAX_TEXT = 16_384;
  * @param {Child} dialog.body
  * @param {(values: Texts) => Promise<unknown>} dialog.submit is given each field's value by its id
  * @param {boolean} [dialog.dangerous]
+ * @param {boolean} [dialog.staysOpen] to show what came of it, and be submitted again
  */
-export function ask({ title, verb, body, submit, dangerous = false }) {
+export function ask({ title, verb, body, submit, dangerous = false, staysOpen = false }) {
   const dialog = /** @type {HTMLDialogElement} */ (byId("dialog"));
-  const cancel = h("button", { type: "button", autofocus: dangerous }, "Cancel");
+  const cancel = h(
+    "button",
+    { type: "button", autofocus: dangerous },
+    staysOpen ? "Close" : "Cancel",
+  );
   const confirm = h(dangerous ? "button.danger" : "button.primary", {}, verb);
   const problem = h("p.refusal", { role: "alert" });
   const footer = h("footer", {}, cancel, confirm);
@@ -34,13 +39,14 @@ export function ask({ title, verb, body, submit, dangerous = false }) {
     );
     try {
       await submit(Object.fromEntries([...fields].map(({ id, value }) => [id, value])));
-      close();
+      fill(problem);
+      if (!staysOpen) close();
     } catch (error) {
       const why = `Failed: ${/** @type {Error} */ (error).message}`;
       if (form.isConnected) fill(problem, why);
       else tell(why);
-      confirm.ariaDisabled = "false";
     }
+    confirm.ariaDisabled = "false";
   };
   dialog.replaceChildren(form);
   dialog.showModal();

@@ -93,6 +93,14 @@ export function tell(text) {
   toast = setTimeout(() => fill(byId("toast")), TOAST_MS);
 }
 
+/** @param {string} text */
+export function copy(text) {
+  navigator.clipboard.writeText(text).then(
+    () => tell("Copied."),
+    () => tell("The browser does not allow copying."),
+  );
+}
+
 document.addEventListener("click", (event) => {
   const target = /** @type {Element} */ (event.target).closest("[data-act]");
   const elsewhere = event.ctrlKey || event.metaKey || event.shiftKey;

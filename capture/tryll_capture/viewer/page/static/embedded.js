@@ -1,6 +1,7 @@
 // The data inside an exported page, answering the queries that a server would.
 
 import { matcher } from "viewer/matching.js";
+import { fold } from "viewer/search.js";
 
 const PAGE = 40;
 const SLICE_MS = 50;
@@ -52,8 +53,23 @@ export class Embedded {
     return found;
   }
 
+  /** Those that were prepared and share two words with the phrase, or its only one. @type {Source["why"]} */
+  async why({ id, phrase }) {
+    const { whys = [] } = this.items.find(({ turn }) => turn?.turn.id === id) ?? {};
+    const folded = fold(phrase);
+    const near = whys.filter(({ words }) => {
+      const shared = words.filter((word) => folded.includes(word));
+      return !phrase || !words.length || shared.length > 1 || shared[0] === folded;
+    });
+    const { step = 0, refusal = "" } = near[0]?.why ?? {};
+    const trails = new Map(
+      near.map(({ why: { clues } }) => [`${clues[0]?.message} ${clues[0]?.span}`, clues]),
+    );
+    return { phrase, step, refusal, clues: [...trails.values()].flat() };
+  }
+
   /** @type {Source["survey"]} */
-  async survey({ view }) {
+  async survey({ view, sort }) {
     const shown = this.#matcher({ ...view, mode: "conversation" });
     const turns = this.items.flatMap((item) => {
       const {
@@ -87,7 +103,7 @@ export class Embedded {
       cost_per_hour_usd: null,
       points,
       plotted: points.length,
-      slowest: { duration_ms: slowest("duration_ms"), ttft_ms: slowest("ttft_ms") },
+      slowest: sort ? slowest(sort) : [],
       characters: counted(lines.map(({ character }) => character)),
       tags: counted(tags).map(([tag, count]) => [JSON.parse(tag)[0], JSON.parse(tag)[1], count]),
       recordings: counted(turns.map(({ recording }) => recording).filter(Boolean)),

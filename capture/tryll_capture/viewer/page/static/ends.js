@@ -36,10 +36,10 @@ function progress({ feed, place }) {
 }
 
 /** @param {Viewer} viewer */
-function count({ feed, place, listed: { survey } }) {
-  const sorted = survey?.slowest[place.sort]?.length;
-  if (survey && sorted !== undefined && sorted < survey.turns) {
-    return `The slowest ${amount(sorted)} of ${plural(survey.turns, "turn")}`;
+function count({ feed, place, sorted, listed: { survey } }) {
+  const { slowest = [], turns = 0 } = sorted?.survey ?? {};
+  if (slowest.length < turns) {
+    return `The slowest ${amount(slowest.length)} of ${plural(turns, "turn")}`;
   }
   if (!isFiltered(place)) return;
   return survey ? turnsAndCalls(survey) : `${plural(feed.turns.length, "turn")} so far`;

@@ -15,7 +15,15 @@ export const ABSENT = new Embedded([
   {
     overview: {
       ...{ file: "", recordings: [], project: "", exported_at: "", era: "", warnings: [] },
-      ...{ connections: [], agents: [], more: false, turns: 0, events: 0, least_redaction: "" },
+      ...{
+        connections: [],
+        agents: [],
+        more: false,
+        turns: 0,
+        events: 0,
+        least_redaction: "",
+        upstream: "",
+      },
       ...{ evicted: { turns: 0, observations: 0 }, coalesced: false, redacted: false },
       vocabulary: {
         statuses: [],

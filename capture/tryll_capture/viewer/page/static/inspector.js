@@ -1,13 +1,16 @@
 // The right pane: everything that is known of the selected turn.
 
 import { author, statusTag } from "viewer/cards.js";
-import { actions, byId, fill, h, tell } from "viewer/dom.js";
+import { actions, byId, copy, fill, h } from "viewer/dom.js";
 import { dollars, facts, moment } from "viewer/format.js";
 import { eventJson, indented, jsonBlock } from "viewer/json.js";
 import { linkTo, readPlace } from "viewer/place.js";
 import { promptsAndOutput } from "viewer/prompts.js";
 import * as sections from "viewer/sections.js";
 import { sideCalls, timing } from "viewer/timing.js";
+import { reasons } from "viewer/why.js";
+
+/** @import { Inquiry } from "viewer/why.js" */
 
 /**
  * @typedef {object} Scene
@@ -18,12 +21,15 @@ import { sideCalls, timing } from "viewer/timing.js";
  * @property {string} diff empty, `previous` or a turn
  * @property {TurnDetail | string} other the turn to compare with, or why there is none
  * @property {string[]} choices turns to suggest
+ * @property {Inquiry} [inquiry] if it is about this turn
+ * @property {string} upstream the server for experiments, if there is one
  */
 
 const RAW = "Raw JSON";
 const CALL = "Raw call";
 /** @type {[string, (scene: Scene) => Child][]} */
 const SECTIONS = [
+  ["Why", reasons],
   ["Route", sections.route],
   ["Timing", timing],
   ["Timeline", sideCalls],
@@ -45,6 +51,12 @@ const NO_EARLIER =
 export class Inspector {
   /** @type {TurnDetail | undefined} */
   detail;
+  /** @type {Inquiry | undefined} */
+  inquiry;
+  /** It ends what is being done for the inquiry. */
+  #work = new AbortController();
+  #inquiries = 0;
+  #redraw;
   #pane = byId("inspector");
   /** What `detail` answers. Empty when the turn has changed since. */
   #asked = { id: "", diff: "" };
@@ -58,6 +70,7 @@ export class Inspector {
 
   /** @param {() => void} redraw */
   constructor(redraw) {
+    this.#redraw = redraw;
     actions.step = (index) => {
       this.#step = this.#step === Number(index) ? -1 : Number(index);
       redraw();
@@ -88,6 +101,41 @@ export class Inspector {
     this.#asked = { id, diff };
   }
 
+  /** Begin a new inquiry. @param {string} id */
+  inquire(id) {
+    this.#dropInquiry();
+    this.inquiry = { id };
+    this.#closed.delete("Why");
+    this.#redraw();
+    return this.updater();
+  }
+
+  /** What adds to the present inquiry, and does nothing once another has taken its place. */
+  updater() {
+    const number = this.#inquiries;
+    return (/** @type {Partial<Inquiry>} */ news) => {
+      if (number !== this.#inquiries || !this.inquiry) return;
+      this.inquiry = { ...this.inquiry, ...news };
+      this.#redraw();
+    };
+  }
+
+  beginWork() {
+    this.stopWork();
+    this.#work = new AbortController();
+    return this.#work.signal;
+  }
+
+  stopWork() {
+    this.#work.abort();
+  }
+
+  #dropInquiry() {
+    this.stopWork();
+    this.#inquiries += 1;
+    this.inquiry = undefined;
+  }
+
   /** @param {News} news */
   hear({ gone = [], changed = [] }) {
     const seq = this.detail?.entry.seq;
@@ -96,18 +144,22 @@ export class Inspector {
   }
 
   forget() {
+    this.#dropInquiry();
     this.detail = undefined;
     this.#other = { diff: "", turn: "" };
     this.#problem = "";
     this.#asked = { id: "", diff: "" };
   }
 
-  /** @param {{words: string, diff: string, choices: string[], character?: string, live: boolean, editable: boolean}} given */
-  draw({ words, diff, choices, character, live, editable }) {
+  /** @param {{words: string, diff: string, choices: string[], character?: string, live: boolean, editable: boolean, upstream: string}} given */
+  draw({ words, diff, choices, character, live, editable, upstream }) {
     const { detail } = this;
     const step = this.#step;
     const other = this.#other.diff === diff ? this.#other.turn : LOADING;
+    const inquiry = this.inquiry?.id === detail?.turn.id ? this.inquiry : undefined;
     const state = [
+      inquiry,
+      upstream,
       detail,
       other,
       this.#problem,
@@ -125,7 +177,7 @@ export class Inspector {
       return fill(this.#pane, h("p.vacant", {}, this.#problem || "No turn is selected."));
     const { turn, entry } = detail;
     const nodes = turn.nodes.filter((_, index) => step < 0 || index === step);
-    const scene = { detail, step, nodes, words, diff, other, choices };
+    const scene = { detail, step, nodes, words, diff, other, choices, inquiry, upstream };
     fill(
       this.#pane,
       h(
@@ -141,6 +193,12 @@ export class Inspector {
         h(
           "span.actions",
           {},
+          turn.nodes.some(({ prompt }) => prompt.length) &&
+            h(
+              "button.quiet",
+              { act: "why", title: "Select words of the answer to ask about just those" },
+              "Sources",
+            ),
           editable && h("button.quiet", { act: "score" }, "Score"),
           h("button.quiet", { act: "copyLink" }, "Copy link"),
         ),
@@ -226,14 +284,6 @@ function rawJson({ detail, words }) {
 /** @param {TurnDetail} detail */
 function turnJson({ entry: { events = [] } }) {
   return `[${events.map(eventJson).join(",")}]`;
-}
-
-/** @param {string} text */
-function copy(text) {
-  navigator.clipboard.writeText(text).then(
-    () => tell("Copied."),
-    () => tell("The browser does not allow copying."),
-  );
 }
 
 /** A refusal is an answer, and any other failure is tried again. @param {Promise<TurnDetail>} asking */

@@ -13,6 +13,7 @@ const KEYS = [
   [["i"], "focus", "inspector", "Go to the turn's details"],
   [["/"], "search", "", "Search"],
   [["Escape"], "unfilter", "", "Clear the search and the filters"],
+  [["w"], "why", "", "Why? Find the sources of the selected words"],
   [["d"], "toggleDiff", "", "Show how the prompt changed"],
   [["r"], "toggleRaw", "", "Show raw events"],
   [["x"], "failed", "", "Show only the turns that failed"],

@@ -4,6 +4,7 @@ import { Failure, Served, fetchKey, post, request, takeToken } from "viewer/api.
 import { journalControls } from "viewer/controls.js";
 import { actions, byId, field, fill, h, tell } from "viewer/dom.js";
 import { askForExport } from "viewer/download.js";
+import { watchExperiments } from "viewer/experiments.js";
 import { ABSENT, closeFile, fileAt, openFile, requestForFile, watchFiles } from "viewer/files.js";
 import { plural, size } from "viewer/format.js";
 import { drawHeader } from "viewer/header.js";
@@ -196,4 +197,5 @@ actions.close = () => {
   byId("conversation").focus();
 };
 watchFiles((file) => reporting(() => show(file)));
+watchExperiments(viewer);
 watchStatus();

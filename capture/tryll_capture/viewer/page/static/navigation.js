@@ -4,6 +4,7 @@ import { actions, byId, field } from "viewer/dom.js";
 import { watchKeys } from "viewer/keys.js";
 import { UNFILTERED, readPlace, tagsOf } from "viewer/place.js";
 import { FAILED, stopTyping, watchToolbar } from "viewer/toolbar.js";
+import { watchSelection } from "viewer/why.js";
 
 /** @import { Place } from "viewer/place.js" */
 /** @import { Viewer } from "viewer/viewer.js" */
@@ -12,6 +13,7 @@ import { FAILED, stopTyping, watchToolbar } from "viewer/toolbar.js";
 export function watchUser(viewer) {
   Object.assign(actions, selecting(viewer), filtering(viewer), { pane: showPane });
   watchKeys();
+  watchSelection(viewer);
   watchToolbar((changes) => viewer.go({ ...changes, turn: "" }));
 
   // The next turn must not take the place of one that is being read.

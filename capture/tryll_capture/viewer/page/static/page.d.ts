@@ -9,4 +9,5 @@ interface Source {
   page(query: AskPage): Promise<Page>;
   turn(query: AskTurn): Promise<TurnDetail>;
   survey(query: AskSurvey): Promise<Survey>;
+  why(query: AskWhy): Promise<Why>;
 }

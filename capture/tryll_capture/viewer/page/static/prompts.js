@@ -4,6 +4,7 @@ import { speech } from "viewer/cards.js";
 import { diffPrompts } from "viewer/diff.js";
 import { h, marked } from "viewer/dom.js";
 import { amount, facts, plural } from "viewer/format.js";
+import { lit } from "viewer/why.js";
 
 /** @import { MessageDiff, Part } from "viewer/diff.js" */
 /** @import { Scene } from "viewer/inspector.js" */
@@ -19,13 +20,17 @@ const BLANKS = { "\n": "↵\n", "\r": "␍", "\t": "→\t", " ": "·" };
 
 /** @param {Scene} scene @returns {Child} */
 export function promptsAndOutput(scene) {
-  const { detail, nodes, words, diff } = scene;
+  const { detail, nodes, words, diff, upstream } = scene;
   const prompted = detail.turn.nodes.some(({ prompt }) => prompt.length);
-  const bodies = nodes.map((node) => [
-    prompt(node.prompt, words, `${detail.turn.id} ${words}`),
-    [...output(node, words), ...calls(detail.turn, node)],
-  ]);
-  const shown = nodes.map((node, i) => bodies[i].flat().some(Boolean) && [title(node), bodies[i]]);
+  const shown = nodes.map((node) => {
+    const step = detail.turn.nodes.indexOf(node);
+    const body = [...prompt(scene, step), ...output(node, words), ...calls(detail.turn, node)];
+    const again =
+      upstream &&
+      node.prompt.length > 0 &&
+      h("button.quiet", { act: "again", arg: step }, "Try again");
+    return body.some(Boolean) && [title(node, again), body];
+  });
   const comparable = prompted || diff !== "" || (detail.turn.has_diagnostics && detail.previous);
   if (!comparable && !shown.some(Boolean)) return;
   return [comparable && switcher(scene), diff ? changes(scene) : shown];
@@ -65,23 +70,27 @@ function switcher({ detail, diff, choices }) {
   );
 }
 
-/** @param {Step} node */
-function title({ name, model, prompt_tokens, cached_tokens, output_tokens }) {
+/** @param {Step} node @param {Child} button */
+function title({ name, model, prompt_tokens, cached_tokens, output_tokens }, button) {
   const about = facts(
     model,
     prompt_tokens !== null && `${amount(prompt_tokens)} in`,
     cached_tokens !== null && `${amount(cached_tokens)} cached`,
     output_tokens !== null && `${amount(output_tokens)} out`,
   );
-  return h("h4", {}, name, h("small", {}, about));
+  return h("h4", {}, name, h("small", {}, about), button);
 }
 
-/** A long history folds, unless it is being searched. @param {PromptMessage[]} messages @param {string} words @param {string} key */
-function prompt(messages, words, key) {
-  const rows = messages.map(({ role, content }) => message(role, marked(content, words)));
-  if (rows.length <= LONG_HISTORY || words) return rows;
+/** A long history folds, unless it is being searched. @param {Scene} scene @param {number} step */
+function prompt({ detail: { turn }, words, inquiry }, step) {
+  const messages = turn.nodes[step].prompt;
+  const lights = messages.map(({ content }, index) => lit(inquiry, step, index, content));
+  const rows = messages.map(({ role, content }, index) =>
+    message(role, lights[index] ?? marked(content, words)),
+  );
+  if (rows.length <= LONG_HISTORY || words || lights.slice(1, -RECENT).some(Boolean)) return rows;
   const older = rows.splice(1, rows.length - 1 - RECENT);
-  return rows.toSpliced(1, 0, folded(plural(older.length, "earlier message"), older, key));
+  return rows.toSpliced(1, 0, folded(plural(older.length, "earlier message"), older, turn.id));
 }
 
 /** @param {Step} node @param {string} words */

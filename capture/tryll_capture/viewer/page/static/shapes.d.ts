@@ -24,10 +24,16 @@ interface AskPage {
 
 interface AskSurvey {
   view: View;
+  sort: "" | "duration_ms" | "ttft_ms";
 }
 
 interface AskTurn {
   id: string;
+}
+
+interface AskWhy {
+  id: string;
+  phrase: string;
 }
 
 interface Badge {
@@ -66,6 +72,16 @@ interface CardLine {
   speaker?: string;
 }
 
+interface Clue {
+  text: string;
+  where: string;
+  origin: string;
+  writer: string;
+  depth: number;
+  message: number | null;
+  span: [number, number];
+}
+
 interface Connection {
   epoch: number;
   game: string;
@@ -102,6 +118,12 @@ interface Exchange {
   headers: Record<string, string>;
   response: Record<string, string> | null;
   is_cut: boolean;
+}
+
+interface ExperimentNews {
+  progress?: string;
+  proof?: Proof;
+  error?: string;
 }
 
 interface Filter {
@@ -152,6 +174,7 @@ interface Intent {
 interface Item {
   turn?: TurnDetail;
   searchable?: Searchable;
+  whys?: PreparedWhy[];
   event?: Entry;
   chunks?: Raw[];
   overview?: Overview;
@@ -197,6 +220,7 @@ interface Overview {
   coalesced: boolean;
   redacted: boolean;
   warnings: string[];
+  upstream: string;
   least_redaction: "" | "secrets" | "text";
   vocabulary: Vocabulary;
 }
@@ -226,6 +250,11 @@ interface Point {
   tokens_per_s: number | null;
 }
 
+interface PreparedWhy {
+  words: string[];
+  why: Why;
+}
+
 interface Price {
   input: number;
   output: number;
@@ -238,6 +267,12 @@ interface PromptMessage {
   content: string;
   tool_calls: Record<string, string>[];
   call_id: string;
+}
+
+interface Proof {
+  conclusion: string;
+  causes: Clue[];
+  notes: string[];
 }
 
 interface Raw {
@@ -262,6 +297,11 @@ interface RecorderStatus {
   restarts: number;
   fault: string;
   queued_bytes: number;
+}
+
+interface Retrial {
+  answers: string[];
+  command: string;
 }
 
 interface Retrieval {
@@ -374,7 +414,7 @@ interface Survey {
   cost_per_hour_usd: number | null;
   points: Point[];
   plotted: number;
-  slowest: Record<string, number[]>;
+  slowest: number[];
   characters: [string, number][];
   tags: [string, string, number][];
   recordings: [string, number][];
@@ -516,4 +556,11 @@ interface Vocabulary {
   number_fields: string[];
   text_fields: string[];
   formats: Record<string, string>;
+}
+
+interface Why {
+  phrase: string;
+  step: number;
+  clues: Clue[];
+  refusal: string;
 }

@@ -12,8 +12,9 @@ export class Surveyor {
   #spent = 0;
   #notBefore = 0;
 
-  /** @param {Source} source @param {View} view */
-  constructor(source, view) {
+  /** @param {Source} source @param {View} view @param {string} sort if only an order is wanted */
+  constructor(source, view, sort = "") {
+    this.sort = /** @type {AskSurvey["sort"]} */ (sort);
     this.source = source;
     this.view = view;
   }
@@ -26,7 +27,7 @@ export class Surveyor {
     const progress = [overview?.events, overview?.evicted.observations, names, since].join();
     const began = performance.now();
     if (!this.busy && (progress === this.#progress || began < this.#notBefore)) return;
-    const survey = await this.source.survey({ view: this.view });
+    const survey = await this.source.survey({ view: this.view, sort: this.sort });
     if (!this.busy) [this.#progress, this.#spent] = [progress, 0];
     this.busy = survey.partial;
     this.#spent += performance.now() - began;

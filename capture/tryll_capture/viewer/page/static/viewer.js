@@ -58,6 +58,8 @@ export class Viewer {
     this.whole = new Surveyor(source, viewOf(NOWHERE));
     /** Of the turns that pass the filters. */
     this.listed = this.whole;
+    /** Of their order, if they are sorted. @type {Surveyor | undefined} */
+    this.sorted = undefined;
     this.feed = this.#newList(source);
     this.conversation.mayFollow = !this.place.turn && !this.place.sort;
     watchUser(this);
@@ -114,6 +116,7 @@ export class Viewer {
       character,
       live,
       editable,
+      upstream: overview?.upstream ?? "",
     });
     const evictions = !isFiltered(place) && !place.sort;
     const scene = { selected, live, overview, evictions, sort: place.sort };
@@ -135,6 +138,7 @@ export class Viewer {
   #newList(source) {
     const view = viewOf(this.place);
     this.listed = isFiltered(this.place) ? new Surveyor(source, view) : this.whole;
+    this.sorted = this.place.sort ? new Surveyor(source, view, this.place.sort) : undefined;
     this.conversation.restart();
     return this.place.sort ? new SortedFeed(source, view) : new Feed(source, view);
   }
@@ -176,7 +180,7 @@ export class Viewer {
     this.draw();
     if (!feed.turns.length && this.#wantsOlder && !this.place.sort) return 0; // still searching
     await this.#survey(feed);
-    const isBusy = this.whole.busy || this.listed.busy || !feed.stamp;
+    const isBusy = [this.whole, this.listed, this.sorted].some((each) => each?.busy) || !feed.stamp;
     if (isBusy || this.#wantsOlder || this.#wantsNewer) return 0;
     return news.overview ? BUSY_MS : QUIET_MS;
   }
@@ -191,13 +195,15 @@ export class Viewer {
 
   /** @param {Feed} feed */
   async #survey(feed) {
-    const { whole, listed } = this;
-    if (listed !== whole) await listed.load(this.overview, feed.view);
+    const { whole, listed, sorted, overview } = this;
     // Each takes a pass over every turn, so the one that the user waits for goes first.
-    if (listed === whole || !listed.busy) await whole.load(this.overview);
-    if (feed === this.feed && feed instanceof SortedFeed && listed.survey) {
-      feed.arrange(listed.survey.slowest[this.place.sort]);
+    await sorted?.load(overview, feed.view);
+    if (feed === this.feed && feed instanceof SortedFeed && sorted?.survey) {
+      feed.arrange(sorted.survey.slowest);
     }
+    if (sorted?.busy || !feed.stamp) return;
+    if (listed !== whole) await listed.load(overview, feed.view);
+    if (listed === whole || !listed.busy) await whole.load(overview);
   }
 
   /** @param {News} news @param {Overview} overview */
