@@ -6,6 +6,7 @@ import platform
 import shutil
 
 from tests.bench import (
+    calls,
     capacity,
     comparison,
     journal,
@@ -37,6 +38,7 @@ ALONE = (
     capacity.scaling,
     capacity.memory,
     journal.journal,
+    calls.calls,
     recovery.recovery,
     week.week,
     comparison.compare,

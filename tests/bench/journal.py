@@ -39,9 +39,9 @@ OF_ALL = [("stats",), ("turns", "--search", SAID_ONCE), ("turns", "--finding", "
 
 
 class Recorder(Relay):
-    def __init__(self, command):
+    def __init__(self, command, **options):
         self.command = command
-        super().__init__("recorder", *ROOMY, "--max-journal-mb", "8000")
+        super().__init__("recorder", *ROOMY, "--max-journal-mb", "8000", **options)
 
     def family(self):
         return super().family() if self.process.poll() is None else []
@@ -65,7 +65,7 @@ def record(command, turns, journal):
                 wire = b"".join(framed(binary(message)) for message in messages)
                 cross(*(link if direction == "out" else link[::-1]), wire)
         if command == COMMAND:  # a player is hundreds of times slower, and never gets ahead
-            eventually(lambda: _indexed(relay.journal) == turns, 600)
+            eventually(lambda: indexed(relay.journal) == turns, 600)
         subprocess.run([*command, "stop", "--journal", relay.journal], capture_output=True)
         assert relay.process.wait(60) == 0
         shutil.copy(relay.journal, journal)
@@ -91,7 +91,7 @@ def measure(command, arguments, journal, rounds=1):
 def journal(options):
     with TemporaryDirectory() as name:
         folder = Path(name)
-        release = _release(folder)
+        release = command_of(RELEASE, folder)
         sizes = [options.turns // 100, options.turns // 10, options.turns]
         small, medium, large = (folder / f"{turns}.db" for turns in sizes)
         old = folder / "format-1.db"
@@ -138,10 +138,10 @@ def _all_turns(medium, large, release, old, rounds):
         )
 
 
-def _release(folder):
-    """The command of the release, from this repository's history, with today's libraries."""
+def command_of(release, folder):
+    """The command of a release, from this repository's history, with today's libraries."""
     root, source = Path(__file__).parents[2], folder / "release"
-    archive = subprocess.check_output(["git", "archive", RELEASE, "capture", "protocol"], cwd=root)
+    archive = subprocess.check_output(["git", "archive", release, "capture", "protocol"], cwd=root)
     with tarfile.open(fileobj=BytesIO(archive)) as files:
         files.extractall(source, filter="data")
     subprocess.run([sys.executable, "-m", "compileall", "-q", source], check=True)
@@ -153,7 +153,7 @@ def _largest_child(relay):
     return max((child.memory_info().rss for child in relay.family()[1:]), default=0) / 2**20
 
 
-def _indexed(journal):
+def indexed(journal):
     time.sleep(0.5)
     with closing(sqlite3.connect(journal)) as db:
         return db.execute(f"SELECT count(closed) FROM turns WHERE NOT ({UNSUMMARISED})").fetchone()[

@@ -11,7 +11,7 @@ _TOKENS = 100
 _TOKEN_GAP_S = 0.002
 _THINKING_S = 0.02
 """Before each request, so that no relay is still busy with the last reply."""
-_HEAD = b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n"
+HEAD = b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n"
 _PERSONA = "You row the night ferry, and have opinions on the tide. " * 20
 
 
@@ -54,7 +54,7 @@ def converse(link, number, tokens=_TOKENS):
     time.sleep(_THINKING_S)
     began = time.monotonic_ns()
     game.sendall(asked)
-    answer_at_once(link, _HEAD + _TOKEN, b"\n\n\r\n")
+    answer_at_once(link, HEAD + _TOKEN, b"\n\n\r\n")
     first, delays = (time.monotonic_ns() - began) / 1000, []
     for _ in range(tokens - 1):
         time.sleep(_TOKEN_GAP_S)
@@ -67,7 +67,7 @@ def converse(link, number, tokens=_TOKENS):
     return first, delays
 
 
-def answer_at_once(link, answer=_HEAD + _TOKEN * 5 + _END, ending=b"\r\n0\r\n\r\n"):
+def answer_at_once(link, answer=HEAD + _TOKEN * 5 + _END, ending=b"\r\n0\r\n\r\n"):
     game, server = link
     read_until(server, b"}]}")
     server.sendall(answer)
