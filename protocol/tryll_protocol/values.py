@@ -34,6 +34,11 @@ def tables(value: Any, *path: str) -> list[dict[str, Any]]:
     return [item for item in items(value, *path) if isinstance(item, dict)]
 
 
+def is_plain_message(value: Json) -> bool:
+    """A role and a text, and no more. A history has hundreds, so readers take these a short way."""
+    return len(value) == 2 and type(value.get("content")) is type(value.get("role")) is str
+
+
 def number(value: Any, *path: str) -> float | None:
     """A finite number. Node events and components spell theirs as strings."""
     found = at(value, *path)

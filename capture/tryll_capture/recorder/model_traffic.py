@@ -16,7 +16,6 @@ from tryll_capture.recorder.recorded_call import RecordedCall, Surroundings
 from tryll_capture.recorder.withholding import CallWithholding
 from tryll_capture.system.tags import parse_tags
 from tryll_protocol.calls.call import Call
-from tryll_protocol.calls.entries import Sent
 from tryll_protocol.calls.exchange import RequestHead
 from tryll_protocol.calls.http import HttpConnections
 from tryll_protocol.calls.listener import Listener, Mark
@@ -59,8 +58,8 @@ class _Epoch(Listener):
             self.turns.close_waiting()
             self._surroundings.withholding.forget()
 
-    def begin(self, sent: Sent, at: int, asked: Mark, tags: Mapping[str, str]) -> RecordedCall:
-        return RecordedCall(Call(sent, at), tags, asked, self._surroundings)
+    def begin(self, call: Call, asked: Mark, tags: Mapping[str, str]) -> RecordedCall:
+        return RecordedCall(call, tags, asked, self._surroundings)
 
     def message(self, message: Message) -> None:
         self._recorder.store_message(self._number, self.now, message)

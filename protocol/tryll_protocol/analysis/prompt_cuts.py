@@ -13,6 +13,7 @@ docs/findings.md has the measured accuracy, and tests/real/test_prompt_cuts.py t
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import accumulate, groupby
 from operator import attrgetter
 from typing import NamedTuple
@@ -110,21 +111,24 @@ def why_cuts_cannot_be_told(turn: Turn) -> str:
 
 
 def size_of(messages: Sequence[PromptMessage]) -> TextSize:
-    # Templates leave out the reasoning of earlier answers.
-    words = "\n".join(
-        split_reasoning(message.content)[1] if message.role == "assistant" else message.content
-        for message in messages
-    )
     roles = sum(1 for _ in groupby(messages, attrgetter("role")))
-    tokens: float = roles * _TOKENS_PER_ROLE + sum(map(words.count, _MARKS))
-    if words.isascii():
-        return TextSize(tokens + len(words.split()), 0)
-    foreign = 1 - len(words.encode("ascii", "ignore")) / len(words)
-    for script, tokens_each in _UNSPACED:
+    sizes = [_size_of_message(message.role, message.content) for message in messages]
+    tokens, letters, foreign = (sum(column) for column in zip((0, 0, 0), *sizes, strict=True))
+    return TextSize(roles * _TOKENS_PER_ROLE + tokens, foreign / max(letters, 1))
+
+
+@lru_cache(maxsize=2048)
+def _size_of_message(role: str, content: str) -> tuple[float, int, int]:
+    """Its tokens, its characters, and those outside ASCII. A history repeats each many times."""
+    # Templates leave out the reasoning of earlier answers.
+    words = split_reasoning(content)[1] if role == "assistant" else content
+    tokens: float = sum(map(words.count, _MARKS))
+    letters, foreign = len(words), len(words) - len(words.encode("ascii", "ignore"))
+    for script, tokens_each in _UNSPACED if foreign else ():
         rest = script.sub("", words)
         tokens += (len(words) - len(rest)) * tokens_each
         words = rest
-    return TextSize(tokens + len(words.split()), foreign)
+    return tokens + len(words.split()), letters, foreign
 
 
 def _estimate(turn: Turn, node: Node, before: PromptLength | None) -> PromptLength:

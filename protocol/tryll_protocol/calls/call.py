@@ -1,6 +1,5 @@
 """One call, read from its entries by its provider's dialect. Times are microseconds."""
 
-from functools import cached_property
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -37,6 +36,11 @@ class Call:
     def __init__(self, sent: Sent, at: int) -> None:
         self.sent = sent
         self.dialect = dialect_of(sent)
+        self.body: Json | None = msgspec.json.decode(sent.body) if sent.body else None
+        """The request's, which for one that could not be read is only its size."""
+        request = self._read_request()
+        self.asks_for_answer = request is not None
+        self.request = request or ModelRequest()
         self.received: Received | None = None
         self.ended: Ended | None = None
         self.began_at = self.last_at = at
@@ -48,20 +52,9 @@ class Call:
         self.folded = FoldedAnswer(self.dialect, is_stream=False)
         self._silent_pieces = 0
 
-    @cached_property
-    def body(self) -> Json | None:
-        """The request's, which for one that could not be read is only its size."""
-        return msgspec.json.decode(self.sent.body) if self.sent.body else None
-
-    @cached_property
-    def request(self) -> ModelRequest:
-        body = self.body
-        is_readable = body is not None and not is_omitted(body)
-        request = self.dialect.read_request(body or {}, self.sent.path) if is_readable else None
-        if request and self.sent.messages:
-            request.prompt = list(map(common.read_message, msgspec.json.decode(self.sent.messages)))
-            request.is_raw = False
-        return request or ModelRequest()
+    @property
+    def is_stream(self) -> bool:
+        return self.received is not None and self.received.is_stream
 
     @property
     def http_status(self) -> int | None:
@@ -124,10 +117,18 @@ class Call:
             input=text(self.body, "input") if self.dialect is SESSION else None,
         )
 
+    def _read_request(self) -> ModelRequest | None:
+        if self.body is None or is_omitted(self.body):
+            return ModelRequest()
+        request = self.dialect.read_request(self.body, self.sent.path)
+        if request and self.sent.messages:
+            request.prompt = list(map(common.read_message, msgspec.json.decode(self.sent.messages)))
+            request.is_raw = False
+        return request
+
     def _has_begun(self) -> bool:
         self._silent_pieces += 1
-        is_stream = self.received is not None and self.received.is_stream
-        if not is_stream or self._silent_pieces > _SILENT_PIECES:
+        if not self.is_stream or self._silent_pieces > _SILENT_PIECES:
             return False
         so_far = self.dialect.read_answer(self.folded.body())
         return bool(so_far.reasoning or so_far.calls)
@@ -160,8 +161,7 @@ class Call:
         if loss:
             return "success" if ended.is_over_limit or answer.finish_reason else "error", loss
         # Some servers give no finish reason, which a body that is not streamed can do without.
-        is_stream = self.received is not None and self.received.is_stream
-        is_whole = not is_stream and (answer.text or answer.calls or self.dialect is UNKNOWN)
+        is_whole = not self.is_stream and (answer.text or answer.calls or self.dialect is UNKNOWN)
         if answer.finish_reason or self.folded.has_ended or is_whole:
             return "success", ""
         return "error", "the server ended its answer without finishing it"

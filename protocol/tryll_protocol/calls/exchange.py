@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 import msgspec
 from cachetools import LRUCache
 
-from tryll_protocol.calls.call import unread_answer
+from tryll_protocol.calls.call import Call, unread_answer
 from tryll_protocol.calls.entries import Audio, Ended, Received, Sent
 from tryll_protocol.calls.listener import Listener, OpenCall
 from tryll_protocol.calls.sanitise import Sanitiser, route_of
@@ -139,7 +139,11 @@ class _ReadExchange(Exchange):
     def _begin(self, path: str, body: bytes, messages: bytes = b"") -> None:
         head = self.head
         sent = Sent(path, body, head.upstream, character=head.character, messages=messages)
-        self._open = self._listener.begin(sent, self._listener.now, self._asked, head.tags)
+        call = Call(sent, self._listener.now)
+        if call.asks_for_answer:
+            self._open = self._listener.begin(call, self._asked, head.tags)
+        else:  # as when Ollama is told to load a model
+            self._listener.count(head.route)
 
     def _splitter(self, headers: dict[str, str]) -> bodies.WholeBody:
         return bodies.WholeBody()
@@ -173,12 +177,8 @@ class _ModelExchange(_ReadExchange):
             )
             self._begin(path, _size_only(size))
             return
-        body = self._sanitiser.body(given)
-        if self._dialect.read_request(body, path) is None:
-            super().request_end()
-        else:
-            messages = self._templates.get(hash(text(given, "prompt")), b"")
-            self._begin(path, msgspec.json.encode(body), messages)
+        messages = self._templates.get(hash(text(given, "prompt")), b"")
+        self._begin(path, msgspec.json.encode(self._sanitiser.body(given)), messages)
 
     def response_data(self, data: bytes) -> None:
         open = self._open

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Protocol
 
 from tryll_protocol.calls.call import Call
-from tryll_protocol.calls.entries import Entry, Sent
+from tryll_protocol.calls.entries import Entry
 from tryll_protocol.tryll.wire.message import Message
 
 Mark = int | None
@@ -47,7 +47,7 @@ class Listener(ABC):
         return mark == self.erasures
 
     @abstractmethod
-    def begin(self, sent: Sent, at: int, asked: Mark, tags: Mapping[str, str]) -> OpenCall: ...
+    def begin(self, call: Call, asked: Mark, tags: Mapping[str, str]) -> OpenCall: ...
 
     @abstractmethod
     def message(self, message: Message) -> None:

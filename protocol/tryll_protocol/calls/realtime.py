@@ -15,6 +15,7 @@ import msgspec
 from msgspec import Struct
 
 from tryll_protocol.calls import entries
+from tryll_protocol.calls.call import Call
 from tryll_protocol.calls.exchange import RequestHead
 from tryll_protocol.calls.listener import Listener, Mark, OpenCall
 from tryll_protocol.calls.realtime_history import History, SessionItem
@@ -185,7 +186,7 @@ class Realtime:
         body = msgspec.json.encode(msgspec.to_builtins(request) | {"input": input})
         path = self._sanitiser.target(head.target) if head.target else ""
         sent = entries.Sent(path, body, head.upstream, "", head.character, entries.REALTIME)
-        open = listener.begin(sent, asked.at, asked.mark if was_seen else None, head.tags)
+        open = listener.begin(Call(sent, asked.at), asked.mark if was_seen else None, head.tags)
         open.add(entries.Received(None, {}, is_stream=True))
         spoken = [item for item in said if item.is_spoken]
         for item in spoken:

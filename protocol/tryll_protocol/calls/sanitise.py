@@ -24,7 +24,7 @@ from tryll_protocol.tryll.wire import media
 from tryll_protocol.tryll.wire.media import MediaFilter, declared_media
 from tryll_protocol.tryll.wire.media import size_of as size_of
 from tryll_protocol.tryll.wire.message import omitted
-from tryll_protocol.values import Json
+from tryll_protocol.values import Json, is_plain_message
 
 CREDENTIAL = "[credential]"
 MAX_TEXT = 2_000_000
@@ -193,6 +193,8 @@ class Sanitiser:
     def _value(self, value: Any, place: _Place) -> Any:
         if not isinstance(value, str | dict | list):
             return value
+        if isinstance(value, dict) and is_plain_message(value):
+            return {key: self.text(said) for key, said in value.items()}
         if not place.is_games_own:
             size = declared_media(value, place.name, place.holder, place.holder_type)
             if size is not None:

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from tryll_protocol.providers.model import ChatMessage, FunctionCall, Tool, Usage
-from tryll_protocol.values import Json, at, count, number, table, tables, text
+from tryll_protocol.values import Json, at, count, is_plain_message, number, table, tables, text
 
 MAX_ERROR = 2000
 """Characters."""
@@ -88,6 +88,8 @@ def read_content(content: Any) -> str:
 
 def read_message(message: Json) -> ChatMessage:
     """As OpenAI's chat and Ollama write one."""
+    if is_plain_message(message) and message["role"] in ("user", "assistant", "system"):
+        return ChatMessage(message["role"], message["content"])
     role = text(message, "role").lower()
     content = read_content(message.get("content")) or text(message, "refusal")
     if role in ("tool", "function"):

@@ -21,7 +21,17 @@ from tryll_protocol.turns.turn import (
     ToolParameter,
     plain_status,
 )
-from tryll_protocol.values import at, count, items, number, span, table, tables, text
+from tryll_protocol.values import (
+    at,
+    count,
+    is_plain_message,
+    items,
+    number,
+    span,
+    table,
+    tables,
+    text,
+)
 
 Json = dict[str, Any]
 
@@ -183,6 +193,8 @@ def _body(given: Any) -> Json | None:
 
 
 def _message(message: Json) -> PromptMessage:
+    if is_plain_message(message):
+        return PromptMessage(message["role"], message["content"])
     calls = tables(message, "tool_calls")
     role, content = text(message, "role"), text(message, "content")
     return PromptMessage(role, content, calls, text(message, "call_id"))
