@@ -4,14 +4,15 @@ import msgspec
 import pytest
 
 from tests.support import model_talk
+from tests.support.command import cli, cli_json
 from tests.support.journals import exported
 from tests.support.model_turns import model_call, model_turn
-from tests.support.viewing import card, facet, ids, section
+from tests.support.viewing import card, facet, ids, section, viewing
 from tryll_capture.export.html import searchable
 from tryll_capture.viewer.page import present
 from tryll_capture.viewer.page.assets import standalone_page
 from tryll_capture.viewer.page.overview import empty_overview
-from tryll_capture.viewer.page.shapes import Item
+from tryll_capture.viewer.page.shapes import EmbeddedItem
 from tryll_protocol.analysis.summary import summary_of
 from tryll_protocol.turns.price import Price
 from tryll_protocol.turns.turn import SpokenLine
@@ -50,9 +51,10 @@ def page(visit, tmp_path):
     items = []
     for turn, summary in zip(turns, summaries, strict=True):
         detail = present.turn_detail(turn, present.turn_entry(turn, summary, []), "", summaries)
-        items.append(Item(turn=detail, searchable=searchable(turn, [])))
+        items.append(EmbeddedItem(turn=detail, searchable=searchable(turn, [])))
     data = (
-        msgspec.json.encode(item).decode() for item in [*items, Item(overview=empty_overview(None))]
+        msgspec.json.encode(item).decode()
+        for item in [*items, EmbeddedItem(overview=empty_overview(None))]
     )
     scripts = "".join(f'<script type="application/json">{each}</script>' for each in data)
     (tmp_path / "page.html").write_text(scripts.join(standalone_page()), "utf-8")
@@ -98,3 +100,20 @@ def test_the_wait_is_split_and_an_unstreamed_answer_is_plotted(visit, tmp_path):
     page.locator("article").first.click()
     expect(parts.locator("b").nth(3)).to_be_visible()
     expect(parts.locator("em")).to_have_count(0)
+
+
+def test_a_recorded_game_reads_as_a_script(visit, tmp_path):
+    """From the calls on the wire, through the served page."""
+    cli("demo", "--model-server", "-o", tmp_path / "week.json")
+    rows = cli_json("turns", tmp_path / "week.json", "--json")
+    served = next(row for row in reversed(rows) if row["said"])
+    with viewing(tmp_path / "week.json", "--turn", served["id"]) as url:
+        page = visit(url)
+        spoken = card(page, served["id"]).locator(".line.answer .text")
+        expect(spoken).to_have_text([line["text"] for line in served["said"]])
+        expect(section(page, "How it was read")).to_contain_text("speaker")
+        speakers = {row["character"] for row in rows if row["kind"] == "dialogue"}
+        expect(facet(page, "Characters").locator(".name")).to_have_text(sorted(speakers))
+        facet(page, "Side calls").filter(has_text="summary").click()
+        summaries = [row["id"] for row in rows if row["kind"] == "summary"]
+        expect(ids(page)).to_have_text(summaries)

@@ -27,7 +27,7 @@ PLAIN = {
 def declarations():
     interfaces = {}
     for root in inspect.multi_type_info(
-        [*get_args(shapes.Query | shapes.Reply | EXPERIMENTS), shapes.Item, Status]
+        [*get_args(shapes.Query | shapes.Reply | EXPERIMENTS), shapes.EmbeddedItem, Status]
     ):
         _spell(root, interfaces)
     return "\n".join([HEADING, *(interfaces[name][1] for name in sorted(interfaces))])

@@ -12,8 +12,8 @@ from tryll_capture.viewer.page import overview, present, why
 from tryll_capture.viewer.page.assets import standalone_page
 from tryll_capture.viewer.page.shapes import (
     SPAN,
-    Entry,
-    Item,
+    EmbeddedItem,
+    FeedEntry,
     Overview,
     PreparedWhy,
     Raw,
@@ -57,11 +57,11 @@ def render(*jobs: ExportJob) -> Iterator[bytes]:
     found = overview.joint_overview(overviews) if len(jobs) > 1 else overviews.popitem()[1]
     if jobs[0].redactor and not jobs[0].redactor.keeps_prompts:
         found.warnings.append("prompts, lore and variables were left out of this export")
-    yield _embedded(Item(overview=found))
+    yield _embedded(EmbeddedItem(overview=found))
     yield after.encode()
 
 
-def _embedded(item: Item) -> bytes:
+def _embedded(item: EmbeddedItem) -> bytes:
     """With no `<` in it, nothing that the game said can end the element."""
     data = msgspec.json.encode(item).replace(b"<", b"\\u003c")
     return b'<script type="application/json">%b</script>\n' % data
@@ -96,7 +96,7 @@ class _RecordingItems:
         self._turns: Counter[str] = Counter()
         self._prompted: dict[str, str] = {}
 
-    def items(self) -> Iterator[Item]:
+    def items(self) -> Iterator[EmbeddedItem]:
         job, source = self._job, self._source
         for row in job.counted(source.turn_rows(job.selection), job.count_turns()):
             turn = job.reader.build(row)
@@ -106,7 +106,7 @@ class _RecordingItems:
                 yield from self._events(source.turn_events(row.turn))
         yield from self._events(event for event in source.events(job.selection) if not event.turn)
 
-    def _turn(self, turn: Turn, own_id: str) -> Item:
+    def _turn(self, turn: Turn, own_id: str) -> EmbeddedItem:
         selection, entry = self._job.selection, self._placed(self._presenter.entry(turn))
         is_whole = not (selection.agent or selection.epoch or selection.turn or selection.turns)
         head = Outline(self._source).head(own_id)
@@ -118,17 +118,21 @@ class _RecordingItems:
             self._prompted[turn.agent] = turn.id
         found = self._job.reader.findings(turn)
         whys = self._explainer.whys(turn)
-        return Item(turn=detail, searchable=searchable(turn, found), whys=whys, chunks=chunks)
+        return EmbeddedItem(
+            turn=detail, searchable=searchable(turn, found), whys=whys, chunks=chunks
+        )
 
-    def _events(self, events: Iterable[Event]) -> Iterator[Item]:
+    def _events(self, events: Iterable[Event]) -> Iterator[EmbeddedItem]:
         if self._job.coalesce:
             events = coalesce(events, self._source.merge_rule)
         for event in self._redacted(events):
             entry = self._placed(self._presenter.event_entry(event))
             texts = Searchable(list(texts_in(event.payload, event.type)))
-            yield Item(event=entry, searchable=texts, chunks=self._list_events(entry, [event]))
+            yield EmbeddedItem(
+                event=entry, searchable=texts, chunks=self._list_events(entry, [event])
+            )
 
-    def _placed(self, entry: Entry) -> Entry:
+    def _placed(self, entry: FeedEntry) -> FeedEntry:
         return replace(entry, seq=self._base + entry.seq, recording=self._job.reader.name)
 
     def overview(self) -> Overview:
@@ -148,7 +152,7 @@ class _RecordingItems:
         found.redacted = bool(redactor and redactor.removes_secrets)
         return found
 
-    def _list_events(self, entry: Entry, events: list[Event]) -> list[Raw]:
+    def _list_events(self, entry: FeedEntry, events: list[Event]) -> list[Raw]:
         """Gives those that were merged, if the export is to have them too."""
         events = sorted(events, key=lambda event: event.seq)
         merged = self._presenter.merged(events)

@@ -3,7 +3,7 @@
 from tryll_capture.journal.read.outline import Outline
 from tryll_capture.recordings.reader import TurnReader
 from tryll_capture.viewer.page import present
-from tryll_capture.viewer.page.shapes import Agent, Overview, Vocabulary
+from tryll_capture.viewer.page.shapes import ListedAgent, Overview, Vocabulary
 from tryll_protocol.agent_log.model import AgentRow, Header, default_label
 from tryll_protocol.analysis import where
 from tryll_protocol.analysis.findings import TITLES
@@ -32,8 +32,8 @@ def overview(reader: TurnReader, limit: int) -> Overview:
     return found
 
 
-def agent(row: AgentRow, character: str, turns: int) -> Agent:
-    return Agent(
+def agent(row: AgentRow, character: str, turns: int) -> ListedAgent:
+    return ListedAgent(
         key=f"{row.epoch}:{row.agent_id}",
         label="" if row.label == default_label(row.agent_id) else row.label,
         character=character,

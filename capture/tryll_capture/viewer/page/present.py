@@ -11,8 +11,8 @@ from tryll_capture.viewer.page.shapes import (
     Badge,
     Card,
     CardLine,
-    Connection,
-    Entry,
+    FeedEntry,
+    ListedConnection,
     Note,
     Raw,
     RawCall,
@@ -45,7 +45,9 @@ GAPS = {
 _STATES = {"connected": "began", "dropped": "ended"}
 
 
-def turn_entry(turn: Turn, summary: Summary, bookmarks: list[str], *, open: bool = False) -> Entry:
+def turn_entry(
+    turn: Turn, summary: Summary, bookmarks: list[str], *, open: bool = False
+) -> FeedEntry:
     speed = summary.tokens_per_s
     heard = turn.speech and turn.speech.heard
     card = Card(
@@ -68,7 +70,7 @@ def turn_entry(turn: Turn, summary: Summary, bookmarks: list[str], *, open: bool
         tags=turn.tags,
         bookmarks=bookmarks,
     )
-    return Entry(
+    return FeedEntry(
         seq=turn.first_seq,
         at=turn.started_at,
         agent=turn.agent,
@@ -77,7 +79,7 @@ def turn_entry(turn: Turn, summary: Summary, bookmarks: list[str], *, open: bool
     )
 
 
-def turn_detail(turn: Turn, entry: Entry, previous: str, around: list[Summary]) -> TurnDetail:
+def turn_detail(turn: Turn, entry: FeedEntry, previous: str, around: list[Summary]) -> TurnDetail:
     """`around` are the calls that may have served it."""
     advice = [*missing_diagnostics(turn), why_cuts_cannot_be_told(turn)]
     return TurnDetail(
@@ -99,14 +101,14 @@ def first_token_ms(turn: Summary) -> float | None:
     return turn.ttft_ms
 
 
-def event_entry(event: Event) -> Entry:
+def event_entry(event: Event) -> FeedEntry:
     """A bookmark that is tied to a turn belongs to that turn's agent."""
     note = _note(event)
     if note and note.turn:
         agent = ":".join(note.turn.split(":")[:2])
     else:
         agent = f"{event.epoch}:{event.agent_id}" if event.agent_id else str(event.epoch or "")
-    return Entry(seq=event.seq, at=unix_ms(event), agent=agent, note=note)
+    return FeedEntry(seq=event.seq, at=unix_ms(event), agent=agent, note=note)
 
 
 def raw(event: Event) -> Raw:
@@ -128,11 +130,11 @@ def _spelled(turn: Turn) -> Turn:
     )
 
 
-def connection(epoch: int, context: list[Event], *, ended: bool) -> Connection:
+def connection(epoch: int, context: list[Event], *, ended: bool) -> ListedConnection:
     sessions = (event for event in context if event.type == names.CREATE_SESSION_REQUEST)
     game = next((text(event.payload, "game_name") for event in sessions), "")
     began = unix_ms(context[0]) if context and _is_beginning(context[0]) else 0
-    return Connection(epoch, game, began, ended)
+    return ListedConnection(epoch, game, began, ended)
 
 
 def _is_beginning(event: Event) -> bool:

@@ -149,7 +149,7 @@ class Note(Struct):
     """The one that a bookmark is tied to."""
 
 
-class Entry(Struct, kw_only=True, omit_defaults=True):
+class FeedEntry(Struct, kw_only=True, omit_defaults=True):
     """A turn or an event. With nothing to show, it is an open turn that may yet match."""
 
     seq: int
@@ -171,7 +171,7 @@ class Entry(Struct, kw_only=True, omit_defaults=True):
 
 
 class Page(Struct):
-    entries: list[Entry]
+    entries: list[FeedEntry]
     reached: int
     """Where the next page in the same direction begins."""
     done: bool
@@ -180,7 +180,7 @@ class Page(Struct):
     """The share of all that is recorded that lies before `reached`."""
 
 
-class Connection(Struct):
+class ListedConnection(Struct):
     epoch: int
     game: str
     at: int
@@ -188,7 +188,7 @@ class Connection(Struct):
     ended: bool
 
 
-class Agent(Struct):
+class ListedAgent(Struct):
     key: str
     label: str
     """Empty if it has been given none."""
@@ -218,8 +218,8 @@ class Overview(Struct, kw_only=True):
     exported_at: str = ""
     era: str = ""
     """When it changes, all that the page holds has been erased."""
-    connections: list[Connection]
-    agents: list[Agent]
+    connections: list[ListedConnection]
+    agents: list[ListedAgent]
     more: bool = False
     """There are older connections or agents."""
     turns: int = 0
@@ -239,7 +239,7 @@ class News(Struct, omit_defaults=True):
     stamp: str
     """The same as was asked with if nothing has changed."""
     overview: Overview | None = None
-    changed: list[Entry] = []
+    changed: list[FeedEntry] = []
     gone: list[int] = []
     """Evicted, or no longer a match."""
 
@@ -256,7 +256,7 @@ class RawCall(Struct):
 class TurnDetail(Struct, kw_only=True):
     turn: Turn
     """With every free-form value spelled out."""
-    entry: Entry
+    entry: FeedEntry
     previous: str
     """The agent's latest earlier turn that has a prompt."""
     setups: list[list[PromptMessage]]
@@ -364,13 +364,13 @@ class Searchable(Struct, omit_defaults=True):
     """The filters that it passes, of those that are a choice from a list: `status:failed`."""
 
 
-class Item(Struct, omit_defaults=True):
+class EmbeddedItem(Struct, omit_defaults=True):
     """One line of an exported page's data: a turn, an event outside turns, or the overview."""
 
     turn: TurnDetail | None = None
     searchable: Searchable | None = None
     whys: list[PreparedWhy] = []
-    event: Entry | None = None
+    event: FeedEntry | None = None
     chunks: list[Raw] = []
     """The events that were merged, if they were asked for."""
     overview: Overview | None = None

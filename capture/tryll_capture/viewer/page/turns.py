@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from tryll_capture.journal.read.selection import EVERYTHING
 from tryll_capture.recordings.reader import TurnReader
 from tryll_capture.viewer.page import present
-from tryll_capture.viewer.page.shapes import Entry, TurnDetail
+from tryll_capture.viewer.page.shapes import FeedEntry, TurnDetail
 from tryll_protocol.agent_log.coalesce import coalesce_in_order
 from tryll_protocol.agent_log.model import Event
 from tryll_protocol.analysis.summary import Summary, summary_of
@@ -40,16 +40,16 @@ class Presenter:
             if event.type == names.LOG_MARKER and text(event.payload, "turn"):
                 self.bookmarks[event.payload["turn"]].append(text(event.payload, "text"))
 
-    def entry(self, turn: Turn, *, open: bool = False) -> Entry:
+    def entry(self, turn: Turn, *, open: bool = False) -> FeedEntry:
         summary = summary_of(turn, self.reader.findings(turn))
         bookmarks = self.bookmarks.get(turn.id.removesuffix(self.reader.id_suffix), [])
         return present.turn_entry(turn, summary, bookmarks, open=open)
 
-    def detail(self, turn: Turn, entry: Entry, previous: str) -> TurnDetail:
+    def detail(self, turn: Turn, entry: FeedEntry, previous: str) -> TurnDetail:
         around = self._around(turn) if turn.translated_from else []
         return present.turn_detail(turn, entry, previous, around)
 
-    def event_entry(self, event: Event) -> Entry:
+    def event_entry(self, event: Event) -> FeedEntry:
         entry = present.event_entry(event)
         if ":" in entry.agent:
             entry.character = self._character(entry.agent)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from tryll_capture.journal.read.outline import TurnHead
 from tryll_capture.viewer.page import present
-from tryll_capture.viewer.page.shapes import Entry, TurnDetail, View
+from tryll_capture.viewer.page.shapes import FeedEntry, TurnDetail, View
 from tryll_capture.viewer.server.sections import Section
 from tryll_protocol.agent_log.model import Event
 from tryll_protocol.analysis.filters import Matcher
@@ -35,7 +35,7 @@ class Entries:
             if number % stride == 0 or not turn.complete or matches(turn, read):
                 yield turn
 
-    def of_turn(self, summary: Summary) -> Entry | None:
+    def of_turn(self, summary: Summary) -> FeedEntry | None:
         """An open turn that does not match has an empty entry, since it may yet."""
         section = self._section
         passes = self.matcher.matches(summary, section.reader.original)
@@ -45,9 +45,9 @@ class Entries:
             return None
         if passes:
             return section.placed(self._card(head), head)
-        return section.placed(Entry(seq=head.seq), head) if section.is_open(head) else None
+        return section.placed(FeedEntry(seq=head.seq), head) if section.is_open(head) else None
 
-    def of_events(self, events: list[Event]) -> Iterator[Entry]:
+    def of_events(self, events: list[Event]) -> Iterator[FeedEntry]:
         """For events outside any turn."""
         for event in self._shown(sorted(events, key=lambda event: event.seq)):
             entry = self._section.presenter.event_entry(event)
@@ -61,7 +61,7 @@ class Entries:
                     continue
             yield self._section.placed(entry)
 
-    def _card(self, head: TurnHead) -> Entry:
+    def _card(self, head: TurnHead) -> FeedEntry:
         section, filter = self._section, self._filter
         searches_prompts = filter.search and filter.prompts
         turn = (
@@ -75,7 +75,7 @@ class Entries:
             _list_events(entry, self._shown(list(section.source.turn_events(head.name))))
         return entry
 
-    def _is_listed(self, entry: Entry) -> bool:
+    def _is_listed(self, entry: FeedEntry) -> bool:
         filter, matcher, note = self._filter, self.matcher, entry.note
         if not (matcher.since_ms or 0) <= entry.at <= (matcher.until_ms or entry.at):
             return False
@@ -88,7 +88,7 @@ class Entries:
             return True
         return note is not None and (note.kind != "agent" or bool(filter.agent))
 
-    def _search_event(self, entry: Entry, event: Event) -> Match | None:
+    def _search_event(self, entry: FeedEntry, event: Event) -> Match | None:
         if self._mode == "conversation" and entry.note:
             return self.matcher.search.find([(entry.note.kind, entry.note.text)])
         return self.matcher.search.find(texts_in(event.payload, event.type))
@@ -106,7 +106,7 @@ def detail(section: Section, name: str) -> TurnDetail:
     return presenter.detail(turn, section.placed(entry, head), section.previous_with_prompt(turn))
 
 
-def _list_events(entry: Entry, events: list[Event]) -> None:
+def _list_events(entry: FeedEntry, events: list[Event]) -> None:
     """The last one is never left out, since it has the diagnostics."""
     entry.more_events = max(len(events) - MAX_EVENTS, 0)
     listed = [*events[: MAX_EVENTS - 1], events[-1]] if entry.more_events else events

@@ -33,7 +33,7 @@ class WorkerSetup(Struct):
     """For the page to show. The child has neither the key nor any dealings with that server."""
 
 
-class Answer(NamedTuple):
+class QueryAnswer(NamedTuple):
     status: int
     """As in HTTP."""
     body: bytes
@@ -49,7 +49,7 @@ class Answer(NamedTuple):
 @dataclass
 class _Question:
     body: bytes
-    answer: Answer | None = None
+    answer: QueryAnswer | None = None
     over: anyio.Event = field(default_factory=anyio.Event)
 
 
@@ -61,7 +61,7 @@ class QueryProcess:
         self._idle_s = idle_s
         self._asking, self._asked = anyio.create_memory_object_stream[_Question]()
 
-    async def ask(self, query: bytes) -> Answer:
+    async def ask(self, query: bytes) -> QueryAnswer:
         for _ in range(2):  # the child may have been killed while it waited
             question = _Question(query)
             with suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
@@ -94,7 +94,7 @@ class QueryProcess:
                 while True:
                     with anyio.fail_after(patience_s):
                         await child.send(question.body)
-                        question.answer = await child.receive(Answer)
+                        question.answer = await child.receive(QueryAnswer)
                     question.over.set()
                     with anyio.fail_after(self._idle_s):
                         question = await self._asked.receive()

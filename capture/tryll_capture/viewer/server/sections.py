@@ -11,7 +11,7 @@ from tryll_capture.journal.read.outline import Outline, TurnHead
 from tryll_capture.journal.read.selection import Selection
 from tryll_capture.recordings.reader import TurnReader
 from tryll_capture.recordings.several import Recordings
-from tryll_capture.viewer.page.shapes import SPAN, Entry
+from tryll_capture.viewer.page.shapes import SPAN, FeedEntry
 from tryll_capture.viewer.page.turns import Presenter
 from tryll_protocol.analysis.findings import LOOK_BACK
 from tryll_protocol.analysis.summary import Summary
@@ -87,7 +87,7 @@ class Section:
         bookmarks = len(self.presenter.bookmarks.get(head.name, ()))
         return f"{head.version}.{head.evicted_before}.{bookmarks}.{head.open and self.source.state}"
 
-    def placed(self, entry: Entry, head: TurnHead | None = None) -> Entry:
+    def placed(self, entry: FeedEntry, head: TurnHead | None = None) -> FeedEntry:
         if head:
             entry.version, entry.evicted_before = self.version_of(head), head.evicted_before
         return replace(entry, seq=self.base + entry.seq, recording=self.name)

@@ -13,7 +13,7 @@ from tryll_capture.viewer.page.shapes import SPAN, AskSurvey, Point, Survey
 from tryll_capture.viewer.server import timeline
 from tryll_capture.viewer.server.sections import Section
 from tryll_protocol.analysis.filters import Matcher
-from tryll_protocol.analysis.stats import Figures, Tally
+from tryll_protocol.analysis.stats import Spending
 from tryll_protocol.analysis.summary import Summary
 from tryll_protocol.turns.turn import DIALOGUE
 
@@ -38,7 +38,7 @@ class Surveyor:
         self._plot = _Plot()
         self._turns = 0
         self._slowest: list[tuple[float, int]] = []
-        self._costs = Tally()
+        self._spending = Spending()
         self._characters: dict[str, int] = defaultdict(int)
         self._side_calls: dict[str, int] = defaultdict(int)
         self._recordings: dict[str, int] = defaultdict(int)
@@ -76,7 +76,7 @@ class Surveyor:
         for tag in turn.tags.items():
             self._tags[tag] += 1
         if turn.usage:
-            self._costs.add_side_call(turn)  # which adds nothing but its cost
+            self._spending.add(turn)
         if turn.kind == DIALOGUE:
             self._characters[turn.character] += 1
         else:
@@ -85,13 +85,13 @@ class Surveyor:
             self._plot.add(Point(turn.id, turn.started_at, first_token_ms(turn), turn.tokens_per_s))
 
     def _result(self, has_several: bool) -> Survey:
-        costs = self._costs.figures(Figures)
+        spending = self._spending
         return Survey(
             turns=self._turns,
             side_calls=list(self._side_calls.items()),
-            cost_usd=costs.cost_usd,
-            priced=costs.side_calls - costs.unpriced,
-            cost_per_hour_usd=costs.cost_per_hour_usd,
+            cost_usd=spending.usd if spending.priced else None,
+            priced=spending.priced,
+            cost_per_hour_usd=spending.per_hour(),
             points=self._plot.points(),
             plotted=self._plot.turns,
             slowest=[position for _, position in sorted(self._slowest, reverse=True)],

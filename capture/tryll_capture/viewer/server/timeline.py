@@ -9,7 +9,7 @@ import msgspec
 from tryll_capture.journal.format.tables import Pool
 from tryll_capture.journal.read.selection import Selection
 from tryll_capture.recordings.reader import stretch_of
-from tryll_capture.viewer.page.shapes import SPAN, AskNews, AskPage, Entry, News, Page, View
+from tryll_capture.viewer.page.shapes import SPAN, AskNews, AskPage, FeedEntry, News, Page, View
 from tryll_capture.viewer.server.entries import Entries
 from tryll_capture.viewer.server.sections import Section
 from tryll_protocol.agent_log.model import Event
@@ -25,7 +25,7 @@ _MERGED_EVENTS = 200
 _NOTED = (Pool.CONNECTION, Pool.MARKER, Pool.GAP, Pool.SESSION, Pool.AGENT)
 """The last two have the errors outside turns."""
 
-Step = tuple[int, list[Entry]]
+Step = tuple[int, list[FeedEntry]]
 """Some entries, and the position at which a page that ends with them has arrived."""
 
 
@@ -34,7 +34,7 @@ def page(sections: list[Section], query: AskPage) -> Page:
     last = sections[-1].base + sections[-1].source.ledger.last_seq
     forwards = query.after is not None
     start = query.after if query.after is not None else query.before or last + 1
-    entries: list[Entry] = []
+    entries: list[FeedEntry] = []
     size = 0
     for position, found in _steps(sections, query.view, start, forwards):
         if found:

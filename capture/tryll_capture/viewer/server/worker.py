@@ -27,7 +27,7 @@ from tryll_capture.viewer.page.shapes import (
     View,
 )
 from tryll_capture.viewer.server import entries, timeline
-from tryll_capture.viewer.server.query_process import Answer, WorkerSetup
+from tryll_capture.viewer.server.query_process import QueryAnswer, WorkerSetup
 from tryll_capture.viewer.server.sections import sections_of
 from tryll_capture.viewer.server.survey import Surveyor
 from tryll_capture.why.past import past_of
@@ -47,7 +47,7 @@ class QueryHandler:
         self._stack = ExitStack()
         self._answerer: _Answerer | None = None
 
-    def answer(self, body: bytes) -> Answer:
+    def answer(self, body: bytes) -> QueryAnswer:
         try:
             query = _decode_query(body)
             if not isinstance(query, AskTurn | AskWhy):
@@ -71,16 +71,16 @@ class QueryHandler:
         self._answerer = None
         self._stack.close()
 
-    def _answer(self, query: Query) -> Answer:
+    def _answer(self, query: Query) -> QueryAnswer:
         if not self._answerer:
             opening = open_served(self._setup.paths, self._setup.settings)
             self._answerer = _Answerer(self._stack.enter_context(opening), self._setup)
-        return Answer(200, msgspec.json.encode(self._answerer.answer(query)))
+        return QueryAnswer(200, msgspec.json.encode(self._answerer.answer(query)))
 
-    def _failure(self, problem: str) -> Answer:
+    def _failure(self, problem: str) -> QueryAnswer:
         if self._setup.dropped_name:
             problem = problem.replace(self._setup.paths[0], self._setup.dropped_name)
-        return Answer(400, msgspec.json.encode({"error": problem}))
+        return QueryAnswer(400, msgspec.json.encode({"error": problem}))
 
 
 class _Answerer:

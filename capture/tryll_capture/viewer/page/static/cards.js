@@ -39,7 +39,7 @@ const STATUS_SIGNS = { success: "✓", error: "✕", cancelled: "⊘", streaming
 /** @type {Texts} */
 const ARROWS = { out: "→", in: "←" };
 
-/** @param {Entry} entry @param {Look} look */
+/** @param {FeedEntry} entry @param {Look} look */
 export function entryElement(entry, look) {
   const { card, note, events = [], evicted_before } = entry;
   const evicted = look.evictions && evicted_before;
@@ -87,7 +87,7 @@ export function statusTag(card, live) {
   return h("span.status", { "data-status": status }, `${STATUS_SIGNS[status] ?? "△"} ${word}`);
 }
 
-/** @param {Entry} entry @param {Note} note @param {Look} look */
+/** @param {FeedEntry} entry @param {Note} note @param {Look} look */
 function noteOf({ at, agent = "" }, note, look) {
   const who = agent.includes(":") && [characterName(look.character), " "];
   const { kind, text, turn } = note;
@@ -95,7 +95,7 @@ function noteOf({ at, agent = "" }, note, look) {
   return noteRow(kind, SIGNS[kind], [who, marked(text, look.words), link], at);
 }
 
-/** @param {Entry} entry @param {Card} card @param {Look} look */
+/** @param {FeedEntry} entry @param {Card} card @param {Look} look */
 function turnCard(entry, card, look) {
   const streaming = card.open && look.live;
   const raw = look.expanded && Boolean(entry.events?.length);
@@ -116,7 +116,7 @@ function turnCard(entry, card, look) {
   );
 }
 
-/** @param {Entry} entry @param {Card} card @param {Look} look */
+/** @param {FeedEntry} entry @param {Card} card @param {Look} look */
 function heading({ at = 0 }, card, look) {
   const { id, ttft_ms, tokens_per_s, score } = card;
   const calls = card.lines.filter((line) => line.kind === "call").map((line) => line.name);
@@ -216,7 +216,7 @@ function row(kind, who, text) {
   return h(`div.line.${kind}`, {}, h("span.who", {}, who), h("div.text", { dir: "auto" }, text));
 }
 
-/** Where the words were found, unless that is in plain sight. @param {Entry} entry @param {Look} look */
+/** Where the words were found, unless that is in plain sight. @param {FeedEntry} entry @param {Look} look */
 function matchRow({ match, card, note }, { words, expanded }) {
   if (!match || note) return;
   const isSpoken = card && ["input", "answer"].includes(match.where);
@@ -226,7 +226,7 @@ function matchRow({ match, card, note }, { words, expanded }) {
   return h("p.match", {}, where, h("bdi", {}, marked(match.excerpt, words)));
 }
 
-/** @param {Entry} entry @param {Look} look */
+/** @param {FeedEntry} entry @param {Look} look */
 function rawRows({ events = [], more_events }, look) {
   const rows = events.map((event) => rawRow(event, look));
   const rest = `${plural(more_events ?? 0, "more event")} here; \`export --no-coalesce\` has them all`;

@@ -27,7 +27,7 @@ export class Conversation {
   #scrolled;
   /** The newest turn, until something new comes. @type {HTMLElement | undefined} */
   #opening;
-  /** @type {Map<number, {entry: Entry, look: string, element: HTMLElement}>} */
+  /** @type {Map<number, {entry: FeedEntry, look: string, element: HTMLElement}>} */
   #drawn = new Map();
 
   /** @param {() => void} onScroll */
@@ -148,7 +148,7 @@ export class Conversation {
     });
   }
 
-  /** @param {Map<number, {entry: Entry, look: string, element: HTMLElement}>} drawn */
+  /** @param {Map<number, {entry: FeedEntry, look: string, element: HTMLElement}>} drawn */
   #arrange(drawn) {
     for (const [seq, { element }] of this.#drawn) if (!drawn.has(seq)) element.remove();
     let next = this.#list.firstChild;

@@ -9,7 +9,7 @@ const SLOWEST = 200;
 
 /** @implements {Source} */
 export class Embedded {
-  /** @param {Item[]} items */
+  /** @param {EmbeddedItem[]} items */
   constructor(items) {
     this.overview = items.at(-1)?.overview;
     this.items = items.filter(seqOf).sort((a, b) => seqOf(a) - seqOf(b));
@@ -117,7 +117,7 @@ export class Embedded {
   }
 }
 
-/** @param {Item} item */
+/** @param {EmbeddedItem} item */
 function seqOf({ turn, event }) {
   return (turn?.entry ?? event)?.seq ?? 0;
 }

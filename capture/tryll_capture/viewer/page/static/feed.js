@@ -5,7 +5,7 @@ const EVENTS_PER_ENTRY = 20;
 const PAGE = 40;
 
 export class Feed {
-  /** In order. @type {Entry[]} */
+  /** In order. @type {FeedEntry[]} */
   entries = [];
   stamp = "";
   hasOlder = true;
@@ -71,7 +71,7 @@ export class Feed {
     return this.entries.find((entry) => entry.seq === seq);
   }
 
-  /** Bring the entries up to date. `also` is one more to ask about. @param {number} agents @param {Entry} [also] */
+  /** Bring the entries up to date. `also` is one more to ask about. @param {number} agents @param {FeedEntry} [also] */
   async review(agents, also) {
     const { view, stamp } = this;
     const versions = new Map(this.entries.map(({ seq, version = "" }) => [seq, version]));

@@ -8,7 +8,7 @@ const MAX_EVENTS = 1000;
 
 /**
  * Gives what makes an item into an entry of the view, or into nothing.
- * @param {View} view @param {Vocabulary} vocabulary @returns {(item: Item) => Entry | undefined}
+ * @param {View} view @param {Vocabulary} vocabulary @returns {(item: EmbeddedItem) => FeedEntry | undefined}
  */
 export function matcher(view, vocabulary) {
   const { filter, mode } = view;
@@ -32,7 +32,7 @@ export function matcher(view, vocabulary) {
   };
 }
 
-/** @param {Entry} entry @param {View} view */
+/** @param {FeedEntry} entry @param {View} view */
 function isWithin({ at = 0, agent = "", recording, card, note }, { filter, ...view }) {
   if (view.recording && view.recording !== recording) return false;
   const end = at + (card?.duration_ms ?? 0);
@@ -43,7 +43,7 @@ function isWithin({ at = 0, agent = "", recording, card, note }, { filter, ...vi
   return shared && (!agent || chosen.startsWith(`${agent}:`));
 }
 
-/** For a turn. @param {Entry} entry @param {Searchable} searchable @param {Filter} filter */
+/** For a turn. @param {FeedEntry} entry @param {Searchable} searchable @param {Filter} filter */
 function isWanted({ card, character = "" }, { passes = [] }, { status, finding, kind, ...filter }) {
   const chosen = Object.entries({ status, finding, kind }).filter(([, choice]) => choice);
   const tags = Object.entries(card?.tags ?? {}).map((pair) => fold(pair.join("=")));
@@ -54,14 +54,14 @@ function isWanted({ card, character = "" }, { passes = [] }, { status, finding, 
   );
 }
 
-/** For an event outside turns. @param {Entry} entry @param {View} view */
+/** For an event outside turns. @param {FeedEntry} entry @param {View} view */
 function isListed({ note }, { filter, mode }) {
   if (filter.status || filter.finding || filter.kind || filter.where.length) return false;
   if (filter.character || filter.tag.length) return note?.kind === "gap";
   return mode !== "conversation" || (note && (note.kind !== "agent" || filter.agent !== ""));
 }
 
-/** @param {Entry} entry @param {Searchable} searchable @param {View} view */
+/** @param {FeedEntry} entry @param {Searchable} searchable @param {View} view */
 function search({ card, note }, { texts, prompt_texts = [] }, { filter, mode }) {
   if (card?.id === filter.search) return { where: "turn", excerpt: card.id };
   if (note && mode === "conversation") return find([[note.kind, note.text]], filter.search);

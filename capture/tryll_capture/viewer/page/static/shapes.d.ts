@@ -1,14 +1,5 @@
 // Generated from page/shapes.py by `python -m tests.support.typescript`. Do not edit.
 
-interface Agent {
-  key: string;
-  label: string;
-  character: string;
-  turns: number;
-  diagnostics: boolean;
-  destroyed: boolean;
-}
-
 interface AskNews {
   view: View;
   stamp: string;
@@ -82,26 +73,13 @@ interface Clue {
   span: [number, number];
 }
 
-interface Connection {
-  epoch: number;
-  game: string;
-  at: number;
-  ended: boolean;
-}
-
-interface Entry {
-  seq: number;
-  version?: string;
-  at?: number;
-  agent?: string;
-  character?: string;
-  recording?: string;
-  card?: Card;
-  note?: Note;
-  events?: Raw[];
-  more_events?: number;
-  match?: Match;
-  evicted_before?: number;
+interface EmbeddedItem {
+  turn?: TurnDetail;
+  searchable?: Searchable;
+  whys?: PreparedWhy[];
+  event?: FeedEntry;
+  chunks?: Raw[];
+  overview?: Overview;
 }
 
 interface Evicted {
@@ -124,6 +102,21 @@ interface ExperimentNews {
   progress?: string;
   proof?: Proof;
   error?: string;
+}
+
+interface FeedEntry {
+  seq: number;
+  version?: string;
+  at?: number;
+  agent?: string;
+  character?: string;
+  recording?: string;
+  card?: Card;
+  note?: Note;
+  events?: Raw[];
+  more_events?: number;
+  match?: Match;
+  evicted_before?: number;
 }
 
 interface Filter {
@@ -171,13 +164,20 @@ interface Intent {
   probabilities: Record<string, number>;
 }
 
-interface Item {
-  turn?: TurnDetail;
-  searchable?: Searchable;
-  whys?: PreparedWhy[];
-  event?: Entry;
-  chunks?: Raw[];
-  overview?: Overview;
+interface ListedAgent {
+  key: string;
+  label: string;
+  character: string;
+  turns: number;
+  diagnostics: boolean;
+  destroyed: boolean;
+}
+
+interface ListedConnection {
+  epoch: number;
+  game: string;
+  at: number;
+  ended: boolean;
 }
 
 interface Match {
@@ -188,7 +188,7 @@ interface Match {
 interface News {
   stamp: string;
   overview?: Overview;
-  changed?: Entry[];
+  changed?: FeedEntry[];
   gone?: number[];
 }
 
@@ -211,8 +211,8 @@ interface Overview {
   project: string;
   exported_at: string;
   era: string;
-  connections: Connection[];
-  agents: Agent[];
+  connections: ListedConnection[];
+  agents: ListedAgent[];
   more: boolean;
   turns: number;
   events: number;
@@ -226,7 +226,7 @@ interface Overview {
 }
 
 interface Page {
-  entries: Entry[];
+  entries: FeedEntry[];
   reached: number;
   done: boolean;
   last_seq: number;
@@ -484,6 +484,8 @@ interface Turn {
   upstream: string;
   kind: string;
   conversation: string;
+  speaker: string;
+  definition: string;
   follows: string;
   how_read: Record<string, string>;
   overlapping: OtherCall[];
@@ -526,7 +528,7 @@ interface Turn {
 
 interface TurnDetail {
   turn: Turn;
-  entry: Entry;
+  entry: FeedEntry;
   previous: string;
   setups: PromptMessage[][];
   advice: string[];

@@ -64,7 +64,7 @@ export function drawSidebar(viewer) {
   );
 }
 
-/** @param {Connection} connection @param {Viewer} viewer */
+/** @param {ListedConnection} connection @param {Viewer} viewer */
 function connection({ epoch, game, at, ended }, { overview, place, frame }) {
   const agents = overview?.agents.filter(({ key }) => key.startsWith(`${epoch}:`)) ?? [];
   // A model server's clients come and go within one connection, which lasts as long as the daemon.
@@ -75,7 +75,7 @@ function connection({ epoch, game, at, ended }, { overview, place, frame }) {
     !ended && frame.live && (frame.idle ? h("span.count", {}, "idle") : live),
     h("small", {}, facts(at && moment(at), game)),
   ];
-  /** @param {Agent} agent */
+  /** @param {ListedAgent} agent */
   const row = ({ key, character, turns, diagnostics, destroyed }) =>
     h(
       "li.agent",
