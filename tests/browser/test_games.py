@@ -107,12 +107,20 @@ def test_a_recorded_game_reads_as_a_script(visit, tmp_path):
     cli("demo", "--model-server", "-o", tmp_path / "week.json")
     rows = cli_json("turns", tmp_path / "week.json", "--json")
     served = next(row for row in reversed(rows) if row["said"])
-    with viewing(tmp_path / "week.json", "--turn", served["id"]) as url:
-        page = visit(url)
+    with viewing(
+        tmp_path / "week.json",
+    ) as url:
+        page = visit(f"{url}&turn={served['id']}")
         spoken = card(page, served["id"]).locator(".line.answer .text")
         expect(spoken).to_have_text([line["text"] for line in served["said"]])
         expect(section(page, "How it was read")).to_contain_text("speaker")
-        speakers = {row["character"] for row in rows if row["kind"] == "dialogue"}
+        expect(page.locator("#plots")).to_be_visible()
+        expect(spoken.first).to_be_in_viewport()
+        lines = [row for row in rows if row["kind"] == "dialogue"]
+        names = page.locator("article:not([data-side]) > header .name")
+        expect(names).to_have_text([row["character"] for row in lines])
+        expect(page.locator("li.agent", has_text="summary")).to_have_count(0)
+        speakers = {row["character"] for row in lines}
         expect(facet(page, "Characters").locator(".name")).to_have_text(sorted(speakers))
         facet(page, "Side calls").filter(has_text="summary").click()
         summaries = [row["id"] for row in rows if row["kind"] == "summary"]

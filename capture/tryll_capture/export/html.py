@@ -142,8 +142,7 @@ class _RecordingItems:
         epochs = {epoch.epoch for epoch in header.capture.epochs or ()}
         for row in source.agents(job.selection):
             turns = self._turns[f"{row.epoch}:{row.agent_id}"]
-            shown = redactor.agent(row) if redactor else row
-            found.agents.append(overview.agent(shown, job.reader.character(row), turns))
+            found.agents.append(overview.agent(job.reader, row, turns))
             epochs.add(row.epoch)
         for epoch in sorted(epochs, reverse=True):
             context, ended = self._redacted(source.context(epoch)), not source.is_connected(epoch)

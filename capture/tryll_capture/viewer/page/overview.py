@@ -20,9 +20,7 @@ def overview(reader: TurnReader, limit: int) -> Overview:
     epochs, agents = outline.connections(most + 1), outline.newest_agents(limit + 1)
     found = empty_overview(source.file_header)
     found.more = len(epochs) > most or len(agents) > limit
-    found.agents = [
-        agent(row, reader.character(row), turns) for row, turns in reversed(agents[:limit])
-    ]
+    found.agents = [agent(reader, row, turns) for row, turns in reversed(agents[:limit])]
     found.connections = [
         present.connection(epoch, source.context(epoch), ended=ended)
         for epoch, ended in epochs[:most]
@@ -32,11 +30,17 @@ def overview(reader: TurnReader, limit: int) -> Overview:
     return found
 
 
-def agent(row: AgentRow, character: str, turns: int) -> ListedAgent:
+def agent(reader: TurnReader, row: AgentRow, turns: int) -> ListedAgent:
+    label = (reader.redactor.agent(row) if reader.redactor else row).label
+    is_labelled = label != default_label(row.agent_id)
+    is_read = reader.source.is_translated(row.epoch) and not is_labelled
+    newest = reader.source.newest_summary(row) if is_read else None
     return ListedAgent(
         key=f"{row.epoch}:{row.agent_id}",
-        label="" if row.label == default_label(row.agent_id) else row.label,
-        character=character,
+        label=label if is_labelled else "",
+        character=reader.character(row),
+        is_read=is_read,
+        is_side_call=newest is not None and not newest.is_dialogue,
         turns=turns,
         diagnostics=row.diagnostics,
         destroyed=row.destroyed_seq is not None,

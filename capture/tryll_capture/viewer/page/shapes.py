@@ -193,6 +193,9 @@ class ListedAgent(Struct):
     label: str
     """Empty if it has been given none."""
     character: str
+    is_read: bool
+    """Its speaker is read from each prompt, so its turns may have other characters than this."""
+    is_side_call: bool
     turns: int
     diagnostics: bool
     destroyed: bool

@@ -87,6 +87,7 @@ export function journalControls(viewer, command) {
         async submit({ text }) {
           await command("label", { agent, text: text && readable(text) });
           viewer.go({ character: "" }); // the character that was chosen may be no more
+          if (!text) viewer.reload(); // its turns go back to the names that were read
         },
       });
     },

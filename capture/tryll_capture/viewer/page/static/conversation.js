@@ -25,6 +25,8 @@ export class Conversation {
   #feed;
   /** The feed in which the user has scrolled down. @type {Feed | undefined} */
   #scrolled;
+  /** For the turn that was last brought into sight, until the user scrolls. @type {(() => void) | undefined} */
+  #revealAgain;
   /** The newest turn, until something new comes. @type {HTMLElement | undefined} */
   #opening;
   /** @type {Map<number, {entry: FeedEntry, look: string, element: HTMLElement}>} */
@@ -38,9 +40,13 @@ export class Conversation {
       if (moved && this.#below > END_PX && (moved < 0 || this.#opening)) this.#atEnd = false;
       if (moved > 0 && this.#below <= END_PX && !this.#feed?.behind) this.#atEnd = true;
       if (moved > 0) this.#scrolled = this.#feed;
+      if (moved) this.#revealAgain = undefined;
       if (moved) onScroll();
     });
-    new ResizeObserver(() => this.following && this.#follow()).observe(this.#pane);
+    // The plots come later than the turns, and take room from this pane.
+    new ResizeObserver(() => (this.following ? this.#follow() : this.#revealAgain?.())).observe(
+      this.#pane,
+    );
   }
 
   get following() {
@@ -75,7 +81,7 @@ export class Conversation {
   draw(feed, scene, drawEnds) {
     const { selected, live, evictions, overview } = scene;
     const anchors = this.#anchors(selected);
-    const names = new Map(overview?.agents.map(({ key, character }) => [key, character]));
+    const names = characterNames(overview);
     const newest = feed.behind ? undefined : feed.leading;
     const { filter, mode } = feed.view;
     const entries = feed.entries.filter((entry) => entry.card || entry.note || entry.events);
@@ -116,6 +122,7 @@ export class Conversation {
     const element = this.#elementOf(turn);
     const tall = element && element.offsetHeight > this.#pane.clientHeight;
     element?.scrollIntoView({ block: tall ? "start" : block });
+    this.#revealAgain = () => this.reveal(turn, "nearest");
     this.#top = this.#pane.scrollTop;
   }
 
@@ -179,4 +186,10 @@ export class Conversation {
 /** @param {Element} element */
 function topOf(element) {
   return element.getBoundingClientRect().top;
+}
+
+/** By agent. These are newer than an entry's own, since a label may come at any time. @param {Overview} [overview] */
+export function characterNames(overview) {
+  const named = overview?.agents.filter(({ is_read }) => !is_read);
+  return new Map(named?.map(({ key, character }) => [key, character]));
 }

@@ -25,17 +25,19 @@ import { reasons } from "viewer/why.js";
  * @property {string} upstream the server for experiments, if there is one
  */
 
+const WHY = "Why";
+const PROMPT = "Prompt & output";
 const RAW = "Raw JSON";
 const CALL = "Raw call";
 /** @type {[string, (scene: Scene) => Child][]} */
 const SECTIONS = [
-  ["Why", reasons],
+  [WHY, reasons],
   ["Route", sections.route],
   ["Timing", timing],
   ["Timeline", sideCalls],
   ["Speech", sections.voice],
   ["Parameters", sections.parameters],
-  ["Prompt & output", promptsAndOutput],
+  [PROMPT, promptsAndOutput],
   ["Retrieval", sections.retrieval],
   ["Intent", sections.intent],
   ["Tool calls", sections.toolCalls],
@@ -44,6 +46,10 @@ const SECTIONS = [
   [CALL, sections.rawCalls],
   [RAW, rawJson],
 ];
+/** The prompt comes next to the sources that light up in it. */
+const WHILE_ASKING = SECTIONS.toSorted(
+  ([a], [b]) => [PROMPT, WHY].indexOf(b) - [PROMPT, WHY].indexOf(a),
+);
 const LOADING = "Loading the other turn…";
 const NO_EARLIER =
   "This agent has no earlier prompt here. Name a turn, or choose “compare” on one.";
@@ -105,7 +111,7 @@ export class Inspector {
   inquire(id) {
     this.#dropInquiry();
     this.inquiry = { id };
-    this.#closed.delete("Why");
+    this.#closed.delete(WHY);
     this.#redraw();
     return this.updater();
   }
@@ -218,7 +224,7 @@ export class Inspector {
         {},
         detail.advice.map((text) => h("p.advice", {}, text)),
       ),
-      SECTIONS.map(([name, body]) => this.#section(name, body, scene)),
+      (inquiry ? WHILE_ASKING : SECTIONS).map(([name, body]) => this.#section(name, body, scene)),
     );
   }
 

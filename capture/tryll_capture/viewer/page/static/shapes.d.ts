@@ -168,6 +168,8 @@ interface ListedAgent {
   key: string;
   label: string;
   character: string;
+  is_read: boolean;
+  is_side_call: boolean;
   turns: number;
   diagnostics: boolean;
   destroyed: boolean;

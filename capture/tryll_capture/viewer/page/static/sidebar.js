@@ -66,7 +66,10 @@ export function drawSidebar(viewer) {
 
 /** @param {ListedConnection} connection @param {Viewer} viewer */
 function connection({ epoch, game, at, ended }, { overview, place, frame }) {
-  const agents = overview?.agents.filter(({ key }) => key.startsWith(`${epoch}:`)) ?? [];
+  const agents =
+    overview?.agents.filter(
+      ({ key, is_side_call }) => key.startsWith(`${epoch}:`) && !is_side_call,
+    ) ?? [];
   // A model server's clients come and go within one connection, which lasts as long as the daemon.
   const live = h("span.status", { "data-status": "streaming" }, "● live");
   const heading = [

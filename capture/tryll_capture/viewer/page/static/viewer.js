@@ -4,7 +4,7 @@
 // The URL says what is shown. The page follows new turns only while the URL names no turn and no
 // sort, so following is either wholly on or wholly off.
 
-import { Conversation } from "viewer/conversation.js";
+import { Conversation, characterNames } from "viewer/conversation.js";
 import { byId } from "viewer/dom.js";
 import { drawEnds } from "viewer/ends.js";
 import { Feed, SortedFeed } from "viewer/feed.js";
@@ -94,6 +94,11 @@ export class Viewer {
     this.wake();
   }
 
+  reload() {
+    this.#forget(this.feed.source);
+    this.wake();
+  }
+
   /** Look for news at once. */
   wake() {
     this.#woken = true;
@@ -105,7 +110,7 @@ export class Viewer {
     this.frame.draw(this);
     const { live, editable } = this.frame;
     const agent = this.inspector.detail?.entry.agent;
-    const character = overview?.agents.find(({ key }) => key === agent)?.character;
+    const character = characterNames(overview).get(agent ?? "");
     const words = feed.view.filter.search;
     drawSidebar(this);
     this.#plots.draw(this.listed.survey, selected);

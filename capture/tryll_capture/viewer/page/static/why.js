@@ -17,7 +17,7 @@ import { linkToTurn } from "viewer/place.js";
  */
 
 /** Where an answer is shown: in the conversation, and in the inspector. */
-const ANSWERS = ".line.answer .text, .line.output .text, .line.call code, .message.output .text";
+const ANSWERS = ".line.answer .text, .line.output .text, .line.call code, #inspector .output .text";
 const NOWHERE = "These words are nowhere in the prompt, nor is any wording near them.";
 const NOT_PREPARED =
   "No line of the prompt was found to share these words. An exported page looks for two key words together; `tryll-capture why` looks further.";
@@ -75,11 +75,22 @@ export function reasons({ inquiry, upstream }) {
   const isExported = !actions.plan;
   return [
     why.phrase && h("h4", {}, h("q", {}, why.phrase)),
-    why.clues.map((each) => clue(each, "source")),
+    unproven(why.clues, proof).map((each) => clue(each, "source")),
     !why.clues.length && h("p.text", {}, isExported ? NOT_PREPARED : NOWHERE),
     proof ? verdict(proof) : offer(inquiry, upstream),
     refusal,
   ];
+}
+
+/** Without the sources, and their chains, that are now shown as causes. @param {Clue[]} clues @param {Proof} [proof] */
+function unproven(clues, proof) {
+  const place = (/** @type {Clue} */ { depth, message, span }) => `${depth} ${message} ${span}`;
+  const proven = proof?.causes.map(place) ?? [];
+  let isProven = false;
+  return clues.filter((each) => {
+    if (!each.depth) isProven = proven.includes(place(each));
+    return !isProven;
+  });
 }
 
 /** @param {Inquiry} inquiry @param {string} upstream */
