@@ -9,7 +9,13 @@ import os
 import secrets
 import uuid
 from collections.abc import AsyncIterator, Callable
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
+from contextlib import (
+    AbstractAsyncContextManager,
+    asynccontextmanager,
+    closing,
+    nullcontext,
+    suppress,
+)
 
 import anyio
 import structlog
@@ -29,6 +35,8 @@ from tryll_capture.daemon.listeners import Listeners, listening
 from tryll_capture.daemon.supervisor import RecorderSupervisor
 from tryll_capture.export.downloads import export_route
 from tryll_capture.journal.format.tables import Ledger
+from tryll_capture.journal.read.projects import LATEST, ProjectScope
+from tryll_capture.journal.read.snapshot import open_journal
 from tryll_capture.journal.write.records import Stop, Tag
 from tryll_capture.journal.write.retention import Limits
 from tryll_capture.journal.write.writer import Run
@@ -43,6 +51,7 @@ from tryll_capture.system.logs import logging_to_stderr
 from tryll_capture.system.signals import on_interrupt
 from tryll_capture.system.tasks import ungrouped
 from tryll_capture.viewer.server.routes import viewer_routes
+from tryll_protocol.errors import TryllError
 
 _FINISHING_S = 25.0
 """How long the recorder may pack and index after its last batch. Cutting it short loses nothing."""
@@ -140,8 +149,21 @@ def _assemble(settings: Settings, setup: Setup, ledger: Ledger) -> Controller:
     if presence.is_unfinished(journal) and not ledger.run and not settings.pcap:
         # The last run ended before its first commit, so the journal itself cannot tell.
         intake.gap("unclean_shutdown")
+    if ledger.tags and _follows_another_project(settings, setup):
+        controller.warn(f"the last project's tags were removed: {', '.join(ledger.tags)}")
+        backlog.seal(Tag(dict.fromkeys(ledger.tags, "")))
     backlog.seal(Tag(settings.tags) if settings.tags else None)  # the recorder's first work
     return controller
+
+
+def _follows_another_project(settings: Settings, setup: Setup) -> bool:
+    """In the default journal, where one game's tags must not go into another's exports."""
+    own = setup.exporter.project_name
+    if settings.journal or not own:
+        return False
+    with suppress(TryllError), closing(open_journal(settings.journal_path)) as snapshot:
+        return ProjectScope(snapshot, LATEST).name.casefold() not in ("", own.casefold())
+    return False
 
 
 def _note_listeners(controller: Controller, listeners: Listeners) -> None:

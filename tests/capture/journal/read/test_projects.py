@@ -1,14 +1,17 @@
 """Two games share the default journal, and a command reads the one that it is run in."""
 
 import json
+import os
+import subprocess
 
 import pytest
 
-from tests.support.command import cli
+from tests.support.command import COMMAND, PATIENCE_S, cli, cli_json, eventually
 from tests.support.journals import write_journal
 from tests.support.talk import create, m, opening, turn
+from tryll_capture.control import presence
 from tryll_capture.export.job import ExportJob
-from tryll_capture.journal.write.records import Mark, Score
+from tryll_capture.journal.write.records import Mark, Score, Tag
 from tryll_capture.recordings.opening import open_source
 from tryll_capture.recordings.reader import TurnReader
 from tryll_capture.settings import Settings
@@ -83,3 +86,18 @@ def test_a_command_says_what_it_left_out_and_that_way_gives_all(tmp_path, journa
     assert ("Ahoy" in whole, "Hush" in whole) == (True, True)
     latest = cli("export", "-o", "-").stdout
     assert ("Ahoy" in latest, "Hush" in latest) == (False, True)
+
+
+@pytest.mark.parametrize(("project", "kept"), [("Secret", {"scene": "Finale"}), ("Ferry", {})])
+def test_tags_do_not_pass_to_another_project(journal, project, kept):
+    record("Hush", Tag({"scene": "Finale"}), project="Secret")
+    ports = ("--listen", "tcp://127.0.0.1:0", "--control", "127.0.0.1:0")
+    environment = os.environ | {"TRYLL_CAPTURE_PROJECT_NAME": project}
+    with subprocess.Popen([*COMMAND, "run", *ports, "--tag", "build=1"], env=environment) as daemon:
+        try:
+            eventually(lambda: presence.read(journal))
+            cli("stop")
+            daemon.wait(PATIENCE_S)
+        finally:
+            daemon.kill()
+    assert cli_json("status", "--json")["tags"] == kept | {"build": "1"}
