@@ -22,7 +22,6 @@ from tryll_protocol.reading.clues import Clues
 from tryll_protocol.reading.links import HORIZON, Match
 from tryll_protocol.reading.model import Link
 from tryll_protocol.reading.prompt import command_results
-from tryll_protocol.reading.speaker import named_by_prompt
 
 MAX_STEPS = 64
 """A longer tool loop goes on in a new turn."""
@@ -118,11 +117,7 @@ def _owner(match: Match, conversation: str) -> Hashable:
         return "route", call.character, call.path
     if call.input is not None and not call.request.link:
         return "kept out of a Realtime conversation", call.character
-    return (
-        ("name", call.character)
-        if call.character
-        else ("talk", conversation, named_by_prompt(call))
-    )
+    return ("name", call.character) if call.character else ("talk", conversation, match.speaker)
 
 
 def _agent_of(turn: str) -> int:

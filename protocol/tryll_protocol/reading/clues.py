@@ -13,6 +13,7 @@ from tryll_protocol.reading.prompt import (
     instructions_of,
     persona_of,
 )
+from tryll_protocol.reading.speaker import named_by_prompt
 from tryll_protocol.reading.speech import answer_keys
 
 _ENDS = 1500
@@ -27,6 +28,7 @@ class Clues:
         request = call.request
         self.call = call
         self.persona = persona_of(request)
+        self.speaker = named_by_prompt(call)
         self.is_summary = asks_for_summary(request)
         instructions = instructions_of(request)
         self.instructions = hash(instructions)

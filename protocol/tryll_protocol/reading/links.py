@@ -43,6 +43,7 @@ class _Known:
         self.order = order
         self.character = clues.call.character
         self.persona = clues.persona
+        self.speaker = ""
         self.words = tuple(clues.words)
         self.instructions, self.opening = clues.instructions, clues.opening
         self.timeless, self.whole, self.question = clues.timeless, clues.whole, clues.question
@@ -64,6 +65,11 @@ class Match(NamedTuple):
     @property
     def parent_id(self) -> str:
         return self.parent.id if self.parent else ""
+
+    @property
+    def speaker(self) -> str:
+        """As far as the request says. One that names nobody goes on with the same speaker."""
+        return self.clues.speaker or (self.parent.speaker if self.parent else "")
 
     @property
     def conversation(self) -> str:
@@ -96,7 +102,7 @@ class Linker:
         link.quotes = match.quotes
         self._count += 1
         known = _Known(id, link, clues, self._count)
-        changed = {id: link}
+        known.speaker, changed = match.speaker, {id: link}
         if not clues.call.has_dialect:
             return changed
         if parent:
