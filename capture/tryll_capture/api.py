@@ -35,7 +35,8 @@ _Item = TypeVar("_Item")
 
 _COLUMNS = """id recording character agent label status failed model input answer duration_ms
     ttft_ms first_audio_ms prompt_tokens cached_tokens output_tokens tokens_per_s cache_reuse
-    finish_reason score note""".split()  # noqa: SIM905
+    finish_reason score note kind conversation upstream cost_usd queue_ms load_ms prefill_ms
+    generation_ms""".split()  # noqa: SIM905
 
 
 class _Origin(NamedTuple):
@@ -147,7 +148,9 @@ class Recording:
 
     def stats(self, by: str = "character", **filters: Any) -> list[dict[str, Any]]:
         """The `groups` of `stats --by`."""
-        found = stats_of(self._recordings.summaries(_filter(filters)), by, agents=False)
+        filter = _filter(filters)
+        any_kind = bool(filter.kind or filter.turn)
+        found = stats_of(self._recordings.summaries(filter), by, agents=False, any_kind=any_kind)
         return [{"key": group.key} | asdict(group) for group in found.groups]
 
     def characters(self) -> list[str]:

@@ -2,7 +2,12 @@
 
 import subprocess
 
+import anthropic
+import ollama
+import openai
+
 from tests.real.clients import line, ollama_chat
+from tests.real.servers import MODEL_NAME
 from tests.support.command import COMMAND, cli, cli_json
 
 LINES = ["Who are you?", "What is your name?"]
@@ -65,3 +70,24 @@ def test_only_a_change_that_breaks_a_rule_is_a_regression(ollama_url, http_relay
             assert play(replay.stdout.readline().strip(), "Maren") == answers
         finally:
             replay.kill()
+
+
+def test_an_edit_is_tried_on_what_the_makers_clients_sent(ollama_url, http_relay, tmp_path):
+    relay, persona = http_relay(ollama_url), "You are Wenna, a kind innkeeper."
+    url, asked = f"{relay.listen}/as/Wenna", [line("user", "Who are you?")]
+    usual = {"model": MODEL_NAME, "max_tokens": 6}
+    with anthropic.Anthropic(base_url=url, api_key="none") as client:
+        list(client.messages.create(system=persona, messages=asked, stream=True, **usual))
+    with openai.OpenAI(base_url=f"{url}/v1", api_key="none") as client:
+        client.completions.create(prompt=f"{persona}\nGuest: Hello\nWenna:", **usual)
+    client = ollama.Client(url)
+    brief = {"model": MODEL_NAME, "system": persona, "options": {"num_predict": 6}}
+    first = client.generate(prompt="I am Ilsa.", **brief)
+    client.generate(prompt="Who am I?", context=first.context, **brief)
+
+    output, edit = tmp_path / "rerun.json", ("--replace", "kind innkeeper", "rude pirate")
+    flags = ("--upstream", ollama_url, "-o", output, "--samples", 1)
+    assert "changed 4 of 4 requests" in cli("rerun", relay.journal, *edit, *flags).stderr
+    pairs = cli_json("compare", relay.journal, output, "--json", "--tolerance", 10_000)["pairs"]
+    assert [pair["after"]["status"] for pair in pairs] == ["success"] * 4
+    assert all("rude pirate" in pair["difference"]["after"] for pair in pairs)
