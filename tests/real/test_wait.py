@@ -52,5 +52,7 @@ def test_the_second_call_waits_for_the_first(server, ask, stream, http_relay, re
     expected = {"queue": ahead} | own[second.character]
     split = wait_of(second).parts()
     print(server, stream, second.duration_ms, split, expected)
-    assert {part: split[part] for part in expected} == pytest.approx(expected, rel=0.1)
+    # The two calls are not sent at quite the same moment, least of all on a busy machine.
+    assert split["queue"] == pytest.approx(expected.pop("queue"), rel=0.5)
+    assert {part: split[part] for part in expected} == pytest.approx(expected, abs=0.1)
     assert first.id in found["queued"]

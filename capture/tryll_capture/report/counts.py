@@ -99,7 +99,7 @@ class Grouping:
         return self.groups.get(key)
 
 
-class Cause(TurnSample):
+class CauseCounts(TurnSample):
     """The turns that have one kind of trouble, and whose they are."""
 
     def __init__(self) -> None:
@@ -168,8 +168,8 @@ class Counts:
         self.plots = {kind: Grouping(kind) for kind in by or ["day"]}
         self._finds_tags = not by
         self.first_at, self.last_at = 2**63, 0
-        self.findings: dict[str, Cause] = defaultdict(Cause)
-        self.failures: dict[tuple[str, str], Cause] = defaultdict(Cause)
+        self.findings: dict[str, CauseCounts] = defaultdict(CauseCounts)
+        self.failures: dict[tuple[str, str], CauseCounts] = defaultdict(CauseCounts)
         """By the field and the value that `--where` finds them with."""
         self.lore_misses = TurnSample()
         self.missed_lines = Repeats(_line_without_lore, at_least=1)

@@ -17,12 +17,12 @@ from msgspec.structs import replace
 from tryll_capture.recordings.several import Recordings
 from tryll_capture.report import document
 from tryll_capture.report.commands import narrowed, pinned, turns_command
-from tryll_capture.report.counts import Cause, Counts, GroupCounts, Repeats, TurnSample
+from tryll_capture.report.counts import CauseCounts, Counts, GroupCounts, Repeats, TurnSample
 from tryll_capture.viewer.page import present
 from tryll_protocol.analysis.filters import ALL, FAILED, Filter
 from tryll_protocol.analysis.findings import TITLES
 from tryll_protocol.analysis.rules import Rule, judge
-from tryll_protocol.analysis.stats import Figures
+from tryll_protocol.analysis.stats import GROUPINGS, Figures
 from tryll_protocol.analysis.summary import Summary
 from tryll_protocol.redaction.redactor import Redactor
 from tryll_protocol.text import plural
@@ -204,16 +204,17 @@ class _Report:
                 # The turns before the tag was first met are not in it.
                 grouping.groups.pop("", None)
             if asked or by == "day" or 1 < len(grouping.groups) <= _MAX_TAG_VALUES:
-                title = self._clean(by[4:]) if by.startswith("tag") else by
+                tag = by[4:] if by.startswith("tag") else ""
+                title = f"tag {tag}" if tag in GROUPINGS else self._clean(tag) or by
                 yield title, list(self._rows(by)), grouping.left_out
 
-    def _trouble(self, title: str, cause: Cause, filter: Filter | None) -> ReportedCause:
+    def _trouble(self, title: str, cause: CauseCounts, filter: Filter | None) -> ReportedCause:
         whose = [(self._name(name), turns) for name, turns in cause.characters.most_common(3)]
         contrasts = list(self._contrasts(cause))
         rates = max(contrasts, key=lambda pair: pair[0][1] - pair[1][1], default=[])
         return ReportedCause(self._listing(title, cause, filter), whose, rates)
 
-    def _contrasts(self, cause: Cause) -> Iterator[list[tuple[str, float]]]:
+    def _contrasts(self, cause: CauseCounts) -> Iterator[list[tuple[str, float]]]:
         """Each tag's worst and best value, where one has the trouble twice as often."""
         for by, grouping in self._counts.plots.items():
             rates = [

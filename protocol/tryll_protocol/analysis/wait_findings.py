@@ -55,13 +55,17 @@ def _behind_in_ollama(turn: Turn, node: Node) -> str:
 
 
 def _calls_ahead(turn: Turn, node: Node, until_ms: float) -> list[OtherCall]:
-    """Those in flight when the node began that ended within `until_ms` of that, the last first."""
+    """Those in flight as the node began that ended within `until_ms` of that, the last first.
+
+    Of two calls that are sent together, a server may take the later one first.
+    """
     sent_ms = node.start_ms
     ahead = [
         other
         for other in turn.overlapping
         if other.end_ms is not None
-        and other.start_ms <= sent_ms < other.end_ms <= sent_ms + until_ms
+        and other.start_ms <= sent_ms + _NOTICEABLE_MS
+        and sent_ms < other.end_ms <= sent_ms + until_ms
     ]
     return sorted(ahead, key=lambda other: other.end_ms or 0, reverse=True)
 

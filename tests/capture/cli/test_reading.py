@@ -1,6 +1,7 @@
 """`turns`, `show`, `stats`, `report` and `doctor` on a model server's turns."""
 
 import json
+import re
 
 import pytest
 
@@ -51,3 +52,19 @@ def test_a_bad_price_is_refused_with_an_example(tmp_path, price):
     (tmp_path / "tryll.toml").write_text(f"[prices]\nsmall = {price}\n")
     with pytest.raises(FormatError, match=r"prices: .* = \{ input = 0.5"):
         load_settings(tmp_path / "tryll.toml")
+
+
+def test_a_side_call_is_on_its_turns_timeline_and_in_no_characters_counts(tmp_path):
+    vector = {"data": [{"embedding": [0.1, 0.2]}], "usage": {"prompt_tokens": 3}}
+    play = Play().exchange({"model": "tiny", "input": "A room?"}, vector, "/v1/embeddings")
+    journal = play.exchange(lines("A room?"), "Aye.").journal(tmp_path)
+    lookup, line = cli_json("turns", journal, "--json")
+    shown = cli("show", line["id"], journal).stdout
+    assert re.search(rf"embedding +\|#+ +\| at 0 ms for 10 ms  {lookup['id']}\n", shown)
+    stats = cli_json("stats", journal, "--json")
+    assert [(row["key"], row["turns"]) for row in stats["groups"]] == [(line["character"], 1)]
+    assert [(row["key"], row["turns"]) for row in stats["side_calls"]] == [("embedding", 1)]
+    cli("report", journal, cwd=tmp_path)
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert "turns by 1 character" in page
+    assert "--kind embedding" in page

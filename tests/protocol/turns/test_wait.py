@@ -49,8 +49,9 @@ def test_trylls_generation_is_what_its_queue_and_prefill_leave():
     assert found_in(turn) == {"queued": "talk waited 1.5 s in the server's queue"}
 
 
-def test_a_queued_call_names_the_call_ahead_and_not_one_beside_it():
-    ahead = OtherCall(turn="1:2:1", kind="summary", start_ms=-500, end_ms=2990)
+@pytest.mark.parametrize("sent_ms", [-500, 3])
+def test_a_queued_call_names_the_call_ahead_and_not_one_beside_it(sent_ms):
+    ahead = OtherCall(turn="1:2:1", kind="summary", start_ms=sent_ms, end_ms=2990)
     beside = OtherCall(turn="1:3:1", start_ms=-100, end_ms=4800)
     turn = model_turn(model_call(duration_ms=5000, **TIMED), overlapping=[beside, ahead])
     said = "the call waited 3 s in the server's queue, behind 1:2:1 (summary)"
