@@ -35,7 +35,7 @@ _DEFINING = (
     names.UPDATE_AGENT_VARIABLES_REQUEST,
 )
 _HOW_TO_TELL = (
-    "say two or more lines to the character in the newer recording, or name the edit with --replace"
+    "say more lines to the character in the newer recording, or name the edit with --replace"
 )
 
 

@@ -5,7 +5,8 @@ templates are aligned by clause, and within like clauses by word. Then:
 
 - fixed words against other fixed words are the author's change;
 - anything against a gap alone is the turn's own lore or state, and is kept;
-- fixed words and a gap together, against something else, cannot be told apart, and are refused.
+- fixed words and a gap together, against something else, cannot be told apart, and are refused;
+- words that come or go right beside a gap are judged by how many versions show them.
 """
 
 import re
@@ -33,13 +34,15 @@ _ALIKE = 55
 _OF_A_KIND = 70
 """Out of 100: two values that the game puts into the same place."""
 _CONTEXT = 60
+_COLONS = (":", "\N{FULLWIDTH COLON}")
 
 
 class Template:
     def __init__(self, versions: Collection[str]) -> None:
         """The versions may have gaps already."""
         reference, *others = (_CLAUSE.findall(text) for text in sorted(set(versions), key=_size))
-        self.has_one_version = not others
+        self.versions = 1 + len(others)
+        """How many differ."""
         self.clauses: list[str] = []
         variants, gaps = _variation(reference, others)
         fixed: set[str] = set()
@@ -82,18 +85,41 @@ class _Piece(NamedTuple):
     old: str
     new: str
     kept: tuple[str, ...] = ()
+    is_loose: bool = False
+    """It is whole clauses, which are like none on the other side."""
 
 
 def revision(old: Template, new: Template) -> Revision:
     """Raises Refusal where the author's change and the turn's own text cannot be told apart."""
     was = [GAP if new.has_filling_like(clause) else clause for clause in old.clauses]
     now = [GAP if old.has_filling_like(clause) else clause for clause in new.clauses]
-    pieces = list(_by_clause(was, now))
+    pieces = [piece for piece in _by_clause(was, now) if piece.old or piece.new]
+    for index, piece in enumerate(pieces):
+        before, after = pieces[max(index - 1, 0) : index], pieces[index + 1 : index + 2]
+        is_beside_a_gap = any(each.old == GAP for each in before + after)
+        if piece.is_loose and piece.old != piece.new and is_beside_a_gap:
+            is_under_a_heading = any(each.old.rstrip().endswith(_COLONS) for each in before)
+            pieces[index] = _beside_a_gap(piece, old, new, is_under_a_heading)
     kept = [clause for piece in pieces for clause in piece.kept]
     known = now.count(GAP) - new.clauses.count(GAP)
-    if kept and new.has_one_version and known + len(kept) > old.most_fillings:
+    if kept and new.versions == 1 and known + len(kept) > old.most_fillings:
         raise _cannot_tell("".join(kept))  # it is more than any turn had there
     return Revision(list(_edits(pieces)), kept)
+
+
+def _beside_a_gap(piece: _Piece, old: Template, new: Template, is_under_a_heading: bool) -> _Piece:
+    """Such text may be lore that every version on one side happens to have."""
+    if has_words(piece.old) and has_words(piece.new):
+        if 1 in (old.versions, new.versions):  # nothing shows where the gap begins
+            raise _cannot_tell(piece.new)
+        return piece
+    holder, other = (new, old) if has_words(piece.new) else (old, new)
+    is_filling = holder.versions == 1 or is_under_a_heading or not has_words(str(other))
+    if is_filling or not has_words(piece.old + piece.new):
+        return _Piece(piece.old, piece.old, tuple(filter(has_words, _CLAUSE.findall(piece.new))))
+    if holder.versions == 2 and holder.most_fillings < other.most_fillings:
+        raise _cannot_tell(piece.old + piece.new)  # two may share it, and the gap has room for it
+    return piece
 
 
 def likeness(one: str, other: str) -> float:
@@ -110,8 +136,11 @@ def _is_wording(clause: str) -> bool:
     return GAP not in clause and has_words(clause)
 
 
-def _is_mixed(text: str) -> bool:
-    return GAP in text and has_words(text)
+def _may_be_filling(text: str) -> bool:
+    """Words alone may be, and words between gaps, unless they are a heading for the next gap."""
+    runs = text.split(GAP)
+    is_enclosed = not (has_words(runs[0]) or has_words(runs[-1]))
+    return len(runs) == 1 or (is_enclosed and not any(run.endswith(_COLONS) for run in runs))
 
 
 def _size(text: str) -> tuple[int, str]:
@@ -185,7 +214,7 @@ def _by_word(old: str, new: str) -> Iterator[_Piece]:
         if is_same:
             yield from (_Piece(word, word) for word in was[ours])
         else:  # words that fill a gap are a value, and not worth a mention
-            yield from (piece._replace(kept=()) for piece in _unaligned(was[ours], now[theirs]))
+            yield from (_Piece(each.old, each.new) for each in _unaligned(was[ours], now[theirs]))
 
 
 def _unaligned(old: list[str], new: list[str]) -> Iterator[_Piece]:
@@ -199,8 +228,8 @@ def _unaligned(old: list[str], new: list[str]) -> Iterator[_Piece]:
         ):
             if index:
                 yield _Piece(GAP, GAP)
-            yield _Piece(old_run, new_run)
-    elif not (_is_mixed(was) or _is_mixed(now)):
+            yield _Piece(old_run, new_run, is_loose=True)
+    elif _may_be_filling(was) and _may_be_filling(now):
         yield _Piece(was, was, tuple(filter(_is_wording, new)))
     else:
         raise _cannot_tell(now if has_words(now) else was)
@@ -209,15 +238,16 @@ def _unaligned(old: list[str], new: list[str]) -> Iterator[_Piece]:
 def _edits(pieces: list[_Piece]) -> Iterator[Edit]:
     """Each has the fixed text around it as its context, and so spares the same words elsewhere."""
     whole, end = EDGE + "".join(piece.old for piece in pieces) + EDGE, len(EDGE)
-    written = (piece for piece in pieces if piece.old or piece.new)
-    for is_same, run in groupby(written, key=lambda piece: piece.old == piece.new):
-        old, new, _ = zip(*run, strict=True)
+    for is_same, run in groupby(pieces, key=lambda piece: piece.old == piece.new):
+        old, new, *_ = zip(*run, strict=True)
         start, end = end, end + sum(map(len, old))
         if is_same:
             continue
         before = whole[max(start - _CONTEXT, 0) : start].rpartition(GAP)[2]
         after = whole[end : end + _CONTEXT].partition(GAP)[0]
         edit = Edit("".join(old), "".join(new), before, after)
+        if edit.old.split() == edit.new.split() and not (before and after):
+            continue  # the white space around an empty gap
         place = before + edit.old + after
         if not (has_words(place) or EDGE in place):
             raise _cannot_tell(edit.new)

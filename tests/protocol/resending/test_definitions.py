@@ -102,6 +102,18 @@ def test_state_that_happened_to_stay_the_same_is_no_change():
     assert redefined(game)[1] == [game(RUDE, n) for n in range(3)]
 
 
+@pytest.mark.parametrize("heading", ["", "\nKnown facts:"])
+def test_new_lore_beside_known_lore_is_no_change(heading):
+    def game(persona, n):
+        return chat(f"{persona}{heading}\n{LORE[n + 3]}\n{LORE[n]}", n)
+
+    def one_newer(persona, n):
+        return chat(f"{persona}{heading}\n{LORE[0]}\nBandits hold the bridge.", n)
+
+    _, sent = redefined(lambda p, n: (game if n < 3 else one_newer)(p, n), news=[3])
+    assert sent == [game(RUDE, n) for n in range(3)]
+
+
 def test_a_system_message_is_added_or_removed():
     def game(persona, n):
         return chat(persona, n)
