@@ -15,21 +15,43 @@ _MAX_NAME_WORDS = 4
 _MAX_LABEL_WORDS = 8
 
 _LABELLED = re.compile(
-    r"""\s{0,8} (?:[-*•>]\s+)? (?:\[[\d:./ -]{1,24}\]\s*)?  # a bullet, a time
+    r"""\s{0,8} (?:[-*•>]\s+)? (?:\[[^\]]{1,24}\]\s+)?  # a bullet, a time or a tag
     [*_\[]{0,2} (?P<label>[^\W\d][^:：!?"“。<{]{0,59}?) [*_\]]{0,2}
     (?: :[*_]{0,2}(?:\s+|$) | ：\s* ) (?P<text>.*)""",
     re.VERBOSE,
 )
+_ATTRIBUTED = re.compile(
+    r"""\s{0,8} (?:[-*•>]\s+)? (?:\[[^\]]{1,24}\]\s+)?
+    (?P<label>[^\W\d][\w .'-]{0,40}?) (?:\ (?:--|[—–-])|,) \ (?P<text>["“«].+)""",
+    re.VERBOSE,
+)
+"""As in `Wren -- "Hello"` and `Wren said, "Hello"`."""
 _QUOTED = re.compile(r"""\s*(?:"(.+)"|'(.+)'|“(.+)”|„(.+)“|«\s*(.+?)\s*»|「(.+)」)""")
 _NARRATION = re.compile(r"\s*(\([^()]*\)|（[^（）]*）|\[[^\[\]]*\]|【[^【】]*】|\*[^*]+\*)\s*")
 _SENTENCE_END = re.compile(r"[.!?…؟।](?=\W*(?:\s|$))|[。！？\n]")
 _ENDS_AS_SPEECH = re.compile(r"[.!?…؟।。！？~]\W{0,3}$")
 _WORD = re.compile(r"\w+")
 
-ROLE_WORDS = frozenset(
-    """user human player assistant ai bot model system answer response reply output question
-    input prompt context instruction instructions narrator npc character a q you""".split()  # noqa: SIM905
+ORDER_WORDS = frozenset(
+    {
+        "answer",
+        "response",
+        "reply",
+        "output",
+        "prompt",
+        "context",
+        "instruction",
+        "instructions",
+        "task",
+        "exercise",
+        "system",
+    }
 )
+"""Labels of a template's own lines."""
+ROLE_WORDS = ORDER_WORDS | {
+    "user", "human", "player", "assistant", "ai", "bot", "model", "question", "input", "narrator",
+    "npc", "character", "a", "q", "you",
+}  # fmt: skip
 """Labels that are nobody's name."""
 
 
@@ -49,7 +71,7 @@ class Labelled(NamedTuple):
 
 
 def labelled(line: str) -> Labelled | None:
-    match = _LABELLED.match(line)
+    match = _ATTRIBUTED.match(line) or _LABELLED.match(line)
     if match is None or len(match["label"].split()) > _MAX_LABEL_WORDS:
         return None
     return Labelled(match["label"].strip(), match["text"].strip())
@@ -90,6 +112,11 @@ def quoted(text: str) -> str | None:
     """What is inside the quotation that `text` begins with."""
     match = _QUOTED.match(text)
     return match[match.lastindex or 0] if match else None
+
+
+def is_quotation(text: str) -> bool:
+    """Whether all of `text` is one."""
+    return _QUOTED.fullmatch(text.rstrip(".")) is not None
 
 
 def split_narration(text: str) -> tuple[list[str], str]:

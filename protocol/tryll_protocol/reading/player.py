@@ -13,6 +13,7 @@ from tryll_protocol.reading.lines import (
     Labelled,
     ends_as_speech,
     is_named_in,
+    is_quotation,
     labelled,
     likeness,
     lines_of,
@@ -52,7 +53,10 @@ def read_input(
         return Heard(call.request.input)  # a tool's result that came too late for its turn
     whole = "\n".join(texts)
     lines = lines_of(whole)
-    if cue_of(call.request):
+    cue = cue_of(call.request)
+    if cue and cue.begins_answer and (quotation := _last_quotation(lines, speaker)):
+        return _heard(quotation, speaker, "the last line that the prompt quotes of somebody else")
+    if cue:
         is_in_lines = call.request.prompt[-1].role == "user"
         lines = lines[:-1] if is_in_lines else lines
         if not lines:
@@ -83,6 +87,11 @@ def _heard(line: Labelled, speaker: str, how: str) -> Heard:
         return Heard("", how="the last line of the talk is the character's own")
     is_name = line.name.casefold() not in {*ROLE_WORDS, "the"}
     return Heard(quoted(line.text) or line.text, line.name if is_name else "", how)
+
+
+def _last_quotation(lines: list[str], speaker: str) -> Labelled | None:
+    speeches = (line for line in map(labelled, reversed(lines)) if line and is_quotation(line.text))
+    return next((line for line in speeches if line.name != speaker), None)
 
 
 def _is_speech(line: Labelled) -> bool:
@@ -145,7 +154,7 @@ def _from_template(
     varying = [line for line in lines if _NUMBER.sub("", line) not in (other or ())]
     labelled_lines = [parts for parts in map(labelled, varying) if parts and parts.text]
     how = "the line that varies between requests" if other else "the quoted line in the message"
-    for is_marked in (_is_quotation, _is_players):
+    for is_marked in (_begins_with_quotation, _is_players):
         if marked := list(filter(is_marked, labelled_lines)):
             return _heard(marked[-1], "", how)
     if spoken.speakers and len(labelled_lines) > 1:
@@ -169,7 +178,7 @@ def _same_template(lines: list[str], call: CallText, context: Context) -> set[st
     return None
 
 
-def _is_quotation(line: Labelled) -> bool:
+def _begins_with_quotation(line: Labelled) -> bool:
     return quoted(line.text) is not None
 
 

@@ -9,12 +9,14 @@ from tryll_protocol.reading.lines import (
     is_named_in,
     labelled,
     lines_of,
+    name_at,
     opening_of,
 )
 from tryll_protocol.reading.phrases import introduced_name, speaks_of_summarising
 
 _TEMPLATE_LINES = 4
 """A message of so many lines was put together by a program."""
+_ANSWER_LABELS = ("answer", "a", "response", "reply", "output", "assistant")
 _SYSTEM_LABEL = "SYSTEM: "
 _FILLER = "_"
 """For a provider that demands alternating roles, games relabel and pad their messages."""
@@ -26,6 +28,8 @@ class Cue(NamedTuple):
     label: str
     name: str
     """Empty if the label is not a character's, as in `Answer:`."""
+    begins_answer: bool = False
+    """The name is the answer's own first word, as in `Answer: Ysolde`."""
 
 
 def instructions_of(request: ModelRequest) -> str:
@@ -72,8 +76,10 @@ def command_results(request: ModelRequest) -> list[str]:
 
 def cue_of(request: ModelRequest) -> Cue | None:
     last = request.prompt[-1] if request.prompt else None
-    if last is None or not last.content.rstrip(" \n*").endswith((":", "：")):
+    if last is None:
         return None
+    if not last.content.rstrip(" \n*").endswith((":", "：")):
+        return _begun_answer(last.content)
     lines = lines_of("\n".join(message.content for message in request.prompt))
     cue = labelled(lines[-1])
     if cue is None or cue.text:
@@ -86,6 +92,16 @@ def cue_of(request: ModelRequest) -> Cue | None:
 def asks_for_summary(request: ModelRequest) -> bool:
     """Whether that is the first thing that the game, and not the player, asks of the model."""
     return speaks_of_summarising(opening_of(instructions_of(request)))
+
+
+def _begun_answer(text: str) -> Cue | None:
+    before, _, ending = text.rstrip().rpartition("\n")
+    line = labelled(ending) if before else None
+    if line is None or line.label.casefold() not in _ANSWER_LABELS:
+        return None
+    name = name_at(line.text)
+    is_begun = len(line.text.split()) <= len(name.split()) + 2 and is_named_in(name, before)
+    return Cue(line.label, name, begins_answer=True) if is_begun else None
 
 
 def _is_a_character(cue: Labelled, earlier: list[str], persona: str) -> bool:

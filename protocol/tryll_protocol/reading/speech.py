@@ -11,8 +11,10 @@ from tryll_protocol.reading.lines import (
     Labelled,
     ends_as_speech,
     is_named_in,
+    is_quotation,
     labelled,
     lines_of,
+    quoted,
     speech_key,
 )
 from tryll_protocol.reading.model import CallText, InlineCommand, SpokenLine
@@ -30,6 +32,7 @@ _MAX_JSON_TRIES = 256
 _MAX_DEPTH = 4
 _LONGEST_NAME = 40
 
+_MAY_BE_LABELLED = re.compile('[:：]|[-—–] ["“«]')
 _OPTION_MARKS = ("%", ">", "→")
 _COMMAND = re.compile(
     r"""(?<![\w!/]) (?P<mark>[!/]|\[) (?P<name>[A-Za-z_]\w{1,40})
@@ -72,7 +75,14 @@ def read_speech(call: CallText) -> Spoken:
 def answer_keys(call: CallText) -> list[int]:
     """The `speech_key` of each line of the answer that a game might resend, the first first."""
     spoken = (line.text for line in read_speech(call).lines or ())
-    return [key for key in map(speech_key, (*spoken, call.answer.strip())) if key]
+    wholes = dict.fromkeys((call.answer.strip(), _with_its_beginning(call.answer, call)))
+    return [key for key in map(speech_key, (*spoken, *wholes)) if key]
+
+
+def _with_its_beginning(answer: str, call: CallText) -> str:
+    cue = cue_of(call.request)
+    is_begun = cue and cue.begins_answer and not answer.lstrip().startswith(cue.name)
+    return f"{cue.name} {answer.strip()}" if cue and is_begun else answer.strip()
 
 
 def json_values(text: str) -> Iterator[Any]:
@@ -143,14 +153,17 @@ def _from_dash(text: str, call: CallText) -> list[SpokenLine]:
 
 def _from_labels(text: str, call: CallText) -> list[SpokenLine]:
     """`NAME: speech`. A line with no name goes on from the one before."""
-    if not any(colon in text[:200] for colon in ":："):
+    if not _MAY_BE_LABELLED.search(text, 0, 200):
         return []
+    if text.lstrip().startswith(("-", "—", "–")):
+        text = _with_its_beginning(text, call)
     said: list[SpokenLine] = []
     for line in lines_of(text):
         parts = labelled(line)
         speaker = _speaker_of(parts, call) if parts else None
         if parts and speaker is not None:
-            said.append(SpokenLine(speaker, parts.text))
+            words = quoted(parts.text) if is_quotation(parts.text) else None
+            said.append(SpokenLine(speaker, words or parts.text))
         elif said:
             said[-1] = SpokenLine(said[-1].speaker, f"{said[-1].text}\n{line}".strip())
         else:
@@ -161,7 +174,7 @@ def _from_labels(text: str, call: CallText) -> list[SpokenLine]:
 def _speaker_of(line: Labelled, call: CallText) -> str | None:
     """Nothing for the turn's own character, and None if the label is no speaker's."""
     cue = cue_of(call.request)
-    if cue and line.label == cue.label:
+    if cue and line.label in (cue.label, cue.name):
         return ""
     name = line.label.partition("(")[0].strip()
     if name.casefold() in (call.character.casefold(), persona_of(call.request).casefold()):

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from tryll_protocol.reading.lines import Labelled, labelled, lines_of, speech_key
+from tryll_protocol.reading.lines import ORDER_WORDS, Labelled, labelled, lines_of, speech_key
 from tryll_protocol.reading.model import CallText, Context
 from tryll_protocol.reading.speech import answer_keys
 
@@ -44,12 +44,19 @@ def _after(lines: list[str], place: int, old: set[str]) -> Exchanged | None:
         parts = labelled(line)
         if parts is None or not parts.text or (line in old and heard):
             break
+        if _bullet_of(line) != _bullet_of(lines[place]) or parts.label.casefold() in ORDER_WORDS:
+            break
         heard = parts
     if heard is None:
         return None
     # Whoever gave the last answer gives this one too, if somebody else has spoken in between.
     is_other = answer is not None and answer.name != heard.name
     return Exchanged(heard, answer.name if answer and is_other else "")
+
+
+def _bullet_of(line: str) -> str:
+    """The lines of one talk all begin alike: with a dash, a tag in brackets, or a name."""
+    return "" if line[0].isalnum() else line[0]
 
 
 def _before(later: list[str], place: int, own: set[str]) -> Exchanged:

@@ -125,6 +125,28 @@ def test_a_template_that_is_not_understood_is_kept_whole_and_counts_as_a_prompt(
     assert b"blue pot" not in exported(journal, redactor=Redactor(secrets=False, prompts=False))
 
 
+def test_a_prompt_may_quote_its_talk_and_begin_the_answer(tmp_path):
+    play, talk = Play(), ['[seen] Wren -- "Is it safe?"']
+    for name, answer in [
+        ("Ysolde", '-- "It is."'),
+        ("Anselm", "nods at that."),
+        ("Ysolde", 'Ysolde -- "Good."'),
+    ]:
+        orders = f'Task: What does {name} say? For example, Bo -- "Hi".\nAnswer: {name} '
+        prompt = "\n".join([f"Play {name}, who lives by the ford.", *talk, "", orders])
+        play.exchange(
+            {"prompt": prompt, "stream": False}, {"done": True, "response": answer}, "/api/generate"
+        )
+        talk.append(f"[seen] {name} {answer}")
+    turns = play.turns(tmp_path)
+    assert [(turn.addresser, turn.input, *said(turn)) for turn in turns] == [
+        ("Wren", "Is it safe?", ("Ysolde", "It is.")),
+        ("Ysolde", "It is.", ("Anselm", "nods at that.")),
+        ("Wren", "Is it safe?", ("Ysolde", "Good.")),
+    ]
+    assert {turn.conversation for turn in turns} == {turns[0].id}
+
+
 COLONY = system("Play the colonists.\nTamsin (cook)\nRook (miner)")
 TWO = [("Tamsin", 'No "meat".'), ("Rook", "Again?")]
 OBJECTS = [{"name": name, "text": text, "act": "Slight"} for name, text in TWO]
