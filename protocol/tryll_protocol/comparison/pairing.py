@@ -52,7 +52,8 @@ def gather(
     for turn in turns:
         tie = tie_of(turn)
         if tie not in into:
-            character, said = sampler.shown(turn.character), sampler.shown(turn.input or "")
+            character = sampler.shown(turn.character) or f"({turn.kind} calls)"
+            said = sampler.shown(turn.input or "")
             into[tie] = Prompting(tie, character, said, [], is_rerun=TIE in turn.tags)
         into[tie].samples.append(sampler.sample(turn, read))
     return into
