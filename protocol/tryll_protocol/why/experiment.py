@@ -32,7 +32,8 @@ Trial = frozenset[int]
 
 _WHOLE: Trial = frozenset()
 _REPEATS, _REPEAT_TRIES = 3, 12
-_SURE = 0.9
+_LIKELY, _SURE = 0.9, 0.98
+"""Confirming begins when sure. Begun when only likely, it often names one of two needed parts."""
 _FEWEST_ROUNDS, _USUAL_ROUNDS, _MOST_ROUNDS = 5, 10, 20
 """A round is one sample with the cause and one without. Fewer than five can prove nothing."""
 _CAUSE_LEVEL, _PART_LEVEL = 0.01, 0.05
@@ -126,9 +127,9 @@ class Experiment:
         while has_parts:
             self.stage = "search"
             leader, belief = suspects.leader()
-            is_cleared = leader == NO_CAUSE and belief >= _SURE
+            is_cleared = leader == NO_CAUSE and belief >= _LIKELY
             is_late = self._left <= self._kept_to_confirm + _CALLS_FOR_THE_LAST
-            if suspects.holds_parts and (is_cleared or (is_late and belief < _SURE)):
+            if suspects.holds_parts and (is_cleared or (is_late and belief < _LIKELY)):
                 suspects.release()
             elif is_cleared:
                 break

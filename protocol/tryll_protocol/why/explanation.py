@@ -73,7 +73,8 @@ def origin(source: Source) -> str:
             "tool": "A tool returned it.",
         }.get(source.writer, "No recorded turn wrote it: it is the game's own text, or older.")
     day = datetime.fromtimestamp(source.written_at / 1000)
-    when = f"on {day:%A} {day.day} {day:%B}"
+    tags = " ".join(f"{key}={value}" for key, value in source.tags.items())
+    when = f"on {day.day} {day:%B}" + (f" ({tags})" if tags else "")
     if source.writer == "player":
         return f"The player said it {when}, in {source.turn}."
     if source.writer == "tool":

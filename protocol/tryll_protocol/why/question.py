@@ -10,8 +10,15 @@ from tryll_protocol.analysis.search import texts_in
 from tryll_protocol.analysis.typography import contains
 from tryll_protocol.errors import Refusal
 from tryll_protocol.patterns import compile_pattern
-from tryll_protocol.providers.model import NOT_RECORDED, ModelAnswer
-from tryll_protocol.providers.reasoning import split_reasoning
+from tryll_protocol.providers.model import (
+    NOT_RECORDED,
+    ChatMessage,
+    FunctionCall,
+    ModelAnswer,
+    ModelRequest,
+)
+from tryll_protocol.reading.model import CallText, InlineCommand
+from tryll_protocol.reading.speech import read_speech
 from tryll_protocol.turns.debug_info import parse_arguments
 from tryll_protocol.turns.turn import Node, ToolCall, Turn
 from tryll_protocol.why.wording import Wording, most_unusual
@@ -71,11 +78,12 @@ def about_words(turn: Turn, phrase: str) -> Question:
 
 
 def about_call(turn: Turn, call: ToolCall) -> Question:
+    step, act = _step_of(turn, call), f"calls {call.name}"
+
     def happens_in(answer: ModelAnswer) -> bool:
-        return any(made.name == call.name for made in answer.calls)
+        return any(made.name == call.name for made in _answered(turn, step, answer).tool_calls)
 
     words = [call.name, *(text for _, text in texts_in(call.arguments) if text.strip())]
-    step, act = _step_of(turn, call), f"calls {call.name}"
     question = Question(turn, step, call.name, act, happens_in, [*map(Wording, words)], call.name)
     return _checked(question)
 
@@ -111,8 +119,8 @@ def about_rules(turn: Turn, rules: Iterable[Rule]) -> Question:
 
 def _about_demand(turn: Turn, steps: list[int], rule: Rule) -> Question:
     def happens_in(answer: ModelAnswer) -> bool:
-        again = replace(turn, answer=answer.text, lines=None, tool_calls=_calls_in(answer))
-        return not judge(again, [replace(rule, character=())])[0].passed
+        again = _answered(turn, steps[-1], answer)
+        return any(not verdict.passed for verdict in judge(again, [rule]))
 
     spans = (
         span for each in rule.must_not_match for span in compile_pattern(each).spans(turn.answer)
@@ -130,16 +138,15 @@ def _about_demand(turn: Turn, steps: list[int], rule: Rule) -> Question:
 
 
 def _about_text(turn: Turn, step: int, wording: Wording) -> Question:
-    node = turn.nodes[step]
-    # A phrase that is only a piece of a word can come back only as that piece.
-    recorded = node.text or turn.answer
-    is_whole = wording.is_said_in(recorded)
-    is_a_thought = wording.is_said_in(split_reasoning(recorded)[0])
+    # Words that were spoken must be spoken again, and not just thought or offered to the player.
+    was_spoken = any(wording.is_said_in(line.text) for line in turn.said)
+    is_piece_of_a_word = not wording.is_said_in(turn.nodes[step].text or turn.answer)
 
     def happens_in(answer: ModelAnswer) -> bool:
-        said = answer.text if is_a_thought else split_reasoning(answer.text)[1]
-        texts = [said, *(_arguments_text(call.arguments) for call in _calls_in(answer))]
-        if not is_whole and any(contains(text, wording.phrase) for text in texts):
+        again = _answered(turn, step, answer)
+        texts = [line.text for line in again.said] if was_spoken else [again.answer]
+        texts += [_arguments_text(call.arguments) for call in again.tool_calls]
+        if is_piece_of_a_word and any(contains(text, wording.phrase) for text in texts):
             return True
         return any(map(wording.is_said_in, texts))
 
@@ -174,11 +181,13 @@ def _checked(question: Question) -> Question:
     return question
 
 
-def _calls_in(answer: ModelAnswer) -> list[ToolCall]:
-    return [
-        ToolCall(name=call.name, arguments=parse_arguments(call.arguments_json))
-        for call in answer.calls
-    ]
+def _answered(turn: Turn, step: int, answer: ModelAnswer) -> Turn:
+    """The turn as it would read with that answer: its speech, its calls and its commands."""
+    prompt = [ChatMessage(each.role, each.content) for each in turn.nodes[step].prompt]
+    spoken = read_speech(CallText(request=ModelRequest(prompt=prompt), answer=answer.text))
+    made: list[FunctionCall | InlineCommand] = [*answer.calls, *spoken.commands]
+    calls = [ToolCall(name=c.name, arguments=parse_arguments(c.arguments_json)) for c in made]
+    return replace(turn, answer=answer.text, lines=spoken.lines, tool_calls=calls)
 
 
 def _arguments_text(arguments: object) -> str:

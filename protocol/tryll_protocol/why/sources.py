@@ -13,6 +13,7 @@ from functools import lru_cache
 from itertools import islice
 from typing import Literal, NamedTuple
 
+from msgspec import field
 from msgspec.structs import asdict, replace
 from rapidfuzz import fuzz
 
@@ -62,8 +63,10 @@ class Source(Part, frozen=True, kw_only=True):
     character: str = ""
     written_at: int | None = None
     """Unix milliseconds."""
+    tags: dict[str, str] = field(default_factory=dict)
+    """Of the turn that wrote it."""
     made_up: bool = False
-    """A model wrote it, whose whole prompt is recorded and has no such words."""
+    """A model wrote it, whose prompt has no such words: it made them up, or reworded others."""
 
 
 def sources_of(question: Question, past: Past) -> list[Source]:
@@ -119,6 +122,7 @@ class _Tracer:
             turn_kind=author.kind,
             character=author.character,
             written_at=author.started_at,
+            tags=author.tags,
             made_up=is_whole and not earlier,
         )
         if writing.step is not None and (author.id, writing.step) not in self._followed:

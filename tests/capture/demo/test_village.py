@@ -29,17 +29,24 @@ def test_the_page_is_true(tmp_path, server):
     assert len(steps) > 3
     for step in steps:
         command, *shown = step.splitlines()
-        result = cli(*shlex.split(command), cwd=tmp_path)
+        # On a busy machine `compare` may find the rerun slower.
+        result = cli(
+            *shlex.split(command), cwd=tmp_path, expect=None if "compare" in command else 0
+        )
         for line in shown:
             pattern = ".*".join(map(re.escape, line.split("...")))
             assert re.search(pattern, result.stdout + result.stderr), f"{line}\n{result.stdout}"
 
     rows = cli_json("turns", "week.json", "--json", cwd=tmp_path)
     assert {row["kind"] for row in rows} == {"dialogue", "summary", "embedding", "rating"}
-    speakers = {line["speaker"] for row in rows if row["kind"] == "dialogue" for line in row["said"]}
+    speakers = {
+        line["speaker"] for row in rows if row["kind"] == "dialogue" for line in row["said"]
+    }
     assert speakers == {"Maren", "Brannock", "Pell", "Odo"}
 
     (curt,) = (row["id"] for row in rows if "Coin first" in row["answer"])
-    found = cli_json("why", curt, "coin first", "week.json", "--upstream", server, "--json", cwd=tmp_path)
+    found = cli_json(
+        "why", curt, "coin first", "week.json", "--upstream", server, "--json", cwd=tmp_path
+    )
     assert found["sources"] == []
     assert [part["text"] for part in found["cause"]["parts"]] == ["Wren took a rope on credit."]

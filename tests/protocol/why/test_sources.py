@@ -172,3 +172,10 @@ def test_words_that_a_model_only_thinks_are_not_said():
     question = about_words(asked(), WORDS)
     assert not question.happens_in(ModelAnswer(text=f"<think>He {WORDS}.</think>Who knows?"))
     assert question.happens_in(ModelAnswer(text=f"<think>Hm.</think>He {WORDS}."))
+
+
+def test_a_command_among_the_words_is_a_tool_call():
+    gather = ToolCall(name="gather", arguments=["oak"])
+    question = about_anything(turn(1, "Help.", "Wood?", '!gather("oak")', tool_calls=[gather]), [])
+    assert question.happens_in(ModelAnswer(text='Going! !gather("elm", 3)'))
+    assert not question.happens_in(ModelAnswer(text="I gather that you want oak."))
