@@ -140,8 +140,9 @@ class _Tracer:
             return None
         sentence = _sentence_with(part.text, wording)
         candidates = self._candidates(turn, part, sentence, wording)
-        # However often a memory has been quoted since, the side call that wrote it is looked at.
+        # However often a memory has been quoted since, the first side call to write it is looked at.
         side_calls = [each for each in candidates[_MAX_CHECKED:] if not each[0].is_dialogue]
+        side_calls.sort(key=lambda each: time_of(each[0]))
         for summary, writer in candidates[:_MAX_CHECKED] + side_calls[:1]:
             author = self._read(summary)
             if author and not self._was_there_before(part, turn, author):
@@ -163,8 +164,9 @@ class _Tracer:
         ranked = []
         for summary in earlier:
             is_here = is_history and _conversation(summary) == _conversation(turn)
+            loosely = is_history or not summary.is_dialogue
             for writer, text in _written_in(summary, self._past.is_players(summary)):
-                likeness = _likeness(sentence, text, wording, loosely=is_history)
+                likeness = _likeness(sentence, text, wording, loosely=loosely)
                 if not likeness or _ONLY_WRITERS.get(part.kind, writer) != writer:
                     continue
                 is_memory = writer == "model" and not summary.is_dialogue and not is_history
@@ -252,7 +254,7 @@ def _sentence_with(text: str, wording: Wording) -> str:
 def _likeness(sentence: str, text: str, wording: Wording, *, loosely: bool) -> int:
     """From 1 to 10 if `sentence` was copied from `text`, perhaps cut or with a label. Else 0.
 
-    A short remark that stands within a long line of the game's is no copy, unless in history.
+    Unless `loosely`, a short remark that happens to stand within a long line is no copy.
     """
     theirs = _sentence_with(text, wording)
     if not theirs or (not loosely and 2 * len(theirs) < len(sentence)):

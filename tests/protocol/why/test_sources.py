@@ -179,3 +179,14 @@ def test_a_command_among_the_words_is_a_tool_call():
     question = about_anything(turn(1, "Help.", "Wood?", '!gather("oak")', tool_calls=[gather]), [])
     assert question.happens_in(ModelAnswer(text='Going! !gather("elm", 3)'))
     assert not question.happens_in(ModelAnswer(text="I gather that you want oak."))
+
+
+def test_a_memory_that_every_summary_copies_leads_to_the_first():
+    def one_message(number):
+        memory = f"A memory of the third day of the harvest, of importance 7 out of 9: {LIE}"
+        return turn(number, "Write.", f"# Villager\nMara\n{memory}\n# Talk\nWren: News?", WORDS)
+
+    first = turn(1, "Sum up.", "Hello.", LIE, kind="summary")
+    copies = [turn(n, "Sum up.", LIE, LIE, kind="summary") for n in range(3, 20, 2)]
+    talks = [one_message(number) for number in range(2, 21, 2)]
+    assert trail(first, *copies, *talks) == [(0, "user", "model", "t1", True)]
