@@ -41,7 +41,7 @@ def test_each_command_applies_to_exactly_what_was_forwarded_before_it(rig):
     log = daemon.export()
     assert texts(log) == ["?", "a", "paused", "b", "odd 🐉"]
     assert log["agents"][0]["label"] == "Mara"
-    assert "--no-prompts" in daemon.cli("pause").stderr
+    assert "paused" in daemon.cli("pause").stderr
     assert "no agent '8'" in daemon.cli("label", 8, "Nobody", expect=2).stderr
     daemon.cli("stop")
     assert daemon.process.wait(10) == 0
