@@ -50,7 +50,8 @@ def _spell(kind, interfaces):
             return " | ".join(map(json.dumps, values))
         case inspect.CollectionType(item_type=item):
             spelled = _spell(item, interfaces)
-            return f"({spelled})[]" if " | " in spelled else f"{spelled}[]"
+            is_union = " | " in spelled and not isinstance(item, inspect.TupleType)
+            return f"({spelled})[]" if is_union else f"{spelled}[]"
         case inspect.TupleType(item_types=items):
             return f"[{', '.join(_spell(item, interfaces) for item in items)}]"
         case inspect.DictType(value_type=value):
