@@ -1,7 +1,7 @@
-"""The page's own files, served one by one or embedded in an exported page.
+"""The page with its own files inside it, whether it is served or exported.
 
-Modules import each other as `viewer/NAME.js`, and an import map says where that is: on the
-server, or in a `data:` URL. So the browser links the modules, and nothing rewrites them.
+Modules import each other as `viewer/NAME.js`, and an import map gives each a `data:` URL. So the
+browser links the modules, nothing rewrites them, and opening the page takes one request.
 """
 
 import base64
@@ -14,8 +14,6 @@ from pathlib import Path
 from urllib.parse import quote
 
 STATIC = Path(__file__).with_name("static")
-MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript"}
-"""Not from `mimetypes`, which on Windows believes the registry."""
 
 _STYLES = ("theme.css", "viewer.css")
 _SERVED_ONLY = (
@@ -28,7 +26,6 @@ _SERVED_ONLY = (
     "files.js",
     "welcome.js",
 )
-_SERVED_IMPORTS = '{"imports": {"viewer/": "./static/"}}'
 _HEAD, _END = "<!-- head -->", "<!-- end -->"
 _PLAIN = " " + "".join(set(string.punctuation) - set("%#?<"))
 """What a `data:` URL inside a script element can hold as it is."""
@@ -43,43 +40,23 @@ def policy(scripts: str, styles: str, connections: str) -> str:
     )
 
 
-def served_policy() -> str:
-    return policy(f"'self' {digest(_SERVED_IMPORTS)}", "'self'", "'self'")
-
-
-def served_page() -> str:
-    head = "".join(f'<link rel="stylesheet" href="static/{name}">' for name in _STYLES)
-    head += f'<script type="importmap">{_SERVED_IMPORTS}</script>'
-    start = '<script type="module" src="static/live.js"></script>'
-    return read("index.html").replace(_HEAD, head).replace(_END, start)
+def served_page() -> tuple[str, str]:
+    """The page, and the policy for its header."""
+    nonce = secrets.token_urlsafe(18)
+    rules = policy(f"'nonce-{nonce}'", digest(_style()), "'self'")
+    return "".join(_page("live.js", nonce)), f"{rules}; frame-ancestors 'none'"
 
 
 def standalone_page() -> tuple[str, str]:
-    """The page with its code inside it: what comes before its data, and what comes after.
+    """What comes before an exported page's data, and what comes after.
 
     Only a script with the nonce may run, and what it imports. No recorded text can hold the
     nonce, which is made after the recording.
     """
-    style, nonce = "".join(map(read, _STYLES)), secrets.token_urlsafe(18)
-    rules = policy(f"'nonce-{nonce}'", digest(style), "'none'")
-    names = [name for name in files() if name.endswith(".js") and name not in _SERVED_ONLY]
-    imports = {
-        f"viewer/{name}": f"data:text/javascript,{quote(read(name), _PLAIN)}" for name in names
-    }
-    head = (
-        f'<meta http-equiv="Content-Security-Policy" content="{rules}"><style>{style}</style>'
-        f'<script type="importmap" nonce="{nonce}">{json.dumps({"imports": imports})}</script>'
-    )
-    start = f'<script type="module" nonce="{nonce}">import "viewer/exported.js";</script>'
-    before, after = read("index.html").replace(_HEAD, head).split(_END)
-    return before, start + after
-
-
-@cache
-def files() -> dict[str, Path]:
-    """The scripts and styles, by their names in a URL."""
-    paths = (path for path in sorted(STATIC.rglob("*")) if path.suffix in MEDIA_TYPES)
-    return {path.relative_to(STATIC).as_posix(): path for path in paths}
+    nonce = secrets.token_urlsafe(18)
+    rules = policy(f"'nonce-{nonce}'", digest(_style()), "'none'")
+    meta = f'<meta http-equiv="Content-Security-Policy" content="{rules}">'
+    return _page("exported.js", nonce, meta, left_out=_SERVED_ONLY)
 
 
 def read(name: str) -> str:
@@ -89,3 +66,27 @@ def read(name: str) -> str:
 def digest(text: str) -> str:
     """How a policy names an inline script or style."""
     return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
+
+
+def _page(
+    start: str, nonce: str, meta: str = "", left_out: tuple[str, ...] = ()
+) -> tuple[str, str]:
+    imports = f'<script type="importmap" nonce="{nonce}">{_import_map(left_out)}</script>'
+    head = f"{meta}<style>{_style()}</style>{imports}"
+    before, after = read("index.html").replace(_HEAD, head).split(_END)
+    return before, f'<script type="module" nonce="{nonce}">import "viewer/{start}";</script>{after}'
+
+
+def _style() -> str:
+    return "".join(map(read, _STYLES))
+
+
+@cache
+def _import_map(left_out: tuple[str, ...]) -> str:
+    imports = {}
+    for path in sorted(STATIC.rglob("*.js")):
+        name = path.relative_to(STATIC).as_posix()
+        if name not in left_out:
+            code = f"{read(name)}//# sourceURL=viewer/{name}"  # its name in a debugger
+            imports[f"viewer/{name}"] = f"data:text/javascript,{quote(code, _PLAIN)}"
+    return json.dumps({"imports": imports})

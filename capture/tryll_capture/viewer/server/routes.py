@@ -31,7 +31,7 @@ IDLE_S = 30.0
 _FIRST_QUERY = b'{"ask": "news"}'
 _HEADERS = {
     "Cache-Control": "no-store",
-    "Content-Security-Policy": f"{assets.served_policy()}; frame-ancestors 'none'",
+    "Content-Security-Policy": "default-src 'none'; frame-ancestors 'none'",
     "Cross-Origin-Opener-Policy": "same-origin",
     "Cross-Origin-Resource-Policy": "same-origin",
     "Referrer-Policy": "no-referrer",
@@ -78,7 +78,6 @@ async def viewer_routes(
                 (await viewer.reader.ask(_FIRST_QUERY)).decoded()
             yield [
                 Route("/", _page),
-                Route("/static/{name:path}", _asset),
                 Route("/renewal", viewer.challenge, methods=["GET"]),
                 Route("/renewal", viewer.renew, methods=["POST"]),
                 Route("/v1/view/key", viewer.key),
@@ -148,11 +147,5 @@ class _Viewer:
 
 def _page(_: Request) -> Response:
     """Not async, so that Starlette reads the disk in a thread."""
-    return Response(assets.served_page(), 200, _HEADERS, "text/html")
-
-
-def _asset(request: Request) -> Response:
-    path = assets.files().get(request.path_params["name"])
-    if path is None:
-        raise HTTPException(404)
-    return Response(path.read_bytes(), 200, _HEADERS, assets.MEDIA_TYPES[path.suffix])
+    page, policy = assets.served_page()
+    return Response(page, 200, _HEADERS | {"Content-Security-Policy": policy}, "text/html")

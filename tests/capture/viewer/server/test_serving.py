@@ -47,8 +47,7 @@ def test_the_daemon_serves_data_only_for_the_token_and_survives_its_reader(rig):
     assert url == f"{game.presence.control}/#token={game.presence.token}"
     status, page, headers = request(game.presence.control, "GET", "/")
     assert (status, b"Aye" in page) == (200, False)
-    assert "default-src 'none'; script-src 'self' 'sha256-" in headers["Content-Security-Policy"]
-    assert request(url, "GET", "/static/..%2Froutes.py")[0] == 404
+    assert "default-src 'none'; script-src 'nonce-" in headers["Content-Security-Policy"]
     for method, path in (("POST", "query"), ("POST", "files"), ("GET", "key")):
         assert request(game.presence.control, method, f"/v1/view/{path}", NEWS)[0] == 401
     assert readers(game.process.pid) == []
