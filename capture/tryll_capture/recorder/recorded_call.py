@@ -37,12 +37,24 @@ from tryll_protocol.turns.model_turn import outcome_of_calls
 
 MAX_OVERLAPS = 4
 """Of the calls that were in flight when one was sent, it names so many: the latest."""
+_AT_ONCE_US = 250_000
+"""Of two calls that are sent so close together, a server may take either first."""
 
 
 class Flight(Struct, eq=False):
     turn: str
     began_at: int
     ended_at: int | None = None
+    others: list["Flight"] = []
+    """Those that it may have to wait for."""
+
+
+def _add_flight(flight: Flight, flights: dict[Flight, None]) -> None:
+    flight.others = list(islice(reversed(flights), MAX_OVERLAPS))
+    for other in flight.others:
+        if flight.began_at - other.began_at < _AT_ONCE_US and len(other.others) < 2 * MAX_OVERLAPS:
+            other.others.append(flight)
+    flights[flight] = None
 
 
 class Surroundings(NamedTuple):
@@ -74,11 +86,10 @@ class RecordedCall:
         self._answered: Mark = None
         self._may_echo_withheld = not is_recorded
         flights = self._flights = in_flight.setdefault(call.sent.upstream, {})
-        self._ahead = list(islice(reversed(flights), MAX_OVERLAPS))
         self._flight = Flight(turn.name, call.began_at)
         self._withholding.asked(turn.name, clues.call, turn.link, is_recorded=is_recorded)
         if is_recorded and self._listener.recording:
-            flights[self._flight] = None
+            _add_flight(self._flight, flights)
             sent = self._withholding.request(call.sent, turn.name, turn.link.parent)
             self._may_echo_withheld = sent is not call.sent
             self._store_request(sent, call.began_at)
@@ -113,7 +124,7 @@ class RecordedCall:
 
     def settle(self) -> None:
         if self.call.ended is None:
-            self._land(self.call.text(self.call.result()), is_recorded=self._is_answer_whole)
+            self._finish(self.call.text(self.call.result()), is_recorded=self._is_answer_whole)
             self._turns.close(self._turn)
         elif not (self._turn.awaits_results or self._turn.is_answering):
             self._turns.close(self._turn)
@@ -139,13 +150,13 @@ class RecordedCall:
         result = call.result()
         turn.results.append(result)
         text = call.text(result)
-        self._land(text, is_recorded=self._is_answer_whole)
         overlaps = [
             Overlap(
                 other.turn, other.began_at - began_at, other.ended_at and other.ended_at - began_at
             )
-            for other in self._ahead
+            for other in self._flight.others
         ]
+        self._finish(text, is_recorded=self._is_answer_whole)
         unrecorded_status = "" if self._is_answer_whole else result.status
         if row := self._store_answer(
             replace(ended, overlaps=overlaps, unrecorded_status=unrecorded_status)
@@ -158,9 +169,9 @@ class RecordedCall:
         if not (turn.awaits_results or self.awaits_remark):
             self._turns.close(turn)
 
-    def _land(self, text: CallText, *, is_recorded: bool) -> None:
+    def _finish(self, text: CallText, *, is_recorded: bool) -> None:
         """The call is no longer in flight."""
-        self._flight.ended_at = self._listener.now
+        self._flight.ended_at, self._flight.others = self._listener.now, []
         self._flights.pop(self._flight, None)
         self._filer.links.linker.answered(self._turn.name, self._clues, text)
         self._withholding.answered(self._turn.name, text, is_recorded=is_recorded)
