@@ -111,7 +111,7 @@ class Experiment:
         if not self._cut.of or belief < _WORTH_NAMING:
             leader = NO_CAUSE
         elif leader == NO_CAUSE and self._left <= 0 and not self._suspects.holds_parts:
-            return self._no_cause("no_one_part")
+            return self._no_cause()
         return Outcome("undecided", sorted(leader.parts), leader.needs_all, self._whole, self._cut)
 
     @property
@@ -121,7 +121,7 @@ class Experiment:
     def _run(self, has_parts: bool) -> Generator[Trial, bool, Outcome]:
         while self._whole.said < _REPEATS:
             if self._whole.of == _REPEAT_TRIES:
-                return self._no_cause("seldom")
+                return self._no_cause()
             yield _WHOLE
         suspects = self._suspects
         while has_parts:
@@ -139,8 +139,7 @@ class Experiment:
                     return confirmed
             else:
                 yield suspects.best_trial()
-        everything = self._whole + self._cut
-        return self._no_cause("seldom" if 3 * everything.said < everything.of else "no_one_part")
+        return self._no_cause()
 
     def _is_time_to_confirm(self, belief: float) -> bool:
         return self._can_still_prove and (belief >= _SURE or self._left <= self._kept_to_confirm)
@@ -171,7 +170,10 @@ class Experiment:
     def _can_still_prove(self) -> bool:
         return self._left >= 2 * _FEWEST_ROUNDS
 
-    def _no_cause(self, verdict: Verdict) -> Outcome:
+    def _no_cause(self) -> Outcome:
+        """Words that seldom come show nothing about the parts that were left out."""
+        everything = self._whole + self._cut
+        verdict: Verdict = "seldom" if 3 * everything.said < everything.of else "no_one_part"
         return Outcome(verdict, with_=self._whole, without=self._cut)
 
 

@@ -140,7 +140,7 @@ class _Tracer:
             return None
         sentence = _sentence_with(part.text, wording)
         candidates = self._candidates(turn, part, sentence, wording)
-        # However often a memory has been quoted since, the first side call to write it is looked at.
+        # However often a memory was repeated since, the first side call to write it is looked at.
         side_calls = [each for each in candidates[_MAX_CHECKED:] if not each[0].is_dialogue]
         side_calls.sort(key=lambda each: time_of(each[0]))
         for summary, writer in candidates[:_MAX_CHECKED] + side_calls[:1]:

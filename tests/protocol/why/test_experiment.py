@@ -64,3 +64,9 @@ def test_a_prompt_with_no_parts_has_no_cause():
 def test_fishers_test_gives_the_lady_tasting_tea_her_odds():
     assert fisher(Tally(4, 4), Tally(0, 4)) == pytest.approx(1 / 70)
     assert fisher(Tally(3, 4), Tally(1, 4)) == pytest.approx(17 / 70)
+
+
+def test_rare_words_clear_no_part():
+    counts = Planted(parts=12, causes=0, rate_with=0.15).score(20)
+    assert counts["seldom"] >= 15
+    assert not counts["no_one_part"]
