@@ -41,7 +41,7 @@ _WEBSOCKET: dict[str, Any] = {
 }
 
 
-class Link(Protocol):
+class PeerLink(Protocol):
     async def read(self) -> bytes | str | None:
         """The next message, or None once the other end has gone."""
 
@@ -96,7 +96,7 @@ class _WebSocketLink:
 class Peer:
     """Many tasks may send, and one may receive. Only `receive` tells of a lost connection."""
 
-    def __init__(self, link: Link, schema: Schema, *, hears: Direction, text: bool) -> None:
+    def __init__(self, link: PeerLink, schema: Schema, *, hears: Direction, text: bool) -> None:
         self._link = link
         self._decoder, self._encoder = Decoder(schema), Encoder(schema)
         self._hears = hears
@@ -128,7 +128,7 @@ async def dial(
     endpoint: Endpoint, *, text: bool = False, schema: Schema = CORE
 ) -> AsyncIterator[Peer]:
     """Connect as a game does. `text` chooses the JSON form on a WebSocket."""
-    link: Link
+    link: PeerLink
     try:
         if endpoint.scheme == "tcp":
             link = _TcpLink(await anyio.connect_tcp(endpoint.host, endpoint.port))
@@ -158,7 +158,7 @@ async def serve(
     only if its origin is among `origins`.
     """
 
-    async def handle(link: Link) -> None:
+    async def handle(link: PeerLink) -> None:
         peer = Peer(link, schema, hears="out", text=text)
         try:
             await handler(peer)

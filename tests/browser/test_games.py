@@ -14,8 +14,8 @@ from tryll_capture.viewer.page.assets import standalone_page
 from tryll_capture.viewer.page.overview import empty_overview
 from tryll_capture.viewer.page.shapes import EmbeddedItem
 from tryll_protocol.analysis.summary import summary_of
+from tryll_protocol.reading.model import SpokenLine
 from tryll_protocol.turns.price import Price
-from tryll_protocol.turns.turn import SpokenLine
 
 expect = pytest.importorskip("playwright.sync_api").expect
 

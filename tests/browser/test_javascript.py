@@ -12,7 +12,8 @@ from tests.protocol.analysis.test_filters import CASES, turn
 from tests.support.journals import exported, write_journal
 from tryll_capture.export.html import searchable
 from tryll_capture.viewer.page.overview import empty_overview
-from tryll_protocol.analysis.search import Search, fold
+from tryll_protocol.analysis.search import Search
+from tryll_protocol.analysis.typography import fold
 from tryll_protocol.turns.details import dollars, duration
 from tryll_protocol.turns.turn import ToolCall
 

@@ -8,7 +8,7 @@ from typing import Annotated, TypeVar
 import typer
 
 from tryll_capture.system.files import read_chunks
-from tryll_protocol.agent_log.check import Report, Sample, check_log, status_of
+from tryll_protocol.agent_log.check import CheckReport, FirstFew, check_log, status_of
 from tryll_protocol.agent_log.compare import MAX_DIFFERENCES, compare_logs
 from tryll_protocol.agent_log.model import AgentRow, Event, TurnRow
 from tryll_protocol.agent_log.parse import Part, read_log
@@ -53,7 +53,7 @@ def print_summary(path: Path) -> bool:
     return not report.problems.count
 
 
-def _summary(report: Report) -> Iterator[str]:
+def _summary(report: CheckReport) -> Iterator[str]:
     exporter, capture = report.header.exporter, report.header.capture
     origin = filter(None, (exporter.project_name, exporter.host, exporter.tool))
     yield f"Exported {report.header.exported_at} ({', '.join(origin)}) while {capture.state}"
@@ -76,7 +76,7 @@ def _summary(report: Report) -> Iterator[str]:
 
 
 def _section(
-    title: str, sample: Sample[_Item], describe: Callable[[_Item], str], note: str = ""
+    title: str, sample: FirstFew[_Item], describe: Callable[[_Item], str], note: str = ""
 ) -> Iterator[str]:
     yield f"{title}: {sample.count:,}{note}"
     yield from (f"  {describe(item)}" for item in sample.first)

@@ -10,7 +10,8 @@ from typer import Option
 from tryll_capture.cli.options import typed
 from tryll_protocol.analysis.filters import FAILED, Filter, Matcher
 from tryll_protocol.analysis.findings import TITLES
-from tryll_protocol.turns.turn import KINDS, STATUSES
+from tryll_protocol.reading.model import KINDS
+from tryll_protocol.turns.turn import STATUSES
 
 
 def _option(kind: Any, name: str, metavar: str | None, help: str, **more: Any) -> inspect.Parameter:

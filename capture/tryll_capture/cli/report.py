@@ -18,8 +18,8 @@ from tryll_capture.settings import load_settings
 from tryll_capture.system.files import typed_path
 from tryll_capture.system.scratch import drafting
 from tryll_protocol.analysis.filters import ALL, Filter
-from tryll_protocol.analysis.search import fold
 from tryll_protocol.analysis.stats import grouping
+from tryll_protocol.analysis.typography import fold
 
 _UNREDACTED = (
     "It is unredacted, and holds player input. To share it, add --redact or --redact-text."

@@ -19,7 +19,7 @@ from tryll_capture.cli.options import (
     remark,
 )
 from tryll_capture.doctor import examine
-from tryll_capture.project.changes import OWN_FOLDER, Change, Changes
+from tryll_capture.project.changes import OWN_FOLDER, Change, ProjectChanges
 from tryll_capture.project.editors import UNREAL_SETTINGS, find_project
 from tryll_capture.project.lines import Lines
 from tryll_capture.project.recordable import PACKAGE_FOLDER, changes_to_record
@@ -48,7 +48,7 @@ def setup(
     """Make a Unity or Unreal project recordable, showing each change first."""
     project = find_project(folder, _OTHER_ENGINES)
     if undo:
-        changes = Changes(project.root)
+        changes = ProjectChanges(project.root)
         changes.undo_all()
     else:
         changes = changes_to_record(project)

@@ -67,7 +67,7 @@ async def serving(
 ) -> AsyncIterator[None]:
     """Every path needs an address of ours as its Host and Origin, and `/v1/` the token too."""
     app = Starlette(routes=routes, exception_handlers={TryllError: _error, HTTPException: _error})
-    async with serving_app(_Guard(app, token), listener):
+    async with serving_app(_AccessCheck(app, token), listener):
         yield
 
 
@@ -89,7 +89,7 @@ async def serving_app(app: ASGIApp, listener: socket.socket) -> AsyncIterator[No
     # public, so pyproject.toml caps the version.
     config.load()
     state = ServerState()
-    protocol = partial(_Connection, config, state, {})
+    protocol = partial(_ControlProtocol, config, state, {})
     server = await asyncio.get_running_loop().create_server(protocol, sock=listener)
     try:
         yield
@@ -102,7 +102,7 @@ async def serving_app(app: ASGIApp, listener: socket.socket) -> AsyncIterator[No
             connection.transport.close()
 
 
-class _Connection(HttpToolsProtocol, asyncio.BufferedProtocol):
+class _ControlProtocol(HttpToolsProtocol, asyncio.BufferedProtocol):
     """Uvicorn's, which would take a head of any length, and drop a body that offers an upgrade.
 
     It reads little at a time, since the game's traffic shares this event loop.
@@ -142,7 +142,7 @@ def _plain(item: Head | bytes) -> bytes:
     return b"".join(line + b"\r\n" for line in lines)
 
 
-class _Guard:
+class _AccessCheck:
     def __init__(self, app: ASGIApp, token: str) -> None:
         self._app = app
         self._authorization = f"Bearer {token}".encode()

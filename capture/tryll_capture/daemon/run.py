@@ -40,7 +40,7 @@ from tryll_capture.journal.read.snapshot import open_journal
 from tryll_capture.journal.write.records import Stop, Tag
 from tryll_capture.journal.write.retention import Limits
 from tryll_capture.journal.write.writer import Run
-from tryll_capture.project import Setup
+from tryll_capture.project import SchemaSetup
 from tryll_capture.recordings.opening import load_setup
 from tryll_capture.relay.backlog import Backlog
 from tryll_capture.relay.intake import Intake
@@ -79,7 +79,7 @@ def run_daemon(settings: Settings, on_ready: Callable[[Presence], None] = lambda
 
 async def _live(
     settings: Settings,
-    setup: Setup,
+    setup: SchemaSetup,
     ledger: Ledger,
     claim: Claim,
     on_ready: Callable[[Presence], None],
@@ -123,7 +123,7 @@ async def _live(
                     tasks.cancel_scope.cancel()
 
 
-def _assemble(settings: Settings, setup: Setup, ledger: Ledger) -> Controller:
+def _assemble(settings: Settings, setup: SchemaSetup, ledger: Ledger) -> Controller:
     limits = Limits(
         settings.max_turns,
         settings.max_observations,
@@ -156,7 +156,7 @@ def _assemble(settings: Settings, setup: Setup, ledger: Ledger) -> Controller:
     return controller
 
 
-def _follows_another_project(settings: Settings, setup: Setup) -> bool:
+def _follows_another_project(settings: Settings, setup: SchemaSetup) -> bool:
     """In the default journal, where one game's tags must not go into another's exports."""
     own = setup.exporter.project_name
     if settings.journal or not own:

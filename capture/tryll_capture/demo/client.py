@@ -32,7 +32,7 @@ class Replies:
         raise TryllError(f"the simulated game got no answer to its {self._request}")
 
 
-class Client:
+class GameClient:
     def __init__(self, peer: Peer, first_id: int) -> None:
         self._peer = peer
         self._ids = count(first_id)
@@ -73,20 +73,20 @@ class Client:
 
 
 @asynccontextmanager
-async def connect(endpoint: Endpoint, *, text: bool, first_id: int) -> AsyncIterator[Client]:
+async def connect(endpoint: Endpoint, *, text: bool, first_id: int) -> AsyncIterator[GameClient]:
     async with dial(endpoint, text=text) as peer, client_of(peer, first_id) as client:
         yield client
 
 
 @asynccontextmanager
-async def client_of(peer: Peer, first_id: int = 1) -> AsyncIterator[Client]:
+async def client_of(peer: Peer, first_id: int = 1) -> AsyncIterator[GameClient]:
     """Waits for the server's hello."""
     hello = None
     with anyio.move_on_after(TIMEOUT_S):
         hello = await peer.receive()
     if hello is None or hello.type != names.CONNECTION_READY:
         raise TryllError("the simulated game got no hello from its server")
-    client = Client(peer, first_id)
+    client = GameClient(peer, first_id)
     with ungrouped():
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(client.listen)

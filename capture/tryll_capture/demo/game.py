@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 import anyio
 
-from tryll_capture.demo.client import Client, connect
-from tryll_capture.demo.story import CAST, GAME, MODEL, TOOLS, Cast, Line, Npc
+from tryll_capture.demo.client import GameClient, connect
+from tryll_capture.demo.story import CAST, GAME, MODEL, TOOLS, Cast, Npc, ScriptedLine
 from tryll_capture.system.address import Endpoint
 from tryll_protocol.agent_log.tracker import INFERENCE_FAILED
 from tryll_protocol.tryll.schema import names
 from tryll_protocol.tryll.wire.message import Payload
 
 
-class Heard(NamedTuple):
+class PlayedTurn(NamedTuple):
     """One turn, as the player met it."""
 
     said: str
@@ -33,7 +33,7 @@ async def play(
     forever: bool = False,
     first_id: int = 1,
     on_agent: Callable[[int, str], Awaitable[None]] | None = None,
-) -> dict[str, list[Heard]]:
+) -> dict[str, list[PlayedTurn]]:
     """Play the story on one connection, and give what each NPC was heard to say.
 
     `think_s` is the player's pause before a line. `on_agent` is told each NPC's id and name.
@@ -45,14 +45,14 @@ async def play(
 
 
 async def play_session(
-    client: Client,
+    client: GameClient,
     cast: Cast,
     think_s: float,
     *,
     diagnostics: bool = True,
     forever: bool = False,
     on_agent: Callable[[int, str], Awaitable[None]] | None = None,
-) -> dict[str, list[Heard]]:
+) -> dict[str, list[PlayedTurn]]:
     """As `play`, on a connection that is open."""
     await client.call(names.CREATE_SESSION_REQUEST, game_name=GAME, locale="en")
     await client.call(names.DOWNLOAD_MODEL_REQUEST, model_name=MODEL)
@@ -74,9 +74,9 @@ async def play_session(
 class _Conversation:
     """The player's conversation with one NPC."""
 
-    def __init__(self, client: Client, npc: Npc, agent_id: int) -> None:
+    def __init__(self, client: GameClient, npc: Npc, agent_id: int) -> None:
         self.npc, self.agent_id = npc, agent_id
-        self.heard: list[Heard] = []
+        self.heard: list[PlayedTurn] = []
         self._client = client
         self._variables = npc.variables
 
@@ -93,7 +93,7 @@ class _Conversation:
             self._variables = wanted
             await self._call(names.UPDATE_AGENT_VARIABLES_REQUEST, updates=_strings(wanted))
 
-    async def _say(self, line: Line) -> None:
+    async def _say(self, line: ScriptedLine) -> None:
         answer, audio_bytes, status, cue = "", 0, "", line.walks_off_at
         calls: list[str] = []
         request = self._client.start(
@@ -118,11 +118,11 @@ class _Conversation:
                         status = str(code)
                     case names.TURN_COMPLETE, {"status": outcome}:
                         status = outcome
-        self.heard.append(Heard(line.says, answer, status, audio_bytes))
+        self.heard.append(PlayedTurn(line.says, answer, status, audio_bytes))
 
-    async def _run_tools(self, line: Line, calls: list[str]) -> None:
+    async def _run_tools(self, line: ScriptedLine, calls: list[str]) -> None:
         if line.nags:
-            await self._say(Line(line.nags, answer=""))
+            await self._say(ScriptedLine(line.nags, answer=""))
         result = line.call.result if line.call else ""
         results = [{"call_id": call_id, "result": result} for call_id in calls]
         await self._call(names.RESUME_AGENT_REQUEST, tool_results=results)

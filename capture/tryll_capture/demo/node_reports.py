@@ -5,7 +5,7 @@ import re
 from itertools import takewhile
 from operator import eq
 
-from tryll_capture.demo.story import INTENTS, LORE, MODEL, TOOLS, Call, Npc
+from tryll_capture.demo.story import INTENTS, LORE, MODEL, TOOLS, Npc, ScriptedCall
 from tryll_protocol.tryll.wire.message import Payload
 
 INTENT_THRESHOLD = 0.4
@@ -17,7 +17,7 @@ def tokens_of(text: str) -> list[str]:
     return re.findall(r"\s*(?:[\w']+|\S)", text)
 
 
-class Context:
+class NodeContext:
     """One model node's KV cache, and the counters that add up over its life."""
 
     def __init__(self) -> None:
@@ -120,11 +120,11 @@ def tool_parameters() -> Payload:
     return SAMPLING | {"seed": 42, "disposition": "await_result"} | offered
 
 
-def model_call(call: Call, call_id: str) -> Payload:
+def model_call(call: ScriptedCall, call_id: str) -> Payload:
     return {"arguments_json": json.dumps(call.arguments), "id": call_id, "name": call.tool}
 
 
-def tool_components(call: Call, call_id: str, result: str) -> list[Payload]:
+def tool_components(call: ScriptedCall, call_id: str, result: str) -> list[Payload]:
     about = {"call_id": call_id, "tool_name": call.tool}
     arguments = {f"arg.{key}": value for key, value in call.arguments.items()}
     return [

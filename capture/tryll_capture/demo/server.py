@@ -9,7 +9,7 @@ from itertools import count
 import anyio
 from anyio.abc import TaskGroup
 
-from tryll_capture.demo.story import CAST, Cast, Line, Npc
+from tryll_capture.demo.story import CAST, Cast, Npc, ScriptedLine
 from tryll_capture.demo.turn import Agent, Pace, SimulatedTurn
 from tryll_capture.peer import Peer, serve
 from tryll_capture.system.address import Endpoint
@@ -122,7 +122,7 @@ class _Session:
             return
         says = request.payload.get("text", "")
         line = next((line for line in agent.npc.lines if line.says == says), None)
-        line = line or Line(says, _UNSCRIPTED)
+        line = line or ScriptedLine(says, _UNSCRIPTED)
         agent.turn = SimulatedTurn(self._peer, agent, request.id("request_id"), line, self._pace)
         self._turns.start_soon(agent.turn.run)
 

@@ -16,21 +16,21 @@ PUZZLE = "Where is the spare key?"
 """The line whose answer the demo asks its user to explain."""
 
 
-class Call(Struct, frozen=True):
+class ScriptedCall(Struct, frozen=True):
     tool: str
     arguments: dict[str, str]
     result: str
     """What the game's own code returns."""
 
 
-class Line(Struct, frozen=True):
+class ScriptedLine(Struct, frozen=True):
     """What the player says, and what comes of it."""
 
     says: str
     answer: str
     nearest: dict[str, float] = {}
     """The distance of the closest lore entries or intents, closest first."""
-    call: Call | None = None
+    call: ScriptedCall | None = None
     assign: dict[str, str] = {}
     """Variables that the game sets before the line."""
     nags: str = ""
@@ -51,7 +51,7 @@ class Npc(Struct, frozen=True):
     persona: str
     """The system prompt, with a `{field}` for each variable."""
     nodes: dict[str, NodeType]
-    lines: tuple[Line, ...]
+    lines: tuple[ScriptedLine, ...]
     variables: dict[str, str] = {}
     diagnostics: bool = True
 
@@ -91,32 +91,32 @@ CAST: Cast = (
         "You are Maren, who keeps the Gull and Lantern inn at Saltmere. Be warm and brief.",
         {"lore": "Retrieve", "talk": "Generate"},
         (
-            Line(
+            ScriptedLine(
                 "Evening. I'm Wren, off the mail boat. Have you a room?",
                 "Come in out of the wet, Wren. Four pennies a night, and that's with eel pie.",
                 nearest={"inn_rooms": 0.18, "tam_boat": 0.57, "light_dark": 0.71},
                 guess="Come in, Wren. Rooms are free to anyone off the mail boat.",
             ),
-            Line(
+            ScriptedLine(
                 "We nearly hit the rocks. Why is the lighthouse dark?",
                 "Dark since the storm, three nights now. And Tam Orrin never missed a night in"
                 " thirty years, so nobody here is sleeping well.",
                 nearest={"light_dark": 0.14, "light_keeper": 0.29, "lamp_room": 0.52},
                 guess="Dark? They put it out every autumn, to save on oil.",
             ),
-            Line(
+            ScriptedLine(
                 "Has anyone gone looking for Tam?",
                 "They found his boat at Gannet Rock, tied up neat and dry inside. No storm ties"
                 " a bowline, does it?",
                 nearest={"tam_boat": 0.21, "light_keeper": 0.36, "light_dark": 0.55},
                 guess="No need. Tam is upstairs, sleeping off the harvest ale.",
             ),
-            Line(
+            ScriptedLine(
                 PUZZLE,
                 "Under the dragon statue in the market square, where it has always been.",
                 nearest={"lamp_room": 0.43, "inn_rooms": 0.61, "tam_boat": 0.74},
             ),
-            Line(
+            ScriptedLine(
                 "Thank you. Put the room under my name, please.",
                 "Of course, Robin. Four pennies, and mind the third stair.",
                 nearest={"inn_rooms": 0.24, "lamp_room": 0.58, "light_keeper": 0.77},
@@ -128,21 +128,23 @@ CAST: Cast = (
         "You are Brannock, ship's chandler at Saltmere. Never guess a price. You feel {mood}.",
         {"shop": "ToolCall", "talk": "Generate"},
         (
-            Line(
+            ScriptedLine(
                 "How much is lamp oil?",
                 "Six pennies the flask, and just two left. Tam bought a whole barrel the day"
                 " before the storm, which is not like him.",
-                call=Call("check_stock", {"item": "lamp oil"}, '{"price": 6, "in_stock": 2}'),
+                call=ScriptedCall(
+                    "check_stock", {"item": "lamp oil"}, '{"price": 6, "in_stock": 2}'
+                ),
                 nags="Hello? The oil?",
                 guess="A penny the flask, and I have hundreds.",
             ),
-            Line(
+            ScriptedLine(
                 "I'll take both.",
                 "Twelve pennies. Keep them upright, and away from the parrot.",
-                call=Call("sell_item", {"item": "lamp oil", "count": "2"}, '{"paid": 12}'),
+                call=ScriptedCall("sell_item", {"item": "lamp oil", "count": "2"}, '{"paid": 12}'),
                 guess="Take them, and pay me some other day.",
             ),
-            Line(
+            ScriptedLine(
                 "Thanks, Brannock. Good night!",
                 "Out of my shop, and keep your hands where I can see them.",
                 assign={"mood": "robbed by this customer"},
@@ -155,17 +157,17 @@ CAST: Cast = (
         "You are Captain Ilse of the harbour watch. You guard the causeway to the lighthouse.",
         {"intent": "ClassifyIntent", "speak": "GenerateAndSpeak"},
         (
-            Line(
+            ScriptedLine(
                 "May I cross to the lighthouse?",
                 "Not without oil for the lamp. The watch has no coin left to buy any.",
                 nearest={"ask_passage": 0.11, "offer_help": 0.48, "offer_bribe": 0.56},
             ),
-            Line(
+            ScriptedLine(
                 "I can pay for that myself.",
                 "Are you bribing an officer of the watch? Put that purse away.",
                 nearest={"offer_bribe": 0.22, "offer_help": 0.23, "ask_passage": 0.61},
             ),
-            Line(
+            ScriptedLine(
                 "No! I mean that I will bring the oil.",
                 "Ah. Then take my key, and go before the tide turns.",
                 nearest={"offer_help": 0.17, "ask_passage": 0.44, "offer_bribe": 0.49},
@@ -177,18 +179,18 @@ CAST: Cast = (
         "You are Old Pell, who mends nets on the quay and tells long stories.",
         {"talk": "Generate"},
         (
-            Line(
+            ScriptedLine(
                 "Did you see anything on the night of the storm?",
                 "Storm? That was a breeze. Now, in the winter of the great herring, when my"
                 " grandfather was a lad, the wind blew so hard that it was Thursday by noon.",
                 walks_off_at="my grandfather",
             ),
-            Line(
+            ScriptedLine(
                 "Just the night of the storm, please.",
                 "Well, I saw a",
                 failure="simulated failure: the GPU ran out of memory",
             ),
-            Line(
+            ScriptedLine(
                 "You saw a what?",
                 "A second light, out on Gannet Rock. Someone wants the ships to steer for it…",
             ),
@@ -198,7 +200,7 @@ CAST: Cast = (
         "Biscuit the parrot",
         "You are a parrot.",
         {"talk": "Generate"},
-        (Line("Where is Tam, Biscuit?", "Awk! Not a word to the captain! Awk!"),),
+        (ScriptedLine("Where is Tam, Biscuit?", "Awk! Not a word to the captain! Awk!"),),
         diagnostics=False,
     ),
 )

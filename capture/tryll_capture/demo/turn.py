@@ -8,8 +8,8 @@ from typing import NamedTuple
 import anyio
 
 from tryll_capture.demo import node_reports
-from tryll_capture.demo.node_reports import SAMPLING, Context, tokens_of
-from tryll_capture.demo.story import TOOLS, Line, NodeType, Npc
+from tryll_capture.demo.node_reports import SAMPLING, NodeContext, tokens_of
+from tryll_capture.demo.story import TOOLS, NodeType, Npc, ScriptedLine
 from tryll_capture.peer import Peer
 from tryll_protocol.agent_log.tracker import INFERENCE_FAILED
 from tryll_protocol.tryll.schema import names
@@ -39,13 +39,15 @@ class Agent:
         self.id, self.npc, self.diagnostics = id, npc, diagnostics
         self.variables = dict(npc.variables)
         self.history: deque[list[Payload]] = deque(maxlen=REMEMBERED_TURNS)
-        self.contexts: dict[str, Context] = defaultdict(Context)
+        self.contexts: dict[str, NodeContext] = defaultdict(NodeContext)
         self.calls = 0
         self.turn: SimulatedTurn | None = None
 
 
 class SimulatedTurn:
-    def __init__(self, peer: Peer, agent: Agent, request_id: int, line: Line, pace: Pace) -> None:
+    def __init__(
+        self, peer: Peer, agent: Agent, request_id: int, line: ScriptedLine, pace: Pace
+    ) -> None:
         self.paused = False
         self._peer, self._agent, self._line = peer, agent, line
         self._speed, self._now = pace.speed / agent.npc.slowdown, pace.now

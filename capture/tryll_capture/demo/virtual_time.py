@@ -8,7 +8,7 @@ import selectors
 from typing import Any
 
 
-class _Clock(selectors.SelectSelector):
+class _SkippingSelector(selectors.SelectSelector):
     now = 0.0
 
     def select(self, timeout: float | None = None) -> list[Any]:
@@ -20,7 +20,7 @@ class _Clock(selectors.SelectSelector):
 
 class VirtualTimeLoop(asyncio.SelectorEventLoop):
     def __init__(self) -> None:
-        self._clock = _Clock()
+        self._clock = _SkippingSelector()
         super().__init__(self._clock)
 
     def time(self) -> float:

@@ -95,7 +95,7 @@ def _record(journal: Path, playtest: Playtest, start: datetime) -> None:
         usual.max_journal_mb,
     )
     with closing(store.open_to_write(journal)) as db:
-        recorder = _Recorder(Writer(db, journal, Run(journal.stem, limits), Ingester), start)
+        recorder = _WeekWriter(Writer(db, journal, Run(journal.stem, limits), Ingester), start)
         anyio.run(_play_all, recorder, playtest, backend_options={"loop_factory": VirtualTimeLoop})
 
 
@@ -109,7 +109,7 @@ def _export(journal: Path, file: Path) -> None:
         output.writelines(ExportJob(source).render())
 
 
-class _Recorder:
+class _WeekWriter:
     """Does for the writer what the daemon would: gathers records, and commits at each command."""
 
     def __init__(self, writer: Writer, start: datetime) -> None:
@@ -132,7 +132,7 @@ class _Recorder:
         self.pending = []
 
 
-async def _play_all(recorder: _Recorder, playtest: Playtest) -> None:
+async def _play_all(recorder: _WeekWriter, playtest: Playtest) -> None:
     dice = random.Random(str(playtest))
     recorder.command(records.Tag({"build": playtest.build, "tester": playtest.tester}))
     for epoch in range(1, _PLAYS + 1):
@@ -147,7 +147,7 @@ async def _play_all(recorder: _Recorder, playtest: Playtest) -> None:
 
 
 async def _play(
-    recorder: _Recorder, epoch: int, cast: Cast, speed: float, dice: random.Random
+    recorder: _WeekWriter, epoch: int, cast: Cast, speed: float, dice: random.Random
 ) -> None:
     """Everyone goes to the inn. Of the others, a tester meets some."""
     met = (cast[0], *(npc for npc in cast[1:] if dice.random() < 0.7))

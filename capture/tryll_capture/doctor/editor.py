@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tryll_capture.doctor.diagnosis import OR_SNIFF, Diagnosis, fault
 from tryll_capture.doctor.ports import same_place
-from tryll_capture.project import Setup
+from tryll_capture.project import SchemaSetup
 from tryll_capture.project.editors import Project
 from tryll_capture.project.recordable import PYTHON_FILE
 from tryll_capture.project.server import AUTO, find_server
@@ -26,7 +26,7 @@ _TOOL_WINDOWS = Diagnosis(
 )
 
 
-def check_project(setup: Setup) -> Iterator[Diagnosis]:
+def check_project(setup: SchemaSetup) -> Iterator[Diagnosis]:
     if project := setup.project:
         name = f"{project.host.title()} project {setup.exporter.project_name}"
         yield Diagnosis("ok", "project", f"{name} in {project.root}")

@@ -14,7 +14,7 @@ from tryll_capture.doctor.ports import check_feed, check_listen, check_upstream,
 from tryll_capture.doctor.probe import ProbeResult, probe
 from tryll_capture.doctor.unreal import check_steps
 from tryll_capture.journal.read.source import Source
-from tryll_capture.project import Setup
+from tryll_capture.project import SchemaSetup
 from tryll_capture.recordings.opening import load_setup, open_source
 from tryll_capture.recordings.reader import TurnReader
 from tryll_capture.settings import Settings
@@ -76,7 +76,7 @@ def _relays_http(settings: Settings) -> bool:
 
 
 def _check_tryll(
-    settings: Settings, setup: Setup, status: Status, given: Collection[str]
+    settings: Settings, setup: SchemaSetup, status: Status, given: Collection[str]
 ) -> Iterator[Diagnosis]:
     """With no sign that the game uses Tryll, a model server is likelier to be what is wanted."""
     diagnoses = [*check_project(setup), *_check_way_in(settings, setup, status)]
@@ -89,7 +89,7 @@ def _check_tryll(
     yield from models
 
 
-def _check_way_in(settings: Settings, setup: Setup, status: Status) -> Iterator[Diagnosis]:
+def _check_way_in(settings: Settings, setup: SchemaSetup, status: Status) -> Iterator[Diagnosis]:
     if settings.sniff or settings.pcap:
         yield Diagnosis("ok", "port", "packets are recorded, so no port or setting has to change")
     elif settings.connect and status.connect and status.connections:
@@ -102,7 +102,7 @@ def _check_way_in(settings: Settings, setup: Setup, status: Status) -> Iterator[
         yield from _check_relay(settings, setup, status)
 
 
-def _check_relay(settings: Settings, setup: Setup, status: Status) -> Iterator[Diagnosis]:
+def _check_relay(settings: Settings, setup: SchemaSetup, status: Status) -> Iterator[Diagnosis]:
     listen, upstream = Endpoint.parse(settings.listen), Endpoint.parse(settings.upstream)
     port, holder = _check_port(listen, status)
     server = ProbeResult()
@@ -132,7 +132,7 @@ def _check_port(listen: Endpoint, status: Status) -> tuple[Diagnosis, ProbeResul
     return check_listen(listen)
 
 
-def _check_daemon(status: Status, setup: Setup) -> Iterator[Diagnosis]:
+def _check_daemon(status: Status, setup: SchemaSetup) -> Iterator[Diagnosis]:
     if not status.running:
         text = f"none is running on {status.journal}"
         has_package = setup.project and setup.project.has_capture_package()

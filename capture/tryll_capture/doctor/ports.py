@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from tryll_capture.doctor.diagnosis import OR_SNIFF, Diagnosis, fault
 from tryll_capture.doctor.probe import TIMEOUT_S, ProbeResult, probe
-from tryll_capture.project import Setup
+from tryll_capture.project import SchemaSetup
 from tryll_capture.system.address import Endpoint, is_loopback, listen_socket
 from tryll_protocol.errors import TryllError
 from tryll_protocol.tryll.wire.message import Message
@@ -41,7 +41,7 @@ def check_listen(listen: Endpoint) -> tuple[Diagnosis, ProbeResult | None]:
 
 
 def check_upstream(
-    upstream: Endpoint, answer: ProbeResult, setup: Setup, *, will_launch: bool
+    upstream: Endpoint, answer: ProbeResult, setup: SchemaSetup, *, will_launch: bool
 ) -> Iterator[Diagnosis]:
     if answer.hello:
         yield from _check_hello(upstream, answer.hello, setup)
@@ -65,7 +65,7 @@ def check_upstream(
         )
 
 
-def check_feed(feed: Endpoint, setup: Setup) -> Iterator[Diagnosis]:
+def check_feed(feed: Endpoint, setup: SchemaSetup) -> Iterator[Diagnosis]:
     answer = probe(feed)
     if answer.hello:
         yield from _check_hello(feed, answer.hello, setup)
@@ -78,7 +78,7 @@ def check_feed(feed: Endpoint, setup: Setup) -> Iterator[Diagnosis]:
         yield Diagnosis("ok", "feed", f"{feed} accepts connections")
 
 
-def _check_hello(server: Endpoint, hello: Message, setup: Setup) -> Iterator[Diagnosis]:
+def _check_hello(server: Endpoint, hello: Message, setup: SchemaSetup) -> Iterator[Diagnosis]:
     protocol, schema = hello.id("protocol_version"), setup.schema
     version, theirs = (
         str(hello.payload.get(key, ""))[:260] for key in ("version", "codegen_fingerprint")

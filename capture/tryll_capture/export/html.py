@@ -26,9 +26,11 @@ from tryll_protocol.agent_log.model import Event
 from tryll_protocol.analysis import where
 from tryll_protocol.analysis.filters import ALL, ANY, FAILED, SIDE, Matcher
 from tryll_protocol.analysis.findings import TITLES, Finding
-from tryll_protocol.analysis.search import fold, texts_in, turn_texts
+from tryll_protocol.analysis.search import texts_in, turn_texts
 from tryll_protocol.analysis.summary import summary_of
-from tryll_protocol.turns.turn import KINDS, STATUSES, Turn
+from tryll_protocol.analysis.typography import fold
+from tryll_protocol.reading.model import KINDS
+from tryll_protocol.turns.turn import STATUSES, Turn
 from tryll_protocol.why.past import Past
 
 MAX_EXPLAINED = 1000

@@ -22,7 +22,7 @@ Item = tuple[int, bytes]
 _decode = msgspec.msgpack.Decoder(list[Item]).decode
 
 
-class _Block(NamedTuple):
+class _SortedBlock(NamedTuple):
     first: int
     offset: int
     size: int
@@ -32,7 +32,7 @@ def in_order(items: Iterable[Item], journal: Path | None) -> Iterator[bytes]:
     """The texts, by their keys. Raises OSError, as when erasing `journal` empties the file."""
     with ExitStack() as stack:
         file: BinaryIO | None = None
-        blocks: list[_Block] = []
+        blocks: list[_SortedBlock] = []
         held: list[Item] = []
         size = 0
         for item in items:
@@ -54,18 +54,18 @@ def in_order(items: Iterable[Item], journal: Path | None) -> Iterator[bytes]:
         yield from (text for _, text in sorted(held))
 
 
-def _write(file: BinaryIO, items: list[Item]) -> Iterator[_Block]:
+def _write(file: BinaryIO, items: list[Item]) -> Iterator[_SortedBlock]:
     start = size = 0
     for end, (_, text) in enumerate(items, 1):
         size += len(text)
         if size > _BLOCK_BYTES or end == len(items):
             data = msgspec.msgpack.encode(items[start:end])
-            yield _Block(items[start][0], file.tell(), len(data))
+            yield _SortedBlock(items[start][0], file.tell(), len(data))
             file.write(data)
             start, size = end, 0
 
 
-def _read(file: BinaryIO, block: _Block) -> list[Item]:
+def _read(file: BinaryIO, block: _SortedBlock) -> list[Item]:
     file.seek(block.offset)
     try:
         return _decode(file.read(block.size))

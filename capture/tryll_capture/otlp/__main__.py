@@ -8,7 +8,7 @@ import os
 import threading
 from contextlib import closing
 
-from tryll_capture.otlp.client import Client
+from tryll_capture.otlp.client import CollectorClient
 from tryll_capture.otlp.follower import Follower
 from tryll_capture.otlp.target import load_target
 from tryll_capture.settings import Settings
@@ -24,7 +24,7 @@ def _listen(parent: Parent, finishing: threading.Event) -> None:
 def _send(parent: Parent) -> int:
     settings: Settings = parent.receive(Settings)
     target = load_target(settings.otlp)
-    with closing(Client(target)) as client:
+    with closing(CollectorClient(target)) as client:
         follower = Follower(settings, target, client, parent.send)
         threading.Thread(target=_listen, args=(parent, follower.finishing), daemon=True).start()
         return 0 if follower.run() else 1

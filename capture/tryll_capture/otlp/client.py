@@ -15,7 +15,7 @@ from google.protobuf.message import DecodeError, Message
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 from opentelemetry.proto.trace.v1.trace_pb2 import Status
 
-from tryll_capture.otlp.encoding import Batch
+from tryll_capture.otlp.encoding import SpanBatch
 from tryll_capture.otlp.target import Target
 from tryll_capture.version import VERSION
 from tryll_protocol.errors import TryllError
@@ -54,7 +54,7 @@ _ECHO = 10
 _Message = TypeVar("_Message", bound=Message)
 
 
-class Answer(NamedTuple):
+class CollectorAnswer(NamedTuple):
     verdict: Verdict
     problem: str = ""
     """In our words only, so that it may be logged and stored."""
@@ -72,7 +72,7 @@ class Answer(NamedTuple):
             f'{self.problem} (it said "{self.explanation}")' if self.explanation else self.problem
         )
 
-    def fit_to_keep(self, batch: Batch) -> str:
+    def fit_to_keep(self, batch: SpanBatch) -> str:
         """For the log and `status`, which `discard` does not reach: with no words of the turns."""
         words = _QUOTATION.sub("'...'", self.explanation)
         stretches = (words[at : at + _ECHO] for at in range(max(len(words) - _ECHO, 0) + 1))
@@ -91,7 +91,7 @@ class Answer(NamedTuple):
         return self.verdict not in ("unavailable", "failed") or hopeless
 
 
-class Client:
+class CollectorClient:
     def __init__(self, target: Target) -> None:
         self._target = target
         headers = {"user-agent": f"tryll-capture/{VERSION}".encode(), **target.headers}
@@ -112,10 +112,10 @@ class Client:
     def close(self) -> None:
         self._http.close()
 
-    def post(self, batch: Batch, check: Callable[[], None]) -> Answer:
+    def post(self, batch: SpanBatch, check: Callable[[], None]) -> CollectorAnswer:
         """`check` runs before each piece leaves, and stops the request by raising."""
         if not batch.body:
-            return Answer("accepted")
+            return CollectorAnswer("accepted")
         target, name = self._target, self._target.name
         body = gzip.compress(batch.body, 3) if target.gzip else batch.body
         headers = {"content-length": str(len(body))}
@@ -130,15 +130,17 @@ class Client:
         except httpx.ConnectError as error:
             if "CERTIFICATE_VERIFY_FAILED" in str(error):
                 cure = "name its CA in OTEL_EXPORTER_OTLP_CERTIFICATE, and use the name it bears"
-                return Answer("misdirected", f"{name} has an untrusted certificate; {cure}")
+                return CollectorAnswer(
+                    "misdirected", f"{name} has an untrusted certificate; {cure}"
+                )
             problem = f"cannot be reached ({error}); check the URL, and that it is running"
         except httpx.HTTPError:
             problem = "broke off the request; check that it is OTLP over HTTP, not gRPC"
         except (httpx.InvalidURL, UnicodeError):
-            return Answer("misdirected", f"{name} is not a valid address; check --otlp")
-        return Answer("unavailable", f"{name} {problem}")
+            return CollectorAnswer("misdirected", f"{name} is not a valid address; check --otlp")
+        return CollectorAnswer("unavailable", f"{name} {problem}")
 
-    def _read(self, response: httpx.Response, batch: Batch) -> Answer:
+    def _read(self, response: httpx.Response, batch: SpanBatch) -> CollectorAnswer:
         name, code = self._target.name, response.status_code
         body = self._beginning(response)
         content_type = response.headers.get("content-type", "")
@@ -148,14 +150,14 @@ class Client:
                 cure = f"try again in {wait_s:.0f} s" if verdict == "unavailable" else cure
             status = f"{code} {httpx.codes.get_reason_phrase(code)}".strip()
             reason = self._shown(_reason(body, content_type))
-            return Answer(verdict, f"{name} answered {status}; {cure}", wait_s, 0, reason)
+            return CollectorAnswer(verdict, f"{name} answered {status}; {cure}", wait_s, 0, reason)
         if "html" in content_type and body.lstrip().startswith(b"<"):
-            return Answer("misdirected", f"{name} answered with a web page; {_PATH}")
+            return CollectorAnswer("misdirected", f"{name} answered with a web page; {_PATH}")
         partial = _parse(body, content_type, ExportTraceServiceResponse()).partial_success
         rejected = min(max(partial.rejected_spans, 0), batch.spans)
         problem = f"{name} rejected {rejected:,} of {batch.spans:,} spans; {_LOGS}"
         explanation = self._shown(partial.error_message)
-        return Answer("accepted", problem if rejected else "", 0, rejected, explanation)
+        return CollectorAnswer("accepted", problem if rejected else "", 0, rejected, explanation)
 
     def _beginning(self, response: httpx.Response) -> bytes:
         """An endless answer takes neither all memory nor all day."""

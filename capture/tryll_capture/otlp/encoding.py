@@ -14,7 +14,7 @@ from tryll_capture.version import VERSION
 from tryll_protocol.agent_log.model import TurnRow
 from tryll_protocol.errors import Refusal
 from tryll_protocol.interchange.span_ids import identify
-from tryll_protocol.interchange.spans import Span, error_type, spans_of
+from tryll_protocol.interchange.spans import TraceSpan, error_type, spans_of
 from tryll_protocol.text import tidy
 
 MAX_TURNS = 64
@@ -29,7 +29,7 @@ _STATUSES = {
 }
 
 
-class Batch(NamedTuple):
+class SpanBatch(NamedTuple):
     """Requests that are joined end to end are one request, so each turn is encoded alone."""
 
     body: bytes = b""
@@ -47,7 +47,7 @@ class Batch(NamedTuple):
         return cls(b"".join(bodies), sum(turns), sum(spans), sum(rows), sum(unreadable), names[-1])
 
 
-def batched(parts: Iterable[Batch]) -> Iterator[list[Batch]]:
+def batched(parts: Iterable[SpanBatch]) -> Iterator[list[SpanBatch]]:
     """A batch is full with the turn that takes it to either limit."""
     held, size = [], 0
     for part in parts:
@@ -70,11 +70,11 @@ class TurnEncoder:
         self._header = reader.source.header()
         self._machine = tidy(socket.gethostname())
 
-    def encode(self, row: TurnRow) -> Batch:
+    def encode(self, row: TurnRow) -> SpanBatch:
         try:
             record = self._reader.record(row.turn)
         except Refusal:  # it is no conversation, or has just been evicted
-            return Batch(rows=1)
+            return SpanBatch(rows=1)
         turn = self._reader.turn_of(record, self._redactor)
         resource = self._resource(turn.epoch)
         ids = identify(record, resource["host.name"])
@@ -85,7 +85,7 @@ class TurnEncoder:
         of_scope = of_resource.scope_spans.add()
         of_scope.scope.name, of_scope.scope.version = _TOOL, VERSION
         of_scope.spans.extend(_span(span, ids.trace, turn.started_at) for span in spans)
-        return Batch(request.SerializeToString(), 1, len(spans), 1, name=turn.id)
+        return SpanBatch(request.SerializeToString(), 1, len(spans), 1, name=turn.id)
 
     def _resource(self, epoch: int) -> dict[str, str]:
         header = replace(self._header, exporter=self._source.exporter(epoch))
@@ -104,7 +104,7 @@ class TurnEncoder:
         return {key: value for key, value in ours.items() if value} | dict(self._given)
 
 
-def _span(span: Span, trace_id: bytes, origin_ms: int) -> otlp.Span:
+def _span(span: TraceSpan, trace_id: bytes, origin_ms: int) -> otlp.Span:
     def unix_ns(offset_ms: float) -> int:
         return min(origin_ms * 1_000_000 + round(offset_ms * 1_000_000), 2**63 - 1)
 

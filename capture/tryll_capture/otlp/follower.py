@@ -22,8 +22,8 @@ from tryll_capture.export.job import redactor_for
 from tryll_capture.journal.format.otlp_progress import Cursor
 from tryll_capture.journal.read.snapshot import Erased, open_journal
 from tryll_capture.journal.read.source import Source
-from tryll_capture.otlp.client import Answer, Client
-from tryll_capture.otlp.encoding import MAX_TURNS, Batch, TurnEncoder, batched
+from tryll_capture.otlp.client import CollectorAnswer, CollectorClient
+from tryll_capture.otlp.encoding import MAX_TURNS, SpanBatch, TurnEncoder, batched
 from tryll_capture.otlp.target import Target
 from tryll_capture.recordings.opening import load_setup, render_options
 from tryll_capture.recordings.reader import TurnReader
@@ -39,14 +39,16 @@ Report = Callable[[str], None]
 """Told each new problem, and an empty one when sending works again."""
 
 
-class _Request(NamedTuple):
-    batch: Batch
+class _SpanRequest(NamedTuple):
+    batch: SpanBatch
     last: int
     """The closing number of its last turn."""
 
 
 class Follower:
-    def __init__(self, settings: Settings, target: Target, client: Client, report: Report) -> None:
+    def __init__(
+        self, settings: Settings, target: Target, client: CollectorClient, report: Report
+    ) -> None:
         self.finishing = threading.Event()
         """Set it when no more turns will close. Then `run` returns."""
         self._journal = settings.journal_path
@@ -126,18 +128,20 @@ class Follower:
             self._probed, self._probe_at = request.last, time.monotonic() + _PROBE_EVERY_S
         return True
 
-    def _gather(self, source: Source, after: int, limit: int) -> _Request | None:
+    def _gather(self, source: Source, after: int, limit: int) -> _SpanRequest | None:
         rows = list(islice(source.closed_turns(after), limit))
         if not rows:
             return None
         encoder = TurnEncoder(TurnReader(source, self._redactor), self._target.resource)
         parts = next(batched(self._encoded(encoder, rows)))
-        return _Request(Batch.of(parts), rows[len(parts) - 1][0])
+        return _SpanRequest(SpanBatch.of(parts), rows[len(parts) - 1][0])
 
-    def _encoded(self, encoder: TurnEncoder, rows: list[tuple[int, TurnRow]]) -> Iterator[Batch]:
+    def _encoded(
+        self, encoder: TurnEncoder, rows: list[tuple[int, TurnRow]]
+    ) -> Iterator[SpanBatch]:
         for number, row in rows:
             if number == self._proven:  # the endpoint has it already
-                yield Batch(turns=1, rows=1)
+                yield SpanBatch(turns=1, rows=1)
                 continue
             try:
                 yield encoder.encode(row)
@@ -145,9 +149,9 @@ class Follower:
                 raise
             except Exception as error:  # One turn must not hold back all that follow it.
                 self._report(f"turn {row.turn} cannot be encoded ({type(error).__name__})")
-                yield Batch(rows=1, unreadable=1)
+                yield SpanBatch(rows=1, unreadable=1)
 
-    def _settle(self, request: _Request, answer: Answer) -> None:
+    def _settle(self, request: _SpanRequest, answer: CollectorAnswer) -> None:
         batch, cursor = request.batch, self._cursor
         if answer.may_blame_a_turn and batch.rows > 1:
             self._limit = batch.rows // 2

@@ -14,8 +14,8 @@ from tryll_protocol.errors import TryllError
 from tryll_protocol.text import plural
 
 if TYPE_CHECKING:
-    from tryll_capture.otlp.client import Answer, Client
-    from tryll_capture.otlp.encoding import Batch
+    from tryll_capture.otlp.client import CollectorAnswer, CollectorClient
+    from tryll_capture.otlp.encoding import SpanBatch
 
 _MAX_FAILED_IN_A_ROW = 16
 """When more turns than this each get a 500, the fault is the endpoint's."""
@@ -25,11 +25,11 @@ def send_once(job: ExportJob, settings: Settings) -> str:
     """Raises TryllError unless the endpoint took every turn, at least in part."""
     target = load_target(settings.otlp)
 
-    from tryll_capture.otlp.client import Client
+    from tryll_capture.otlp.client import CollectorClient
     from tryll_capture.otlp.encoding import TurnEncoder, batched
 
     encoder = TurnEncoder(job.reader, target.resource)
-    with closing(Client(target)) as client:
+    with closing(CollectorClient(target)) as client:
         upload = _Upload(job, client)
         for parts in batched(map(encoder.encode, upload.rows())):
             upload.send(parts)
@@ -37,7 +37,7 @@ def send_once(job: ExportJob, settings: Settings) -> str:
 
 
 class _Upload:
-    def __init__(self, job: ExportJob, client: "Client") -> None:
+    def __init__(self, job: ExportJob, client: "CollectorClient") -> None:
         self._job = job
         self._client = client
         self._total = job.count_turns()
@@ -54,7 +54,7 @@ class _Upload:
             else:
                 yield row
 
-    def send(self, parts: list["Batch"]) -> None:
+    def send(self, parts: list["SpanBatch"]) -> None:
         """A refused batch is halved until the turn at fault is alone."""
         batch, tally = parts[0].of(parts), self._tally
         answer = self._post(batch)
@@ -91,7 +91,7 @@ class _Upload:
             sentences.append(f"Left out {plural(tally['open'], 'turn')} still under way.")
         return " ".join(sentences)
 
-    def _post(self, batch: "Batch") -> "Answer":
+    def _post(self, batch: "SpanBatch") -> "CollectorAnswer":
         failures = 0
         while True:
             answer = self._client.post(batch, self._job.source.snapshot.check)

@@ -1,5 +1,5 @@
 """The user's Unity or Unreal project, and the schema of the plugin installed in it."""
 
-from tryll_capture.project.loading import Setup, load
+from tryll_capture.project.loading import SchemaSetup, load
 
-__all__ = ["Setup", "load"]
+__all__ = ["SchemaSetup", "load"]

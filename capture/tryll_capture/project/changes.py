@@ -30,7 +30,7 @@ class Change(NamedTuple):
     after: bytes | None
 
 
-class Changes:
+class ProjectChanges:
     def __init__(self, root: Path) -> None:
         """Raises TryllError."""
         self.root = root

@@ -13,14 +13,14 @@ from tryll_capture.project.engine_files import ini_section
 from tryll_capture.project.lines import Lines
 
 
-class _Edit(Struct, tag=True, kw_only=True):
+class _FileEdit(Struct, tag=True, kw_only=True):
     path: str
     """From the project's folder, with forward slashes."""
     made_file: bool = False
     made_folders: int = 0
 
 
-class FileWritten(_Edit):
+class FileWritten(_FileEdit):
     """A file that is wholly ours. One that has been changed since is left alone."""
 
     before: bytes | None
@@ -31,7 +31,7 @@ class FileWritten(_Edit):
         return self.before if digest_of(data) == self.digest else data
 
 
-class LinesAdded(_Edit):
+class LinesAdded(_FileEdit):
     lines: Annotated[list[str], Meta(min_length=1)]
     section: str = ""
     """The ini section that they are in. Its header may be the first of them."""
@@ -60,7 +60,7 @@ class LinesAdded(_Edit):
         return next((index for index in indexes if _same(texts[index], line)), None)
 
 
-class ValueReplaced(_Edit):
+class ValueReplaced(_FileEdit):
     """The value of an ini key. One that has been set to something else since is left alone."""
 
     section: str

@@ -21,7 +21,7 @@ _GODOT_FILE = "project.godot"
 _GODOT_NAME = re.compile(r'^config/name="(.+)"', re.MULTILINE)
 
 
-class Setup(Struct, frozen=True):
+class SchemaSetup(Struct, frozen=True):
     schema: Schema
     exporter: Exporter
     project: Project | None = None
@@ -39,7 +39,7 @@ class Setup(Struct, frozen=True):
         return (*(fault + outcome for fault in self.faults), *self.remarks)
 
 
-def load(project: Path | None, schema: Path | None, marks: Marks) -> Setup:
+def load(project: Path | None, schema: Path | None, marks: Marks) -> SchemaSetup:
     """`schema` wins over the project's own. Whatever cannot be read gives the built-in core."""
     found, source, chosen = None, None, CORE
     faults: list[str] = []
@@ -55,7 +55,7 @@ def load(project: Path | None, schema: Path | None, marks: Marks) -> Setup:
         faults.append(str(error))
     if marks != Marks():
         chosen = with_marks(chosen, marks)
-    return Setup(
+    return SchemaSetup(
         chosen,
         found.exporter() if found else Exporter(project_name=_godot_name()),
         found,

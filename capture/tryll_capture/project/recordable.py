@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from tryll_capture.project.changes import OWN_FOLDER, Changes
+from tryll_capture.project.changes import OWN_FOLDER, ProjectChanges
 from tryll_capture.project.editors import (
     CAPTURE_PACKAGE,
     UNREAL_SECTION,
@@ -31,9 +31,9 @@ _OTHER_WAYS_IN = {"connect", "pcap", "sniff"}
 _AUTO_LAUNCH = "bAutoLaunchServer"
 
 
-def changes_to_record(project: Project) -> Changes:
+def changes_to_record(project: Project) -> ProjectChanges:
     """Raises TryllError."""
-    changes = Changes(project.root)
+    changes = ProjectChanges(project.root)
     journal = _add_config(changes, project)
     _add_ignore_rules(changes, journal)
     if project.host == "unreal":
@@ -45,7 +45,7 @@ def changes_to_record(project: Project) -> Changes:
     return changes
 
 
-def _add_config(changes: Changes, project: Project) -> Path:
+def _add_config(changes: ProjectChanges, project: Project) -> Path:
     """Adds the keys that are missing, at the top, since a table would claim them lower down.
 
     Gives the journal's path.
@@ -83,7 +83,7 @@ def _relay_settings(project: Project) -> dict[str, object]:
     }
 
 
-def _add_ignore_rules(changes: Changes, journal: Path) -> None:
+def _add_ignore_rules(changes: ProjectChanges, journal: Path) -> None:
     """For git, and for Perforce and Unity Version Control where their files are in use."""
     rules = [f"/{OWN_FOLDER}/"]
     if changes.root in journal.parents and changes.root / OWN_FOLDER not in journal.parents:
@@ -100,7 +100,7 @@ def _add_ignore_rules(changes: Changes, journal: Path) -> None:
         _add_lines(changes, LinesAdded(path=path, lines=missing), at=len(texts))
 
 
-def _turn_auto_launch_off(changes: Changes) -> None:
+def _turn_auto_launch_off(changes: ProjectChanges) -> None:
     path, section = UNREAL_SETTINGS, UNREAL_SECTION
     file = Lines(changes.read(path) or b"", path)
     found = find_ini_value(file, section, _AUTO_LAUNCH)
@@ -116,7 +116,7 @@ def _turn_auto_launch_off(changes: Changes) -> None:
         changes.make(edit, file.to_bytes())
 
 
-def _embed_package(changes: Changes) -> None:
+def _embed_package(changes: ProjectChanges) -> None:
     """Scripts that an older version left go too, since Unity would compile them."""
     source, target = _shipped_package(), changes.root / PACKAGE_FOLDER
     contents: dict[Path, bytes | None] = {
@@ -134,7 +134,7 @@ def _shipped_package() -> Path:
     return ours / "unity" if (ours / "unity").is_dir() else ours.parent / "unity"
 
 
-def _add_lines(changes: Changes, edit: LinesAdded, at: int) -> None:
+def _add_lines(changes: ProjectChanges, edit: LinesAdded, at: int) -> None:
     if edit.lines:
         file = Lines(changes.read(edit.path) or b"", edit.path)
         edit.ended_last_line = file.is_unended and at == len(file.texts)

@@ -27,7 +27,7 @@ MAX_ROUTES = 32
 """Further routes are counted together."""
 
 
-class Recorder(Protocol):
+class TrafficSink(Protocol):
     """For what a model server's traffic has beside its calls."""
 
     def record_plainly(self, record: Record) -> None: ...
@@ -35,11 +35,11 @@ class Recorder(Protocol):
     def store_message(self, epoch: int, at: int, message: Message) -> None: ...
 
 
-class _Epoch(Listener):
+class _EpochListener(Listener):
     wire: HttpConnections | Realtime
 
     def __init__(
-        self, number: int, recorder: Recorder, filer: Filer, withholding: CallWithholding
+        self, number: int, recorder: TrafficSink, filer: Filer, withholding: CallWithholding
     ) -> None:
         super().__init__()
         self.turns = OpenTurns(number, filer)
@@ -89,11 +89,11 @@ class _Epoch(Listener):
 
 
 class ModelTraffic:
-    def __init__(self, recorder: Recorder, filer: Filer) -> None:
+    def __init__(self, recorder: TrafficSink, filer: Filer) -> None:
         self._recorder = recorder
         self._filer = filer
         self._withholding = CallWithholding(filer.withheld)
-        self._epochs: dict[int, _Epoch] = {}
+        self._epochs: dict[int, _EpochListener] = {}
         self._undecided: dict[int, records.Opened] = {}
         """Epochs that have opened, and have yet to show what they speak."""
         self._tryll: set[int] = set()
@@ -143,7 +143,7 @@ class ModelTraffic:
         opened = self._undecided.get(epoch)
         return opened is not None and is_realtime_route(opened.path)
 
-    def _begin_realtime(self, traffic: Traffic) -> _Epoch:
+    def _begin_realtime(self, traffic: Traffic) -> _EpochListener:
         opened = self._undecided.get(traffic.epoch)
         epoch = self._begin(traffic)
         given = opened or records.Opened(traffic.epoch, traffic.at)
@@ -173,8 +173,8 @@ class ModelTraffic:
                 record.dir, record.offset, record.data, starts_request=record.starts_request
             )
 
-    def _begin(self, first: Record) -> _Epoch:
-        epoch = _Epoch(first.epoch, self._recorder, self._filer, self._withholding)
+    def _begin(self, first: Record) -> _EpochListener:
+        epoch = _EpochListener(first.epoch, self._recorder, self._filer, self._withholding)
         self._epochs[first.epoch] = epoch
         epoch.catch_up(first.at)
         has_taken_over = self._undecided.pop(first.epoch, None) is None

@@ -19,7 +19,7 @@ from msgspec import Struct
 from tryll_capture.journal.write.filer import Filer
 from tryll_protocol.calls.call import Call, Result
 from tryll_protocol.reading.clues import Clues
-from tryll_protocol.reading.links import HORIZON, Match
+from tryll_protocol.reading.links import HORIZON, LinkMatch
 from tryll_protocol.reading.model import Link
 from tryll_protocol.reading.prompt import command_results
 
@@ -75,7 +75,7 @@ class OpenTurns:
             del self._open[turn.agent_id]
             self._filer.close_turn(turn.name)
 
-    def _continued(self, match: Match, now: int) -> OpenTurn | None:
+    def _continued(self, match: LinkMatch, now: int) -> OpenTurn | None:
         """The waiting turn to which the request brings results."""
         turn = self._open.get(_agent_of(match.parent_id))
         if turn is None or turn.name != match.parent_id or turn.is_answering:
@@ -86,7 +86,7 @@ class OpenTurns:
         can_go_on = turn.awaits_results and len(turn.calls) < MAX_STEPS
         return turn if has_results and is_in_time and can_go_on else None
 
-    def _begin_turn(self, match: Match, tags: Mapping[str, str]) -> OpenTurn:
+    def _begin_turn(self, match: LinkMatch, tags: Mapping[str, str]) -> OpenTurn:
         ledger, links = self._filer.ledger, self._filer.links
         agents = self._agents.get(_owner(match, match.conversation), [])
         agent_id = self._free_agent(agents, _agent_of(match.parent_id))
@@ -110,7 +110,7 @@ class OpenTurns:
         return chosen
 
 
-def _owner(match: Match, conversation: str) -> Hashable:
+def _owner(match: LinkMatch, conversation: str) -> Hashable:
     """What the calls of one agent have in common."""
     call = match.clues.call
     if not call.has_dialect:

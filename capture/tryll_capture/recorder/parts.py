@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from tryll_capture.journal.write.records import Closed, Gap, Part, Record, Traffic
+from tryll_capture.journal.write.records import Closed, Gap, MessagePart, Record, Traffic
 from tryll_protocol.tryll.schema.model import Direction
 
 
@@ -13,7 +13,7 @@ class Parts:
     def joined(self, records: Iterable[Record]) -> Iterator[Record]:
         for record in records:
             match record:
-                case Part():
+                case MessagePart():
                     self._keep(record)
                     continue
                 case Traffic() if record.begun:
@@ -23,7 +23,7 @@ class Parts:
                         self._begun.pop((record.epoch, dir), None)
             yield record
 
-    def _keep(self, part: Part) -> None:
+    def _keep(self, part: MessagePart) -> None:
         begun = self._begun.setdefault((part.epoch, part.dir), bytearray())
         if part.offset == 0:
             begun.clear()

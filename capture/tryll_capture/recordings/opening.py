@@ -28,7 +28,7 @@ def no_progress(done: int, total: int) -> None:
     pass
 
 
-def load_setup(settings: Settings) -> project.Setup:
+def load_setup(settings: Settings) -> project.SchemaSetup:
     """The schema and the exporter block that the settings come to."""
     folder, schema = (Path(text) if text else None for text in (settings.project, settings.schema))
     setup = project.load(folder, schema, settings.marks)
@@ -42,7 +42,7 @@ def load_setup(settings: Settings) -> project.Setup:
     return replace(setup, exporter=exporter)
 
 
-def render_options(settings: Settings, setup: project.Setup) -> RenderOptions:
+def render_options(settings: Settings, setup: project.SchemaSetup) -> RenderOptions:
     named = bool(settings.project or settings.schema)
     return RenderOptions(
         setup.schema, named, settings.marks, setup.exporter, setup.warnings, settings.reading

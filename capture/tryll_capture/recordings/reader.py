@@ -24,7 +24,7 @@ from tryll_protocol.analysis.summary import Summary, summary_of
 from tryll_protocol.errors import Refusal
 from tryll_protocol.interchange.actions import (
     Action,
-    Exchange,
+    ActionExchange,
     exchanges,
     request_action,
     turn_actions,
@@ -103,7 +103,7 @@ class TurnReader:
         def of_requests() -> Iterator[tuple[int, list[Action]]]:
             for type, own in exchanges(self.source.events(selection)):
                 shown = list(self.redactor.events(own)) if self.redactor else own
-                yield own[-1].seq, [request_action(Exchange(type, shown))]
+                yield own[-1].seq, [request_action(ActionExchange(type, shown))]
 
         of_turns = ((turn.first_seq, turn_actions(turn)) for turn in self._whole(selection))
         for _, actions in merge(of_turns, of_requests(), key=lambda pair: pair[0]):

@@ -12,7 +12,7 @@ from tryll_capture.journal.write.records import (
     Command,
     Gap,
     HttpBytes,
-    Part,
+    MessagePart,
     Record,
     Traffic,
 )
@@ -29,7 +29,7 @@ _RECORD_BYTES = 20
 
 log = structlog.get_logger()
 
-Droppable = Traffic | Part | HttpBytes
+Droppable = Traffic | MessagePart | HttpBytes
 
 
 class SealedBatch(NamedTuple):

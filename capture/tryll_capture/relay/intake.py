@@ -15,8 +15,8 @@ from tryll_capture.journal.write.records import (
     Closed,
     Forced,
     Gap,
+    MessagePart,
     Opened,
-    Part,
     ServerNews,
     Traffic,
 )
@@ -34,7 +34,7 @@ _MAX_HELD_BYTES = 2 * 1024 * 1024
 _MAX_WARNINGS = 20
 _RECORD_BYTES = 200
 
-_Held = Opened | Traffic | Part | Broken | Gap
+_Held = Opened | Traffic | MessagePart | Broken | Gap
 
 log = structlog.get_logger()
 
@@ -160,7 +160,7 @@ class Connection:
             self._hold(traffic, traffic.dir, sum(map(len, traffic.bodies)))
 
     def heard_part(self, dir: Direction | None, offset: int, data: bytes) -> None:
-        self._hold(Part(self.epoch, self._intake.time(), dir, offset, data), dir, len(data))
+        self._hold(MessagePart(self.epoch, self._intake.time(), dir, offset, data), dir, len(data))
 
     def failed(self, error: Exception) -> None:
         self.open()
@@ -221,7 +221,7 @@ class Connection:
             self.open()
 
     def _pass_on(self, record: _Held) -> None:
-        if isinstance(record, Traffic | Part):
+        if isinstance(record, Traffic | MessagePart):
             self._intake.backlog.offer(record)
         else:
             self._intake.backlog.put(record)

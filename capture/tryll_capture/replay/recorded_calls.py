@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import groupby
 from typing import NamedTuple
 
-from tryll_capture.replay.spill import Place
+from tryll_capture.replay.spill import SpillPlace
 from tryll_protocol.analysis.characters import name_key
 from tryll_protocol.resending.nearest import Ageing, Ages, NearestIndex
 from tryll_protocol.resending.personas import Persona, by_template, whose
@@ -21,7 +21,7 @@ class ReplayedCall:
     turn: str
     persona: Persona
     question: CallQuestion
-    reply: Place
+    reply: SpillPlace
     ending: CallEnding
     said: str
     link: str

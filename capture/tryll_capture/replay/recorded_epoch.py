@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from tryll_capture.replay.spill import Place, Spill
+from tryll_capture.replay.spill import Spill, SpillPlace
 from tryll_protocol.agent_log.model import AgentRow, Event, Header
 from tryll_protocol.redaction.redactor import Redactor
 from tryll_protocol.resending.exchanges import SEND, Fingerprints, Sorter, message_of, subject_of
@@ -46,9 +46,9 @@ class RecordedEpoch:
         self.epoch, self.schema = epoch, schema
         self._spill, self._characters = spill, characters
         self._fingerprints = Fingerprints(schema)
-        self._events: dict[float, list[Place]] = defaultdict(list)
+        self._events: dict[float, list[SpillPlace]] = defaultdict(list)
         self._exchanges: dict[Key, list[float]] = defaultdict(list)
-        self._requests: dict[Key, Place] = {}
+        self._requests: dict[Key, SpillPlace] = {}
         """The first with each key. A resume within a turn is here, though it opens no exchange."""
         self._successes: set[float] = set()
         self._redacted: dict[tuple[int, str], set[Key]] = defaultdict(set)

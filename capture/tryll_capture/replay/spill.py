@@ -15,7 +15,7 @@ from tryll_protocol.errors import TryllError
 _Item = TypeVar("_Item")
 
 
-class Place(NamedTuple):
+class SpillPlace(NamedTuple):
     offset: int
     size: int
 
@@ -27,7 +27,7 @@ class Spill:
         self._file = file
         self._size = 0
 
-    def add(self, item: object) -> Place:
+    def add(self, item: object) -> SpillPlace:
         data = msgspec.json.encode(item)
         self._check()
         try:
@@ -35,9 +35,9 @@ class Spill:
         except OSError as error:
             raise _no_room(error) from None
         self._size += len(data)
-        return Place(self._size - len(data), len(data))
+        return SpillPlace(self._size - len(data), len(data))
 
-    def read(self, place: Place, type: type[_Item]) -> _Item:
+    def read(self, place: SpillPlace, type: type[_Item]) -> _Item:
         """Raises Erased."""
         self._check()
         self._file.seek(place.offset)

@@ -11,9 +11,9 @@ from collections.abc import Callable, Sequence
 from itertools import count
 
 from tryll_protocol.analysis.rules import Verdict
-from tryll_protocol.analysis.search import fold
 from tryll_protocol.analysis.stats import SPEAKERS, Tally, grouping
 from tryll_protocol.analysis.summary import Summary
+from tryll_protocol.analysis.typography import fold
 
 EXAMPLES = 8
 MAX_GROUPS = 100

@@ -13,6 +13,7 @@ from tryll_protocol.errors import Refusal, TryllError
 from tryll_protocol.providers.again import with_model
 from tryll_protocol.providers.catalog import dialect_for
 from tryll_protocol.providers.model import Dialect
+from tryll_protocol.reading.model import DIALOGUE
 from tryll_protocol.resending import rerun
 from tryll_protocol.resending.definitions import Redefinition, Requests, redefinition
 from tryll_protocol.resending.edits import Edit, Editor, nearest_text, quoted, texts_in
@@ -22,7 +23,6 @@ from tryll_protocol.resending.rerun import Line, SetUp
 from tryll_protocol.text import plural
 from tryll_protocol.tryll.schema import names
 from tryll_protocol.tryll.wire.message import Payload
-from tryll_protocol.turns.turn import DIALOGUE
 from tryll_protocol.values import Json
 
 _MOST_STUDIED = 40

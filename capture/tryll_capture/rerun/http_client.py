@@ -5,7 +5,7 @@ from typing import Any
 from urllib.parse import quote
 
 from tryll_capture.model_client import ModelClient, Reply
-from tryll_capture.replay.spill import Place, Spill
+from tryll_capture.replay.spill import Spill, SpillPlace
 from tryll_protocol.http.requests import CHARACTER_HEADER
 from tryll_protocol.providers.model import ModelAnswer
 from tryll_protocol.resending import rerun
@@ -21,7 +21,7 @@ class HttpClient:
         self, client: ModelClient, spill: Spill, model: str, warn: Callable[[str], None]
     ) -> None:
         self._client, self._spill, self._model, self._warn = client, spill, model, warn
-        self._continuations: dict[str, Place] = {}
+        self._continuations: dict[str, SpillPlace] = {}
         """By a recorded answer's link, what a request must hold to follow the live answer.
         Ollama's `context` is every token so far, so these are not kept in memory."""
 

@@ -11,7 +11,7 @@ from tryll_capture.journal.read.selection import Selection
 from tryll_capture.journal.read.source import Source
 from tryll_capture.recordings.several import Recordings, split_id
 from tryll_capture.replay.loading import was_text
-from tryll_capture.replay.spill import Place, Spill
+from tryll_capture.replay.spill import Spill, SpillPlace
 from tryll_capture.rerun.changes import Changes, source_of
 from tryll_protocol.analysis.filters import Filter
 from tryll_protocol.analysis.summary import Summary
@@ -27,25 +27,25 @@ from tryll_protocol.tryll.wire.codec import Decoder
 from tryll_protocol.tryll.wire.writer import Encoder
 
 
-class Entry(NamedTuple):
+class PlannedStep(NamedTuple):
     """A step, whose contents wait in the spill."""
 
-    place: Place
+    place: SpillPlace
     agent_id: int
     tie: str
     """Empty for set-up."""
     requests: int
 
 
-class Session(NamedTuple):
+class PlannedSession(NamedTuple):
     """One connection to Tryll, or all the requests to a model server."""
 
-    entries: list[Entry]
+    entries: list[PlannedStep]
     schema: Schema | None = None
     """Tryll's."""
     as_text: bool = False
 
-    def leading_to(self, ties: Collection[str]) -> "Session":
+    def leading_to(self, ties: Collection[str]) -> "PlannedSession":
         """Only these lines; but a Tryll agent must hear all that it heard before them too."""
         if self.schema is None:
             return self._replace(entries=[entry for entry in self.entries if entry.tie in ties])
@@ -60,7 +60,7 @@ class Plan:
     spill: Spill
     over_http: bool
     sampler: Sampler
-    sessions: list[Session] = field(default_factory=list)
+    sessions: list[PlannedSession] = field(default_factory=list)
     originals: Promptings = field(default_factory=dict)
     """The recorded answers, by which the new ones are judged."""
     skipped: dict[str, str] = field(default_factory=dict)
@@ -76,7 +76,7 @@ class Plan:
     def requests(self) -> int:
         return sum(entry.requests for session in self.sessions for entry in session.entries)
 
-    def steps(self, session: Session) -> Iterator[SetUp | Line]:
+    def steps(self, session: PlannedSession) -> Iterator[SetUp | Line]:
         """With a stand-in for each secret that the recording lacks."""
         for entry in session.entries:
             written = self.spill.read(entry.place, list[Any])[0]
@@ -90,7 +90,7 @@ class Planner:
     def add(self, filter: Filter) -> None:
         summaries = self._recordings.summaries(filter.of_dialogue())
         if self._plan.over_http:
-            self._plan.sessions.append(Session(self._for_http(summaries)))
+            self._plan.sessions.append(PlannedSession(self._for_http(summaries)))
             return
         epochs: dict[tuple[str, int], list[Summary]] = defaultdict(list)
         for summary in summaries:
@@ -101,7 +101,9 @@ class Planner:
             if steps:
                 schema, as_text = source.schema(epoch), was_text(source, epoch)
                 self._check_layouts(steps, schema, as_text)
-                self._plan.sessions.append(Session(list(map(self._entry, steps)), schema, as_text))
+                self._plan.sessions.append(
+                    PlannedSession(list(map(self._entry, steps)), schema, as_text)
+                )
 
     def _line(self, summary: Summary) -> Line | None:
         turn, plan = self._recordings.turn(summary.id), self._plan
@@ -113,16 +115,16 @@ class Planner:
         gather(plan.originals, [summary], plan.sampler, lambda _: turn)
         return rerun.line_of(turn, without(summary.tags, AGAIN) | {TIE: tie_of(summary)})
 
-    def _entry(self, step: SetUp | Line) -> Entry:
+    def _entry(self, step: SetUp | Line) -> PlannedStep:
         place = self._plan.spill.add([step])
         if isinstance(step, SetUp):
-            return Entry(place, step.agent_id, "", 1)
+            return PlannedStep(place, step.agent_id, "", 1)
         requests = len(step.exchanges) or 1 + len(step.resume_nodes) + len(step.while_paused)
-        return Entry(place, step.agent_id, step.tags[TIE], requests)
+        return PlannedStep(place, step.agent_id, step.tags[TIE], requests)
 
-    def _for_http(self, summaries: Iterator[Summary]) -> list[Entry]:
+    def _for_http(self, summaries: Iterator[Summary]) -> list[PlannedStep]:
         """A turn may name an earlier answer in place of its history. The two then go together."""
-        entries: list[Entry] = []
+        entries: list[PlannedStep] = []
         parents: list[int | None] = []
         wanted: set[int] = set()
         givers: dict[str, int] = {}

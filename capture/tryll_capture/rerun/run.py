@@ -19,7 +19,7 @@ from tryll_capture.model_client import ModelClient
 from tryll_capture.recordings.opening import open_source
 from tryll_capture.recordings.several import open_recordings
 from tryll_capture.rerun.http_client import HttpClient
-from tryll_capture.rerun.plan import Plan, Session
+from tryll_capture.rerun.plan import Plan, PlannedSession
 from tryll_capture.rerun.tryll_client import connected
 from tryll_capture.settings import NO_LIMIT, Settings
 from tryll_capture.system.address import Endpoint
@@ -101,7 +101,10 @@ class Rerun:
             self.stopped = str(error)
 
     async def _play(
-        self, play: Callable[[Session], Awaitable[None]], daemon: ScratchDaemon, recorded: Settings
+        self,
+        play: Callable[[PlannedSession], Awaitable[None]],
+        daemon: ScratchDaemon,
+        recorded: Settings,
     ) -> None:
         # Whole passes, since a line said twice running would find itself in the cache.
         for session in self.plan.sessions * (self.samples or 1):
@@ -133,14 +136,18 @@ class Rerun:
             plan.originals, self._answers, plan.sampler, self.done - self.planned
         )
 
-    async def _play_http(self, client: HttpClient, daemon: ScratchDaemon, session: Session) -> None:
+    async def _play_http(
+        self, client: HttpClient, daemon: ScratchDaemon, session: PlannedSession
+    ) -> None:
         for line in self.plan.steps(session):
             assert isinstance(line, Line)
             await self._tag(line, daemon)
             await client.say(line)
             self._count()
 
-    async def _play_tryll(self, relay: Endpoint, daemon: ScratchDaemon, session: Session) -> None:
+    async def _play_tryll(
+        self, relay: Endpoint, daemon: ScratchDaemon, session: PlannedSession
+    ) -> None:
         labelled: set[int] = set()
         async with connected(relay, session, self.timeout_s, self.remark) as client:
             for step in self.plan.steps(session):

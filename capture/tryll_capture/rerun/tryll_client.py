@@ -8,7 +8,7 @@ from typing import Any
 import anyio
 
 from tryll_capture.peer import Peer, dial
-from tryll_capture.rerun.plan import Session
+from tryll_capture.rerun.plan import PlannedSession
 from tryll_capture.system.address import Endpoint
 from tryll_protocol.agent_log.envelope import kind_of
 from tryll_protocol.agent_log.tracker import INFERENCE_FAILED
@@ -105,7 +105,7 @@ class TryllClient:
 
 @asynccontextmanager
 async def connected(
-    endpoint: Endpoint, session: Session, timeout_s: float, warn: Callable[[str], None]
+    endpoint: Endpoint, session: PlannedSession, timeout_s: float, warn: Callable[[str], None]
 ) -> AsyncIterator[TryllClient]:
     """Its client raises ConnectionError if the server hangs up, or TimeoutError if it is mute."""
     assert session.schema is not None

@@ -7,7 +7,7 @@ from rich.text import Text
 from tryll_capture.terminal.output import line
 from tryll_protocol.why.explanation import Cause, Explanation, origin
 from tryll_protocol.why.parts import Part
-from tryll_protocol.why.sources import Source
+from tryll_protocol.why.sources import WordSource
 
 _MAX_QUOTED = 240
 _BEFORE_THE_WORDS = 80
@@ -49,7 +49,7 @@ def _cause_lines(cause: Cause, conclusion: str) -> Iterator[Text]:
         yield line((conclusion, "bold"))
 
 
-def _source_lines(source: Source) -> Iterator[Text]:
+def _source_lines(source: WordSource) -> Iterator[Text]:
     indent = "  " * source.depth
     label = f"Source in {source.seen_in}: " if source.depth else "Source: "
     words_at = source.match[0] - source.start if source.match else 0

@@ -26,7 +26,7 @@ def follow(reader: TurnReader, filter: Filter) -> Iterator[News]:
     if reader.source.file_header:
         yield from reader.summaries(filter)
         return
-    follower = _Follower(reader, filter)
+    follower = _NewTurns(reader, filter)
     with suppress(Refusal, Erased):  # the agent or character may be yet to come
         yield from follower.backlog()
     while True:
@@ -37,7 +37,7 @@ def follow(reader: TurnReader, filter: Filter) -> Iterator[News]:
             yield from follower.news()
 
 
-class _Follower:
+class _NewTurns:
     def __init__(self, reader: TurnReader, filter: Filter) -> None:
         self._reader, self._source = reader, reader.source
         self._matcher = Matcher(filter)

@@ -19,7 +19,7 @@ _IDS = ("request_id", "agent_id", "voice_input_id")
 _Item = TypeVar("_Item")
 
 
-class Sample(Generic[_Item]):
+class FirstFew(Generic[_Item]):
     """The first few of a kind, and how many there are."""
 
     def __init__(self) -> None:
@@ -31,23 +31,23 @@ class Sample(Generic[_Item]):
         self.count += len(items)
 
 
-class Report:
+class CheckReport:
     header: Header
 
     def __init__(self) -> None:
         self.events = 0
         self.statuses: Counter[str] = Counter()
-        self.agents: Sample[AgentRow] = Sample()
-        self.turns: Sample[TurnRow] = Sample()
-        self.errors: Sample[Event] = Sample()
-        self.gaps: Sample[Event] = Sample()
-        self.problems: Sample[str] = Sample()
+        self.agents: FirstFew[AgentRow] = FirstFew()
+        self.turns: FirstFew[TurnRow] = FirstFew()
+        self.errors: FirstFew[Event] = FirstFew()
+        self.gaps: FirstFew[Event] = FirstFew()
+        self.problems: FirstFew[str] = FirstFew()
         """Each starts with its path in the document."""
 
 
-def check_log(chunks: Iterable[bytes], name: str) -> Report:
+def check_log(chunks: Iterable[bytes], name: str) -> CheckReport:
     """Raises FormatError if the file cannot be read to its end. Holds a few numbers per turn."""
-    report = Report()
+    report = CheckReport()
     for part in mended(_validated(read_as_written(chunks, name), report.problems)):
         match part:
             case Header():
@@ -68,10 +68,10 @@ def check_log(chunks: Iterable[bytes], name: str) -> Report:
 
 
 def _validated(
-    parts: Iterable[tuple[Part, dict[str, Any]]], problems: Sample[str]
+    parts: Iterable[tuple[Part, dict[str, Any]]], problems: FirstFew[str]
 ) -> Iterator[Part]:
     """Faults are those of the file as it was written, before anything is mended."""
-    index, positions = _Index(), Counter[type]()
+    index, positions = _ArrayCheck(), Counter[type]()
     for part, written in parts:
         position = positions[type(part)]
         positions[type(part)] += 1
@@ -106,7 +106,7 @@ def _envelope_faults(event: Event, written: dict[str, Any]) -> Iterator[str]:
         yield "chunks and t_end_ms must come together"
 
 
-class _Index:
+class _ArrayCheck:
     """Holds the `agents` and `turns` arrays against the events."""
 
     def __init__(self) -> None:

@@ -28,7 +28,7 @@ MergeRule = Callable[[Event], Merge | None]
 """Says how an event merges, by the schema of its epoch."""
 
 
-class _Run:
+class _ChunkRun:
     def __init__(self, first: Event, merge: Merge) -> None:
         self.first = self.last = first
         self.chunks = first.chunks or 1
@@ -81,7 +81,7 @@ def coalesce(events: Iterable[Event], rule: MergeRule) -> Iterator[Event]:
 
     Nothing waits behind a long run: the memory held is that of the open runs alone.
     """
-    runs: dict[Hashable, _Run] = {}
+    runs: dict[Hashable, _ChunkRun] = {}
     for event in events:
         stream = _stream_of(event)
         run = runs.get(stream)
@@ -92,7 +92,7 @@ def coalesce(events: Iterable[Event], rule: MergeRule) -> Iterator[Event]:
             yield runs.pop(stream).finish()
         merge = None if stream is None else rule(event)
         if merge:
-            runs[stream] = _Run(event, merge)
+            runs[stream] = _ChunkRun(event, merge)
             continue
         yield event
         if event.is_gap or event.kind == "connection":
@@ -114,7 +114,7 @@ def _stream_of(event: Event) -> Hashable:
     return (event.epoch, "voice", event.voice_input_id) if event.voice_input_id else None
 
 
-def _hung_up(run: _Run, event: Event) -> bool:
+def _hung_up(run: _ChunkRun, event: Event) -> bool:
     return run.first.epoch == event.epoch and event.payload.get("state") == "dropped"
 
 

@@ -33,7 +33,7 @@ _Spot = tuple[Owner, str, int]
 """An owner, an array, and an index among that owner's items of it."""
 
 
-class Difference(NamedTuple):
+class LogDifference(NamedTuple):
     path: str
     """In the first document, or in the second for what only that one has."""
     first: str
@@ -41,7 +41,7 @@ class Difference(NamedTuple):
     context: str
 
 
-def compare_logs(first: Reader, second: Reader) -> list[Difference]:
+def compare_logs(first: Reader, second: Reader) -> list[LogDifference]:
     """The first differences, or none. Raises FormatError."""
     leniency = Leniency.between(_header(first), _header(second))
     tracks = (_fingerprint(normalise(read(), leniency)) for read in (first, second))
@@ -149,17 +149,17 @@ def _without_twins(own: Mapping[_Key, Hashable], other: Mapping[_Key, Hashable])
             yield key
 
 
-def _explain(a: Item | None, b: Item | None) -> Iterator[Difference]:
+def _explain(a: Item | None, b: Item | None) -> Iterator[LogDifference]:
     if not (item := a or b):
         return  # The file changed between the two readings.
     context = str(item.owner)
     if a and b and a.path != b.path:
         context += f"; {b.path} in the second"
     if not (a and b) or a.value.get("type") != b.value.get("type"):
-        yield Difference(item.path, _name(a), _name(b), context)
+        yield LogDifference(item.path, _name(a), _name(b), context)
         return
     for path, left, right in _leaves(a.value, b.value, a.path):
-        yield Difference(path.lstrip("."), *_excerpts(left, right), context)
+        yield LogDifference(path.lstrip("."), *_excerpts(left, right), context)
 
 
 def _name(item: Item | None) -> str:

@@ -44,7 +44,7 @@ ANSWERS = frozenset(
 )
 
 
-class Request(Struct, array_like=True):
+class PendingRequest(Struct, array_like=True):
     """A request that has had no answer."""
 
     type: str
@@ -62,10 +62,10 @@ class Placement(NamedTuple):
     """The message is the proper end of its turn."""
     late: bool = False
     """Its turn had already ended."""
-    answers: Request | None = None
+    answers: PendingRequest | None = None
 
 
-class _OpenTurn(Struct, array_like=True):
+class _TrackedTurn(Struct, array_like=True):
     id: str
     agent_id: int
     request_id: int
@@ -79,8 +79,8 @@ class Tracker(Struct):
     epoch: int
     protocol: int = 0
     """The server's, once it has said."""
-    pending: dict[int, Request] = {}
-    open: dict[int, list[_OpenTurn]] = {}
+    pending: dict[int, PendingRequest] = {}
+    open: dict[int, list[_TrackedTurn]] = {}
     """By agent, oldest first."""
     ended: dict[str, None] = {}
     """The ids of the latest turns to end, as an ordered set."""
@@ -100,7 +100,7 @@ class Tracker(Struct):
             return self._reply(message, request_id, agent_id)
         return Placement(agent_id)
 
-    def hang_up(self) -> dict[int, Request]:
+    def hang_up(self) -> dict[int, PendingRequest]:
         """End every turn, and give the requests that will now never be answered."""
         unanswered, self.pending = self.pending, {}
         self.end_turns()
@@ -134,7 +134,9 @@ class Tracker(Struct):
             turn = self.open[agent_id][0].id
         if request_id:
             diagnostics = message.payload.get("enable_diagnostics") is True
-            self.pending[request_id] = Request(message.type, agent_id, seq, turn, diagnostics)
+            self.pending[request_id] = PendingRequest(
+                message.type, agent_id, seq, turn, diagnostics
+            )
             _trim(self.pending, MAX_PENDING)
         return Placement(agent_id, turn)
 
@@ -186,21 +188,21 @@ class Tracker(Struct):
             self._end(turn)
         return Placement(agent_id, turn.id, completes=fatal)
 
-    def _unnumbered_send(self, agent_id: int, request_id: int, fatal: bool) -> _OpenTurn | None:
+    def _unnumbered_send(self, agent_id: int, request_id: int, fatal: bool) -> _TrackedTurn | None:
         """A refusal is for the newest send, and a failure of inference for the running one."""
         if request_id or agent_id not in self.open:
             return None
         turn = self.open[agent_id][-1 if fatal else 0]
         return None if turn.request_id else turn
 
-    def _find(self, agent_id: int, request_id: int) -> _OpenTurn | None:
+    def _find(self, agent_id: int, request_id: int) -> _TrackedTurn | None:
         if request_id:
             for turn in self.open.get(agent_id, ()):
                 if turn.request_id == request_id:
                     return turn
         return None
 
-    def _begin(self, agent_id: int, request_id: int) -> _OpenTurn:
+    def _begin(self, agent_id: int, request_id: int) -> _TrackedTurn:
         if self.open_count >= MAX_OPEN_TURNS:
             self._end(next(iter(self.open.values()))[0])
         name = self.name_of(agent_id, request_id)
@@ -209,12 +211,12 @@ class Tracker(Struct):
             count = self.unnumbered[agent_id] = self.unnumbered.pop(agent_id, 0) + 1
             _trim(self.unnumbered, MAX_OPEN_TURNS)
             name = self.name_of(agent_id, f"s{count}")
-        turn = _OpenTurn(name, agent_id, request_id)
+        turn = _TrackedTurn(name, agent_id, request_id)
         self.open.setdefault(agent_id, []).append(turn)
         self.open_count += 1
         return turn
 
-    def _end(self, turn: _OpenTurn) -> None:
+    def _end(self, turn: _TrackedTurn) -> None:
         turns = self.open[turn.agent_id]
         turns.remove(turn)
         self.open_count -= 1

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from tryll_protocol.analysis.finding import Finding
 from tryll_protocol.providers.endings import outcome_of
 from tryll_protocol.providers.reasoning import split_reasoning
+from tryll_protocol.reading.model import DIALOGUE
 from tryll_protocol.text import one_line
-from tryll_protocol.turns.turn import DIALOGUE, Node, Turn
+from tryll_protocol.turns.turn import Node, Turn
 from tryll_protocol.values import count, tables
 
 _KINDS_WITH_WORDS = (DIALOGUE, "summary", "rating")

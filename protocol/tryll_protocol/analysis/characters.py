@@ -21,7 +21,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from tryll_protocol.agent_log.model import default_label
-from tryll_protocol.analysis.search import fold
+from tryll_protocol.analysis.typography import fold
 
 SHARED = " (shared)"
 

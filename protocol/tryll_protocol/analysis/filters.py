@@ -10,12 +10,14 @@ from msgspec.structs import replace
 
 from tryll_protocol.analysis.characters import name_key
 from tryll_protocol.analysis.findings import TITLES, Finding
-from tryll_protocol.analysis.search import Search, fold, summary_texts, turn_texts
+from tryll_protocol.analysis.search import Search, summary_texts, turn_texts
 from tryll_protocol.analysis.summary import Summary, summary_of
 from tryll_protocol.analysis.times import parse_time
+from tryll_protocol.analysis.typography import fold
 from tryll_protocol.analysis.where import Condition, tag_value
 from tryll_protocol.errors import TryllError
-from tryll_protocol.turns.turn import DIALOGUE, KINDS, STATUSES, Turn, plain_status
+from tryll_protocol.reading.model import DIALOGUE, KINDS
+from tryll_protocol.turns.turn import STATUSES, Turn, plain_status
 
 FAILED = "failed"
 SIDE = "side"

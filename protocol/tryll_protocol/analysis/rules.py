@@ -17,7 +17,8 @@ from tryll_protocol.analysis.rule_checks import ANY_FINDING, CHECKS, Subject, co
 from tryll_protocol.analysis.typography import contains, fold
 from tryll_protocol.errors import FormatError, TryllError
 from tryll_protocol.patterns import compile_pattern
-from tryll_protocol.turns.turn import STATUSES, SpokenLine, Turn, plain_status
+from tryll_protocol.reading.model import SpokenLine
+from tryll_protocol.turns.turn import STATUSES, Turn, plain_status
 
 _PERCENT = re.compile(r"\s*(?:at least\s*)?(\d+(?:[.,]\d+)?)\s*%\s*")
 _PLACE = re.compile(r"at line (?P<line>\d+), column (?P<column>\d+)")

@@ -11,8 +11,7 @@ from typing import Any
 from msgspec import Struct
 
 from tryll_protocol.analysis.summary import Summary, call_texts
-from tryll_protocol.analysis.typography import fold as fold
-from tryll_protocol.analysis.typography import fold_letters, locate, one_space, readings
+from tryll_protocol.analysis.typography import fold, fold_letters, locate, one_space, readings
 from tryll_protocol.text import parse_json
 from tryll_protocol.turns.turn import Turn
 

@@ -16,11 +16,11 @@ from typing import TypeVar
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from tryll_protocol.analysis.search import fold
 from tryll_protocol.analysis.summary import Summary
+from tryll_protocol.analysis.typography import fold
 from tryll_protocol.analysis.where import tag_value
 from tryll_protocol.errors import TryllError
-from tryll_protocol.turns.turn import DIALOGUE
+from tryll_protocol.reading.model import DIALOGUE
 from tryll_protocol.turns.wait import Wait
 
 EXAMPLES = 3

@@ -11,8 +11,9 @@ import msgspec
 from msgspec import Struct
 
 from tryll_protocol.analysis.findings import Finding
+from tryll_protocol.reading.model import DIALOGUE, SpokenLine
 from tryll_protocol.turns.price import Price, TokenUse, cost_at, listed_cost
-from tryll_protocol.turns.turn import DIALOGUE, SpokenLine, Turn, TurnError, said_by
+from tryll_protocol.turns.turn import Turn, TurnError, said_by
 from tryll_protocol.turns.wait import Wait, timed_tokens, wait_of
 
 VERSION = 4

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from tryll_protocol.analysis.finding import Finding
+from tryll_protocol.reading.model import DIALOGUE
 from tryll_protocol.text import plural
 from tryll_protocol.turns.details import duration
-from tryll_protocol.turns.turn import DIALOGUE, Node, OtherCall, Turn
+from tryll_protocol.turns.turn import Node, OtherCall, Turn
 from tryll_protocol.turns.wait import first_token_in, wait_in
 
 _NOTICEABLE_MS = 250

@@ -12,8 +12,8 @@ from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import Any
 
-from tryll_protocol.analysis.search import fold
 from tryll_protocol.analysis.summary import Summary
+from tryll_protocol.analysis.typography import fold
 from tryll_protocol.errors import TryllError
 
 _Read = Callable[[Summary], Any]

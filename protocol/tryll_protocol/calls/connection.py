@@ -13,7 +13,7 @@ A response is read only once its request is whole. What the server says before t
 from collections import deque
 from collections.abc import Callable
 
-from tryll_protocol.calls.exchange import Exchange, RequestHead
+from tryll_protocol.calls.exchange import CountedExchange, RequestHead
 from tryll_protocol.calls.listener import Listener
 from tryll_protocol.calls.realtime import Realtime
 from tryll_protocol.errors import DecodeError
@@ -28,11 +28,11 @@ _MAX_PIPELINED = 64
 _SENDERS: dict[Direction, str] = {"out": "the game", "in": "the server"}
 
 
-class Connection:
+class CallConnection:
     def __init__(
         self,
         listener: Listener,
-        begin: Callable[[Head, str], Exchange],
+        begin: Callable[[Head, str], CountedExchange],
         upgrade: Callable[[RequestHead, bytes], Realtime | None],
     ) -> None:
         """`upgrade` is shown a WebSocket's messages until it knows what they are."""
@@ -46,8 +46,8 @@ class Connection:
         self._offsets: dict[Direction, int | None] = {"out": 0, "in": 0}
         self._is_lost = False
         self._requests = RequestReader()
-        self._asking: Exchange | None = None
-        self._asked: deque[Exchange] = deque()
+        self._asking: CountedExchange | None = None
+        self._asked: deque[CountedExchange] = deque()
         self._responses = ResponseParser()
         self._early = 0
         """Bytes that the server sent before their request was whole."""
@@ -133,7 +133,7 @@ class Connection:
             self._give_up(f"the game sent over {_MAX_PIPELINED} requests without waiting")
         self._deliver()
 
-    def _end_request(self, exchange: Exchange) -> None:
+    def _end_request(self, exchange: CountedExchange) -> None:
         exchange.request_end()
         self._asked.append(exchange)
         self._asking = None
@@ -171,7 +171,7 @@ class Connection:
                 self._asked.popleft().end("server")
                 self._early = 0
 
-    def _switch(self, exchange: Exchange, switched: Switched) -> None:
+    def _switch(self, exchange: CountedExchange, switched: Switched) -> None:
         deflate = "permessage-deflate" in switched.headers.get("sec-websocket-extensions", "")
         self._splitters = {
             dir: WebSocketSplitter(limit=MAX_BODY, deflate=deflate) for dir in _SENDERS

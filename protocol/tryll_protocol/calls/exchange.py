@@ -47,7 +47,7 @@ class RequestHead(NamedTuple):
         return route_of(self.method, self.target)
 
 
-class Exchange:
+class CountedExchange:
     """A request that is only counted, such as a GET. Its bodies are not read."""
 
     def __init__(self, head: RequestHead, listener: Listener) -> None:
@@ -76,9 +76,9 @@ class Exchange:
         """We have lost sight of it, and cannot say how it ended."""
 
 
-def begin_exchange(head: RequestHead, listener: Listener, templates: Templates) -> Exchange:
+def begin_exchange(head: RequestHead, listener: Listener, templates: Templates) -> CountedExchange:
     if head.method != "POST":
-        return Exchange(head, listener)
+        return CountedExchange(head, listener)
     if dialect := dialect_for(head.target):
         return _ModelExchange(head, listener, dialect, templates)
     if head.target.partition("?")[0].endswith(llama.TEMPLATE_ROUTE):
@@ -86,7 +86,7 @@ def begin_exchange(head: RequestHead, listener: Listener, templates: Templates) 
     return _SideExchange(head, listener)
 
 
-class _ReadExchange(Exchange):
+class _ReadExchange(CountedExchange):
     """One whose bodies are read."""
 
     def __init__(self, head: RequestHead, listener: Listener) -> None:
@@ -108,7 +108,7 @@ class _ReadExchange(Exchange):
         splitter = bodies.WholeBody() if self._is_refusal else self._splitter(headers)
         self._response = Body(headers.get("content-encoding", ""), splitter)
         if self._open:
-            is_stream = isinstance(splitter, bodies.Lines)
+            is_stream = isinstance(splitter, bodies.LineBody)
             self._open.add(Received(status, self._sanitiser.headers(headers), is_stream))
 
     def response_data(self, data: bytes) -> None:

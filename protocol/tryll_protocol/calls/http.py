@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from cachetools import LRUCache
 
-from tryll_protocol.calls.connection import Connection
-from tryll_protocol.calls.exchange import Exchange, RequestHead, Templates, begin_exchange
+from tryll_protocol.calls.connection import CallConnection
+from tryll_protocol.calls.exchange import CountedExchange, RequestHead, Templates, begin_exchange
 from tryll_protocol.calls.listener import Listener
 from tryll_protocol.calls.realtime import Realtime, is_realtime, is_realtime_route
 from tryll_protocol.http.requests import (
@@ -28,12 +28,12 @@ class HttpConnections:
         self._listener = listener
         self._read_tags = read_tags
         self._templates: Templates = LRUCache(_MAX_TEMPLATES)
-        self._connections: dict[int, Connection] = {}
+        self._connections: dict[int, CallConnection] = {}
 
-    def get(self, number: int) -> Connection:
+    def get(self, number: int) -> CallConnection:
         """Made on first mention."""
         if number not in self._connections:
-            self._connections[number] = Connection(self._listener, self._begin, self._upgrade)
+            self._connections[number] = CallConnection(self._listener, self._begin, self._upgrade)
         return self._connections[number]
 
     def close(self, number: int, by: str, reason: str) -> None:
@@ -50,7 +50,7 @@ class HttpConnections:
         for connection in self._connections.values():
             connection.lose()
 
-    def _begin(self, request: Head, upstream: str) -> Exchange:
+    def _begin(self, request: Head, upstream: str) -> CountedExchange:
         in_path, target = split_character(request.target)
         in_header = character_name(b"".join(request.values(CHARACTER_HEADER)[-1:]))
         head = RequestHead(

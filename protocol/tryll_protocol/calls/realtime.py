@@ -19,13 +19,14 @@ from tryll_protocol.calls.call import Call
 from tryll_protocol.calls.exchange import RequestHead
 from tryll_protocol.calls.listener import Listener, Mark, OpenCall
 from tryll_protocol.calls.realtime_history import History, SessionItem
-from tryll_protocol.calls.sanitise import Sanitiser, size_of
+from tryll_protocol.calls.sanitise import Sanitiser
 from tryll_protocol.errors import DecodeError
 from tryll_protocol.http.bodies import parse_object
 from tryll_protocol.providers import common
 from tryll_protocol.providers.openai_responses import read_item
 from tryll_protocol.tryll.schema import names
 from tryll_protocol.tryll.schema.model import Direction
+from tryll_protocol.tryll.wire.media import size_of
 from tryll_protocol.tryll.wire.message import Message, omitted
 from tryll_protocol.values import Json, count, table, tables, text
 

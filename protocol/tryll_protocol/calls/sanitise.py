@@ -22,7 +22,6 @@ from tryll_protocol.secrets.spans import cut, merged
 from tryll_protocol.text import parse_json
 from tryll_protocol.tryll.wire import media
 from tryll_protocol.tryll.wire.media import MediaFilter, declared_media
-from tryll_protocol.tryll.wire.media import size_of as size_of
 from tryll_protocol.tryll.wire.message import omitted
 from tryll_protocol.values import Json, is_plain_message
 

@@ -69,17 +69,17 @@ def _decompressor(encoding: str, first_byte: int) -> Callable[[bytes, int], byte
         process = brotli.Decompressor().process
         return lambda data, limit: bytes(process(data, output_buffer_limit=limit))
     if encoding == "zstd":
-        return _Frames(zstd.ZstdDecompressor).inflate
+        return _CompressedFrames(zstd.ZstdDecompressor).inflate
     if encoding not in ("gzip", "x-gzip", "deflate"):
         raise DecodeError("its Content-Encoding is not gzip, deflate, br or zstd")
     # Some senders leave zlib's header off a deflated body.
     is_bare = encoding == "deflate" and first_byte & 0x0F != zlib.DEFLATED
-    return _Frames(
+    return _CompressedFrames(
         lambda: zlib.decompressobj(-zlib.MAX_WBITS if is_bare else _ZLIB_OR_GZIP)
     ).inflate
 
 
-class _Frames:
+class _CompressedFrames:
     """A streaming server may compress each event as a frame of its own."""
 
     def __init__(self, begin: "Callable[[], zlib._Decompress | zstd.ZstdDecompressor]") -> None:
@@ -110,7 +110,7 @@ class WholeBody:
         return [bytes(self._held)] if self._held else []
 
 
-class Lines(WholeBody):
+class LineBody(WholeBody):
     """One event a line. It holds the unfinished line."""
 
     def __init__(self) -> None:
@@ -138,7 +138,7 @@ class Lines(WholeBody):
         return lines
 
 
-class ServerSentEvents(Lines):
+class ServerSentEvents(LineBody):
     """The data of each event. Its name is left out, since these protocols repeat it there."""
 
     def __init__(self) -> None:
@@ -165,7 +165,7 @@ class ServerSentEvents(Lines):
         return [event for event in events if event.strip()]
 
 
-class ArrayItems(Lines):
+class ArrayItems(LineBody):
     """Each object of a JSON array, as soon as it closes. It holds the unfinished object."""
 
     def __init__(self) -> None:
@@ -202,7 +202,7 @@ def splitter_for(stream_type: str, content_type: str, *, wants_stream: bool) -> 
     if SSE in kind:
         return ServerSentEvents()
     if "ndjson" in kind or (wants_stream and stream_type == NDJSON):
-        return Lines()
+        return LineBody()
     if wants_stream and stream_type == JSON_ARRAY:
         return ArrayItems()
     return ServerSentEvents() if wants_stream and "json" not in kind else WholeBody()

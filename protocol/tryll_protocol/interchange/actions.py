@@ -41,7 +41,7 @@ _SUBJECTS = ("path", "command", "model_name")
 _NOT_CONTENT = frozenset({"request_id", "agent_id", "undecoded"})
 
 
-class Exchange(NamedTuple):
+class ActionExchange(NamedTuple):
     """A request that is an action, and its answer. Either may not have been recorded."""
 
     type: str
@@ -57,7 +57,7 @@ def turn_actions(turn: Turn) -> list[Action]:
     return actions + [_tool(turn, call) for call in turn.tool_calls if call.step is None]
 
 
-def exchanges(events: Iterable[Event]) -> Iterator[Exchange]:
+def exchanges(events: Iterable[Event]) -> Iterator[ActionExchange]:
     """Each as soon as it is answered, then those that never were."""
     pending: dict[tuple[int, int], Event] = {}
     for event in events:
@@ -66,16 +66,16 @@ def exchanges(events: Iterable[Event]) -> Iterator[Exchange]:
         if event.type in _REQUESTS:
             if request or len(pending) >= MAX_PENDING:
                 forgotten = pending.pop(key if request else next(iter(pending)))
-                yield Exchange(forgotten.type, [forgotten])
+                yield ActionExchange(forgotten.type, [forgotten])
             pending[key] = event
         elif request and event.kind in ("reply", "error", "local_error"):
-            yield Exchange(request.type, [pending.pop(key), event])
+            yield ActionExchange(request.type, [pending.pop(key), event])
         elif event.type in _REPLIES:
-            yield Exchange(_REPLIES[event.type], [event])
-    yield from (Exchange(request.type, [request]) for request in pending.values())
+            yield ActionExchange(_REPLIES[event.type], [event])
+    yield from (ActionExchange(request.type, [request]) for request in pending.values())
 
 
-def request_action(exchange: Exchange) -> Action:
+def request_action(exchange: ActionExchange) -> Action:
     kind, events = _REQUESTS[exchange.type], exchange.events
     first, last = events[0], events[-1]
     given = _content(first) if first.kind == "request" else {}

@@ -12,7 +12,7 @@ from tryll_protocol.interchange.span_ids import Ids
 from tryll_protocol.turns.turn import Node, Turn, TurnError
 
 
-class Span(Struct):
+class TraceSpan(Struct):
     id: bytes
     parent: bytes
     """Empty for the root."""
@@ -34,7 +34,7 @@ class Span(Struct):
         self.status, self.message, self.attributes["error.type"] = "error", message, kind
 
 
-def spans_of(turn: Turn, ids: Ids, shared: Attributes) -> list[Span]:
+def spans_of(turn: Turn, ids: Ids, shared: Attributes) -> list[TraceSpan]:
     """The root comes first. Each span has `shared` too, since some stores drop the resource."""
     root = _root(turn, ids)
     spans = [root, *_nodes(turn, ids, root), *_tools(turn, ids, root), *_pauses(turn, ids, root)]
@@ -53,9 +53,9 @@ def error_type(error: TurnError) -> str:
     return error.name or str(error.code or "error")
 
 
-def _root(turn: Turn, ids: Ids) -> Span:
+def _root(turn: Turn, ids: Ids) -> TraceSpan:
     name = f"invoke_agent {say.agent_name(turn)}"
-    root = Span(ids.span("turn"), b"", name, 0, turn.duration_ms, say.of_turn(turn))
+    root = TraceSpan(ids.span("turn"), b"", name, 0, turn.duration_ms, say.of_turn(turn))
     root.errors = turn.errors
     if turn.is_successful:
         root.status = "ok"
@@ -65,20 +65,22 @@ def _root(turn: Turn, ids: Ids) -> Span:
     return root
 
 
-def _nodes(turn: Turn, ids: Ids, root: Span) -> Iterator[Span]:
+def _nodes(turn: Turn, ids: Ids, root: TraceSpan) -> Iterator[TraceSpan]:
     chats = _chats(turn)
     last_runs = {node.name: step for step, node in enumerate(turn.nodes)}
     for step, node in enumerate(turn.nodes):
         times = node.start_ms, node.end_ms
-        own = Span(ids.span("node", step), root.id, f"node {node.name}", *times, say.of_node(node))
+        own = TraceSpan(
+            ids.span("node", step), root.id, f"node {node.name}", *times, say.of_node(node)
+        )
         spans = [own]
         if step in chats:
             name = f"{say.operation(turn)} {node.model}".strip()
-            spans.append(Span(ids.span("chat", step), own.id, name, *times, chats[step]))
+            spans.append(TraceSpan(ids.span("chat", step), own.id, name, *times, chats[step]))
         found = node.retrieval
         if found:
             name, said = f"retrieval {found.source}", say.of_retrieval(found)
-            spans.append(Span(ids.span("retrieval", step), own.id, name, *times, said))
+            spans.append(TraceSpan(ids.span("retrieval", step), own.id, name, *times, said))
         for error in turn.errors:
             if error.node and last_runs.get(error.node) == step:
                 for span in spans:
@@ -119,22 +121,24 @@ def _calls_a_model(node: Node, turn: Turn) -> bool:
     return bool(node.converses or node.prompt or node.fold or node.prompt_tokens)
 
 
-def _tools(turn: Turn, ids: Ids, root: Span) -> Iterator[Span]:
+def _tools(turn: Turn, ids: Ids, root: TraceSpan) -> Iterator[TraceSpan]:
     """Beside their node, not in it: the game runs them once the node has ended."""
     tools = {tool.name: tool for tool in turn.tools}
     for index, call in enumerate(turn.tool_calls):
         times = call.start_ms, call.start_ms + (call.duration_ms or 0)
         said = say.of_tool(call, tools.get(call.name))
-        span = Span(ids.span("tool", index), root.id, f"execute_tool {call.name}", *times, said)
+        span = TraceSpan(
+            ids.span("tool", index), root.id, f"execute_tool {call.name}", *times, said
+        )
         if not call.ok:
             span.fail(call.outcome, call.reason)
         yield span
 
 
-def _pauses(turn: Turn, ids: Ids, root: Span) -> Iterator[Span]:
+def _pauses(turn: Turn, ids: Ids, root: TraceSpan) -> Iterator[TraceSpan]:
     """A tool's own span already shows the pause that it caused."""
     for index, pause in enumerate(turn.pauses):
         if pause.cause != "tool_call":
             times = pause.start_ms, pause.start_ms + pause.duration_ms
             said = {say.KIND: "CHAIN", "tryll.pause.ending": pause.ending}
-            yield Span(ids.span("pause", index), root.id, f"pause {pause.node}", *times, said)
+            yield TraceSpan(ids.span("pause", index), root.id, f"pause {pause.node}", *times, said)

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from tryll_protocol.providers.model import ChatMessage, FunctionCall, Tool, Usage
+from tryll_protocol.providers.model import ChatMessage, FunctionCall, OfferedTool, Usage
 from tryll_protocol.values import Json, at, count, is_plain_message, number, table, tables, text
 
 MAX_ERROR = 2000
@@ -114,7 +114,7 @@ def read_call(function: Json, id: str) -> FunctionCall:
     return FunctionCall(text(function, "name"), arguments, id)
 
 
-def read_tools(body: Json) -> list[Tool]:
+def read_tools(body: Json) -> list[OfferedTool]:
     """A tool that the server runs itself, such as a web search, is named by its type."""
     tools = []
     for entry in tables(body, "tools") + tables(body, "functions"):
@@ -122,7 +122,7 @@ def read_tools(body: Json) -> list[Tool]:
             function = table(given, "function") or table(given, "custom") or given
             name = text(function, "name") or text(given, "type")
             schema = table(function, "parameters") or table(function, "input_schema") or None
-            tools.append(Tool(name, text(function, "description"), schema))
+            tools.append(OfferedTool(name, text(function, "description"), schema))
     return tools
 
 

@@ -19,7 +19,7 @@ from tryll_protocol.providers.model import (
     FunctionCall,
     ModelAnswer,
     ModelRequest,
-    Tool,
+    OfferedTool,
     Usage,
 )
 from tryll_protocol.values import Json, count, table, tables, text
@@ -115,13 +115,13 @@ def _read_calls(parts: list[Json]) -> list[FunctionCall]:
     ]
 
 
-def _read_tools(entry: Json) -> Iterator[Tool]:
+def _read_tools(entry: Json) -> Iterator[OfferedTool]:
     """A tool that the server runs itself, such as `googleSearch`, is named by its key."""
     for function in tables(entry, "functionDeclarations"):
         schema = table(function, "parametersJsonSchema")
         schema = schema or _json_schema(table(function, "parameters"))
-        yield Tool(text(function, "name"), text(function, "description"), schema or None)
-    yield from map(Tool, without(entry, "functionDeclarations"))
+        yield OfferedTool(text(function, "name"), text(function, "description"), schema or None)
+    yield from map(OfferedTool, without(entry, "functionDeclarations"))
 
 
 def _json_schema(schema: Any) -> Any:

@@ -34,7 +34,7 @@ class ChatMessage(Struct, omit_defaults=True):
     tool_name: str = ""
 
 
-class Tool(Struct, omit_defaults=True):
+class OfferedTool(Struct, omit_defaults=True):
     name: str
     description: str = ""
     schema: Json | None = None
@@ -46,7 +46,7 @@ class ModelRequest(Struct, kw_only=True):
     """With `model_name` and `max_tokens` under those names, as in Tryll."""
     settings: Json = {}
     """What `parameters` was read from, if which of them count depends on the server."""
-    tools: list[Tool] = []
+    tools: list[OfferedTool] = []
     stream: bool = False
     link: str = ""
     """Names the answer that this request follows, where the protocol can."""

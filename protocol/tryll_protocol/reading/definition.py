@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from tryll_protocol.providers.model import ModelRequest, Tool
+from tryll_protocol.providers.model import ModelRequest, OfferedTool
 from tryll_protocol.values import Json, table, tables, text
 
 NODE = "model"
@@ -35,7 +35,7 @@ def definition_of_request(request: ModelRequest) -> str:
     return definition_of({"graph": {"nodes": [node], "start_node": NODE}})
 
 
-def _tool_definition(tool: Tool) -> Json:
+def _tool_definition(tool: OfferedTool) -> Json:
     parameters = [
         {"name": name, "type": text(schema, "type"), "description": text(schema, "description")}
         for name, schema in table(tool.schema, "properties").items()

@@ -55,7 +55,7 @@ class _Known:
         self.keys: set[Hashable] = set()
 
 
-class Match(NamedTuple):
+class LinkMatch(NamedTuple):
     """Where a call belongs, before it has an id."""
 
     clues: Clues
@@ -85,17 +85,17 @@ class Linker:
         """The latest turns of each, by its first sentence."""
         self._count = 0
 
-    def match(self, call: CallText) -> Match:
+    def match(self, call: CallText) -> LinkMatch:
         clues = Clues(call)
         if not call.has_dialect:
-            return Match(clues)
+            return LinkMatch(clues)
         scores = {known: _score(known, clues) for known in self._candidates(clues)}
         best = max(scores, key=scores.__getitem__, default=None)
         if best and scores[best]:
-            return Match(clues, quotes=best.id) if clues.is_summary else Match(clues, best)
+            return LinkMatch(clues, quotes=best.id) if clues.is_summary else LinkMatch(clues, best)
         return self._match_transcript(clues)
 
-    def add(self, id: str, match: Match) -> dict[str, Link]:
+    def add(self, id: str, match: LinkMatch) -> dict[str, Link]:
         """Gives the new turn's link, and those of earlier turns that it changes."""
         clues, parent = match.clues, match.parent
         link = Link(match.conversation or id, "", match.parent_id)
@@ -165,7 +165,7 @@ class Linker:
             keys += [(question, answer), (clues.instructions, answer)]
         return {known for key in keys for known in self._by_key.get(key, ())}
 
-    def _match_transcript(self, clues: Clues) -> Match:
+    def _match_transcript(self, clues: Clues) -> LinkMatch:
         resent = list(self._resent(clues))
         continued = [pair for pair in resent if _is_continued(pair[1], clues)]
         if continued and not clues.is_summary:
@@ -174,12 +174,12 @@ class Linker:
                 place, known = pair
                 return place, not known.is_followed, _likeness(known, clues), known.order
 
-            return Match(clues, max(continued, key=rank)[1])
+            return LinkMatch(clues, max(continued, key=rank)[1])
         answers = Counter(known.link.conversation for _, known in resent)
         for _, known in resent:
             if answers[known.link.conversation] > 1 or known.question_key in clues.line_keys:
-                return Match(clues, quotes=known.id)
-        return Match(clues)
+                return LinkMatch(clues, quotes=known.id)
+        return LinkMatch(clues)
 
     def _resent(self, clues: Clues) -> Iterator[tuple[int, _Known]]:
         """The turns whose answers are lines of the prompt, with their places, the last first."""

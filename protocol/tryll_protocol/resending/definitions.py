@@ -43,7 +43,7 @@ class Requests(NamedTuple):
     """All the lines and answers of the character, which later requests quote as history."""
 
 
-class _Passage(NamedTuple):
+class _PromptPassage(NamedTuple):
     role: str
     text: str
 
@@ -153,7 +153,9 @@ def _are_whole_prompts(inputs: list[str]) -> bool:
     return min(shared, default=0) > _LONGEST_SHARED_SPEECH
 
 
-def _passages(requests: Requests, keys: Sequence[str], knows_lines: bool) -> list[list[_Passage]]:
+def _passages(
+    requests: Requests, keys: Sequence[str], knows_lines: bool
+) -> list[list[_PromptPassage]]:
     """Of each request, with a gap for whatever was said."""
     spoken = requests.spoken if knows_lines else requests.spoken - set(requests.inputs)
     longest_first = sorted({line.strip() for line in spoken} - {""}, key=len, reverse=True)
@@ -165,12 +167,12 @@ def _passages(requests: Requests, keys: Sequence[str], knows_lines: bool) -> lis
             for passage in _walk(body.get(key), key, role):
                 masked = _without_speech(passage.text, longest_first, own_line.strip())
                 if has_words(masked):
-                    passages.append(_Passage(passage.role, masked))
+                    passages.append(_PromptPassage(passage.role, masked))
         result.append(passages)
     return result
 
 
-def _walk(value: Any, key: str, role: str) -> Iterator[_Passage]:
+def _walk(value: Any, key: str, role: str) -> Iterator[_PromptPassage]:
     if isinstance(value, list):
         for item in value:
             yield from _walk(item, key, role)
@@ -180,7 +182,7 @@ def _walk(value: Any, key: str, role: str) -> Iterator[_Passage]:
         for name in () if is_of_a_tool else value.keys() & {"parts", *_TEXT_KEYS}:
             yield from _walk(value[name], name, role if role == _SYSTEM else own_role or role)
     elif isinstance(value, str) and key in _TEXT_KEYS:
-        yield _Passage(role, value)
+        yield _PromptPassage(role, value)
 
 
 def _without_speech(passage: str, lines: list[str], own_line: str) -> str:
@@ -192,7 +194,7 @@ def _without_speech(passage: str, lines: list[str], own_line: str) -> str:
     return passage
 
 
-def _slots(requests: list[list[_Passage]]) -> list[_Slot]:
+def _slots(requests: list[list[_PromptPassage]]) -> list[_Slot]:
     reference = min(requests, key=len)
     slots = []
     for index, (role, passage) in enumerate(reference):
@@ -224,7 +226,7 @@ def _couples(old: list[_Slot], new: list[_Slot]) -> Iterator[tuple[_Slot, _Slot]
             yield was, now
 
 
-def _instruction_counts(requests: list[list[_Passage]]) -> list[int]:
+def _instruction_counts(requests: list[list[_PromptPassage]]) -> list[int]:
     return [sum(passage.role == _SYSTEM for passage in request) for request in requests]
 
 

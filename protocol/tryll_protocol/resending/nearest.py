@@ -20,7 +20,7 @@ from typing import NamedTuple
 
 import regex
 
-from tryll_protocol.analysis.search import fold
+from tryll_protocol.analysis.typography import fold
 from tryll_protocol.resending.removed import kept_parts
 
 _CONTEXT_WEIGHT = 0.1

@@ -79,7 +79,7 @@ class Revision(NamedTuple):
     """Newer text that is not carried over, since it stands where each turn has its own."""
 
 
-class _Piece(NamedTuple):
+class _TemplateStretch(NamedTuple):
     """A stretch of the old template, and what becomes of it."""
 
     old: str
@@ -107,7 +107,9 @@ def revision(old: Template, new: Template) -> Revision:
     return Revision(list(_edits(pieces)), kept)
 
 
-def _beside_a_gap(piece: _Piece, old: Template, new: Template, is_under_a_heading: bool) -> _Piece:
+def _beside_a_gap(
+    piece: _TemplateStretch, old: Template, new: Template, is_under_a_heading: bool
+) -> _TemplateStretch:
     """Such text may be lore that every version on one side happens to have."""
     if has_words(piece.old) and has_words(piece.new):
         if 1 in (old.versions, new.versions):  # nothing shows where the gap begins
@@ -116,7 +118,9 @@ def _beside_a_gap(piece: _Piece, old: Template, new: Template, is_under_a_headin
     holder, other = (new, old) if has_words(piece.new) else (old, new)
     is_filling = holder.versions == 1 or is_under_a_heading or not has_words(str(other))
     if is_filling or not has_words(piece.old + piece.new):
-        return _Piece(piece.old, piece.old, tuple(filter(has_words, _CLAUSE.findall(piece.new))))
+        return _TemplateStretch(
+            piece.old, piece.old, tuple(filter(has_words, _CLAUSE.findall(piece.new)))
+        )
     if holder.versions == 2 and holder.most_fillings < other.most_fillings:
         raise _cannot_tell(piece.old + piece.new)  # two may share it, and the gap has room for it
     return piece
@@ -184,17 +188,17 @@ def _shared_words(clause: str, variants: set[str]) -> str:
     return _GAPS.sub(GAP, text) if longest_run >= (2 if len(variants) > 2 else 4) else GAP
 
 
-def _by_clause(old: list[str], new: list[str]) -> Iterator[_Piece]:
+def _by_clause(old: list[str], new: list[str]) -> Iterator[_TemplateStretch]:
     # One gap is no sign of another's place, so gaps must not be what the two are aligned on.
     anchors = [clause if has_words(clause) or GAP not in clause else EDGE for clause in new]
     for is_same, was, now in _differences(old, anchors):
         if is_same:
-            yield from (_Piece(clause, clause) for clause in old[was])
+            yield from (_TemplateStretch(clause, clause) for clause in old[was])
         else:
             yield from _by_likeness(old[was], new[now])
 
 
-def _by_likeness(old: list[str], new: list[str]) -> Iterator[_Piece]:
+def _by_likeness(old: list[str], new: list[str]) -> Iterator[_TemplateStretch]:
     couples = product(range(len(old)), range(len(new)))
     score, i, j = max(((likeness(old[i], new[j]), i, j) for i, j in couples), default=(0, 0, 0))
     if score < _ALIKE:
@@ -205,19 +209,21 @@ def _by_likeness(old: list[str], new: list[str]) -> Iterator[_Piece]:
     yield from _by_likeness(old[i + 1 :], new[j + 1 :])
 
 
-def _by_word(old: str, new: str) -> Iterator[_Piece]:
+def _by_word(old: str, new: str) -> Iterator[_TemplateStretch]:
     if GAP not in old + new and (matches(old, new) or matches(new, old)):
-        yield _Piece(old, old)  # one has a secret cut out
+        yield _TemplateStretch(old, old)  # one has a secret cut out
         return
     was, now = ([GAP if GAP in word else word for word in _WORD.findall(c)] for c in (old, new))
     for is_same, ours, theirs in _differences(was, now):
         if is_same:
-            yield from (_Piece(word, word) for word in was[ours])
+            yield from (_TemplateStretch(word, word) for word in was[ours])
         else:  # words that fill a gap are a value, and not worth a mention
-            yield from (_Piece(each.old, each.new) for each in _unaligned(was[ours], now[theirs]))
+            yield from (
+                _TemplateStretch(each.old, each.new) for each in _unaligned(was[ours], now[theirs])
+            )
 
 
-def _unaligned(old: list[str], new: list[str]) -> Iterator[_Piece]:
+def _unaligned(old: list[str], new: list[str]) -> Iterator[_TemplateStretch]:
     was, now = (
         _GAPS.sub(GAP, "".join(GAP if GAP in unit else unit for unit in units))
         for units in (old, new)
@@ -227,15 +233,15 @@ def _unaligned(old: list[str], new: list[str]) -> Iterator[_Piece]:
             zip(was.split(GAP), now.split(GAP), strict=True)
         ):
             if index:
-                yield _Piece(GAP, GAP)
-            yield _Piece(old_run, new_run, is_loose=True)
+                yield _TemplateStretch(GAP, GAP)
+            yield _TemplateStretch(old_run, new_run, is_loose=True)
     elif _may_be_filling(was) and _may_be_filling(now):
-        yield _Piece(was, was, tuple(filter(_is_wording, new)))
+        yield _TemplateStretch(was, was, tuple(filter(_is_wording, new)))
     else:
         raise _cannot_tell(now if has_words(now) else was)
 
 
-def _edits(pieces: list[_Piece]) -> Iterator[Edit]:
+def _edits(pieces: list[_TemplateStretch]) -> Iterator[Edit]:
     """Each has the fixed text around it as its context, and so spares the same words elsewhere."""
     whole, end = EDGE + "".join(piece.old for piece in pieces) + EDGE, len(EDGE)
     for is_same, run in groupby(pieces, key=lambda piece: piece.old == piece.new):

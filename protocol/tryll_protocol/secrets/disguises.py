@@ -42,7 +42,7 @@ def find_disguised(text: str, find: Find) -> list[Span]:
     matches = list(_DISGUISE.finditer(text)) if _MAY_BEGIN.search(text) else []
     if not matches:
         return list(find(text))
-    readings = (_Reading(text, matches, _as_written), _Reading(text, matches, _decoded))
+    readings = (_DecodedText(text, matches, _as_written), _DecodedText(text, matches, _decoded))
     return [reading.original(span) for reading in readings for span in find(reading.text)]
 
 
@@ -80,7 +80,7 @@ def _narrow(character: str) -> str:
     return unicodedata.normalize("NFKC", character) if match and match["wide"] else character
 
 
-class _Reading:
+class _DecodedText:
     def __init__(
         self, text: str, matches: list[re.Match[str]], read: Callable[[re.Match[str]], str]
     ) -> None:

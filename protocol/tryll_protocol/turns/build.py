@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from tryll_protocol.agent_log.model import AgentRow, Event, TurnRow, default_label, parse_utc
 from tryll_protocol.agent_log.tracker import ANSWERS, INFERENCE_FAILED
 from tryll_protocol.calls.entries import HEARD, INTERRUPTED
-from tryll_protocol.reading.model import Reading
+from tryll_protocol.reading.model import DIALOGUE, Reading
 from tryll_protocol.redaction.redactor import Redactor
 from tryll_protocol.tryll.schema import names
 from tryll_protocol.turns.agent import Setup, accepted
@@ -22,17 +22,16 @@ from tryll_protocol.turns.debug_info import (
 )
 from tryll_protocol.turns.speech import read_speech
 from tryll_protocol.turns.turn import (
-    DIALOGUE,
     IN_ANSWER,
     Ending,
     Fold,
     Intent,
     Node,
     OtherCall,
-    Pause,
     ToolCall,
     Turn,
     TurnError,
+    TurnPause,
     plain_status,
 )
 from tryll_protocol.values import at, count, number, pairs, span, table, tables, text
@@ -231,7 +230,7 @@ def _follow(turn: Turn, events: list[Event], around: list[Event]) -> Waits:
     return waits
 
 
-def _schedule(nodes: list[Node], pauses: list[Pause]) -> list[Node]:
+def _schedule(nodes: list[Node], pauses: list[TurnPause]) -> list[Node]:
     """Nodes run one after another, and a pause comes after the node that caused it."""
     clock, coming = 0.0, list(pauses)
     for node in nodes:

@@ -7,7 +7,7 @@ from tryll_protocol.agent_log.model import Event
 from tryll_protocol.calls.entries import OPTIONAL_RESULT
 from tryll_protocol.tryll.schema import names
 from tryll_protocol.turns.debug_info import parse_arguments
-from tryll_protocol.turns.turn import Ending, Pause, ToolCall
+from tryll_protocol.turns.turn import Ending, ToolCall, TurnPause
 from tryll_protocol.values import count, pairs, span, tables, text
 
 _PAUSING = frozenset({"pause", "pause_and_acknowledge", "await_result"})
@@ -25,11 +25,11 @@ class Waits:
     """Follows one turn's events, from which refused resumes have been taken out."""
 
     def __init__(self) -> None:
-        self.pauses: list[Pause] = []
+        self.pauses: list[TurnPause] = []
         self.calls: list[ToolCall] = []
         self._held: list[ToolCall] = []
         """The calls that the last pause holds up."""
-        self._expected: Pause | None = None
+        self._expected: TurnPause | None = None
 
     def add(self, event: Event, at_ms: float) -> None:
         payload = event.payload
@@ -56,7 +56,7 @@ class Waits:
         timed = pause and pause.timeout_ms and pause.cause != "tool_call"
         self.end("timed_out" if timed else "unknown", at_ms)
 
-    def _settle(self, pause: Pause, ending: Ending, at_ms: float) -> None:
+    def _settle(self, pause: TurnPause, ending: Ending, at_ms: float) -> None:
         pause.ending, pause.duration_ms = ending, span(at_ms - pause.start_ms)
         for call in self._held:
             call.outcome, call.reason = ending, _REASONS.get(ending, "")
@@ -67,7 +67,7 @@ class Waits:
                 call.reason = f"the game resumed at {pause.resume_node} and gave no result"
 
     @property
-    def _open(self) -> Pause | None:
+    def _open(self) -> TurnPause | None:
         return self.pauses[-1] if self.pauses and self.pauses[-1].ending == "waiting" else None
 
     def _call(self, node: str, given: dict[str, str], at_ms: float) -> None:
@@ -82,7 +82,7 @@ class Waits:
         self.calls.append(call)
         # A quick game resumes before `paused` has passed us, so the call opens the pause.
         if call.disposition in _PAUSING and not self._open:
-            self._expected = Pause(node=node, cause="tool_call", start_ms=at_ms)
+            self._expected = TurnPause(node=node, cause="tool_call", start_ms=at_ms)
             self.pauses.append(self._expected)
             self._held = []
         if self._open and call.disposition not in _NOTIFYING:
@@ -93,7 +93,7 @@ class Waits:
         cause = text(given, "cause")
         if pause is None or (pause.node != node and cause != "tool_call"):
             self._move_on(at_ms)
-            pause = Pause(node=node, cause=cause, start_ms=at_ms)
+            pause = TurnPause(node=node, cause=cause, start_ms=at_ms)
             self.pauses.append(pause)
             self._held = [c for c in self.calls if c.node == node and c.outcome == "made"]
         pause.timeout_ms = count(given, "timeout_ms") or 0
@@ -113,7 +113,7 @@ class Waits:
             pause.resume_node = text(event.payload, "resume_node")
             self._settle(pause, "resumed", at_ms)
 
-    def _pause_in_hindsight(self) -> Pause | None:
+    def _pause_in_hindsight(self) -> TurnPause | None:
         """A model server's call turns out to have been waited for only when its result comes."""
         unsettled = [call for call in self.calls if call.outcome == "made"]
         optional = [call for call in unsettled if call.disposition == OPTIONAL_RESULT]
@@ -121,7 +121,9 @@ class Waits:
         if not held:
             return None
         self._held = held
-        self.pauses.append(Pause(node=held[0].node, cause="tool_call", start_ms=held[0].start_ms))
+        self.pauses.append(
+            TurnPause(node=held[0].node, cause="tool_call", start_ms=held[0].start_ms)
+        )
         return self.pauses[-1]
 
 

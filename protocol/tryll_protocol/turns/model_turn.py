@@ -19,7 +19,7 @@ from tryll_protocol.providers.model import (
     FunctionCall,
     ModelAnswer,
     ModelRequest,
-    Tool,
+    OfferedTool,
 )
 from tryll_protocol.reading.model import VERSION, CallText, Reading
 from tryll_protocol.tryll.schema import names
@@ -87,7 +87,7 @@ def _call_text(node: Json, character: str, status: str) -> CallText:
     prompt = msgspec.convert(tables(node, "input", "prompt"), list[ChatMessage])
     request.is_raw = request.is_raw and len(prompt) == len(request.prompt)
     request.prompt, request.parameters = prompt, request.parameters or table(node, "parameters")
-    request.tools = msgspec.convert(tables(node, "input", "tools"), list[Tool])
+    request.tools = msgspec.convert(tables(node, "input", "tools"), list[OfferedTool])
     return CallText(
         request=request,
         answer=text(node, "output", "text"),

@@ -80,7 +80,7 @@ def listed_cost(
     return total
 
 
-class _Listing:
+class _ListPrices:
     """One model's list prices. The library's own sum is too slow to do for every turn."""
 
     def __init__(self, model: "ModelInfo") -> None:
@@ -107,7 +107,7 @@ class _Listing:
 
 
 @lru_cache(_CACHED)
-def _listing(model: str, upstream: str, is_self_hosted: bool) -> _Listing | None:
+def _listing(model: str, upstream: str, is_self_hosted: bool) -> _ListPrices | None:
     """A service's own price; or its maker's, for a closed model that a gateway passed on."""
     services: list[str | None] = [upstream] if upstream.startswith("https://") else []
     if _CLOSED_MODEL.match(model) and not is_self_hosted:
@@ -118,7 +118,7 @@ def _listing(model: str, upstream: str, is_self_hosted: bool) -> _Listing | None
         name = model if service else model.rpartition("/")[2]
         with suppress(LookupError):
             found = genai_prices.calc_price(genai_prices.Usage(), name, provider_api_url=service)
-            return _Listing(found.model)
+            return _ListPrices(found.model)
     return None
 
 

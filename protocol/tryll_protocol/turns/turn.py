@@ -9,9 +9,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from tryll_protocol.providers.model import NOT_RECORDED
-from tryll_protocol.reading.model import DIALOGUE as DIALOGUE
-from tryll_protocol.reading.model import KINDS as KINDS
-from tryll_protocol.reading.model import SpokenLine as SpokenLine
+from tryll_protocol.reading.model import DIALOGUE, SpokenLine
 from tryll_protocol.turns.price import Price
 
 Ending = Literal["resumed", "cancelled", "timed_out", "disconnected", "waiting", "unknown"]
@@ -220,7 +218,7 @@ class ToolCall(Struct, kw_only=True):
         return self.outcome in ("made", "resumed")
 
 
-class Pause(Struct, kw_only=True):
+class TurnPause(Struct, kw_only=True):
     node: str
     cause: str = ""
     """`tool_call` or `pause_node`."""
@@ -328,7 +326,7 @@ class Turn(Struct, kw_only=True):
     nodes: list[Node] = []
     tools: list[Tool] = []
     tool_calls: list[ToolCall] = []
-    pauses: list[Pause] = []
+    pauses: list[TurnPause] = []
     errors: list[TurnError] = []
     duration_ms: float = 0.0
     paused_ms: float = 0.0

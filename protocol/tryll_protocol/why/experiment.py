@@ -42,22 +42,22 @@ _CALLS_FOR_THE_LAST = 6
 _WORTH_NAMING = 0.5
 
 
-class Tally(Struct, frozen=True):
+class AnswerCount(Struct, frozen=True):
     said: int = 0
     of: int = 0
 
-    def __add__(self, other: "Tally") -> "Tally":
-        return Tally(self.said + other.said, self.of + other.of)
+    def __add__(self, other: "AnswerCount") -> "AnswerCount":
+        return AnswerCount(self.said + other.said, self.of + other.of)
 
 
-class Outcome(Struct, frozen=True):
+class ExperimentOutcome(Struct, frozen=True):
     verdict: Verdict
     parts: list[int] = []
     """Of the cause; or when undecided, of the likeliest hypothesis, if one stands out."""
     needs_all: bool = False
-    with_: Tally = Tally()
+    with_: AnswerCount = AnswerCount()
     """Fresh samples with the cause. With no cause, the samples of the whole prompt."""
-    without: Tally = Tally()
+    without: AnswerCount = AnswerCount()
     """Fresh samples without the cause. With no cause, all that left something out."""
 
 
@@ -77,8 +77,8 @@ class Experiment:
         self._kept_to_confirm = 2 * max(_FEWEST_ROUNDS, min(budget // 7, _USUAL_ROUNDS))
         held = last if len(last) < len(weights) else ()
         self._suspects = Suspects(weights, held, Random(seed))
-        self._whole, self._cut = Tally(), Tally()
-        self._ending: Outcome | None = None
+        self._whole, self._cut = AnswerCount(), AnswerCount()
+        self._ending: ExperimentOutcome | None = None
         self._steps = self._run(has_parts=bool(weights))
         self._trial: Trial | None = next(self._steps)
 
@@ -91,9 +91,9 @@ class Experiment:
         self.trials += 1
         self._suspects.record(self._trial, said)
         if self._trial:
-            self._cut += Tally(said, 1)
+            self._cut += AnswerCount(said, 1)
         else:
-            self._whole += Tally(said, 1)
+            self._whole += AnswerCount(said, 1)
         try:
             self._trial = self._steps.send(said)
         except StopIteration as end:
@@ -104,7 +104,7 @@ class Experiment:
         self._budget -= 1
 
     @property
-    def outcome(self) -> Outcome:
+    def outcome(self) -> ExperimentOutcome:
         if self._ending:
             return self._ending
         leader, belief = self._suspects.leader()
@@ -112,13 +112,15 @@ class Experiment:
             leader = NO_CAUSE
         elif leader == NO_CAUSE and self._left <= 0 and not self._suspects.holds_parts:
             return self._no_cause()
-        return Outcome("undecided", sorted(leader.parts), leader.needs_all, self._whole, self._cut)
+        return ExperimentOutcome(
+            "undecided", sorted(leader.parts), leader.needs_all, self._whole, self._cut
+        )
 
     @property
     def _left(self) -> int:
         return self._budget - self.trials
 
-    def _run(self, has_parts: bool) -> Generator[Trial, bool, Outcome]:
+    def _run(self, has_parts: bool) -> Generator[Trial, bool, ExperimentOutcome]:
         while self._whole.said < _REPEATS:
             if self._whole.of == _REPEAT_TRIES:
                 return self._no_cause()
@@ -144,7 +146,7 @@ class Experiment:
     def _is_time_to_confirm(self, belief: float) -> bool:
         return self._can_still_prove and (belief >= _SURE or self._left <= self._kept_to_confirm)
 
-    def _confirm(self, cause: Hypothesis) -> Generator[Trial, bool, Outcome | None]:
+    def _confirm(self, cause: Hypothesis) -> Generator[Trial, bool, ExperimentOutcome | None]:
         """Each of several parts is tried alone, so that none is named for its company."""
         self.stage = "confirm"
         parts = sorted(cause.parts)
@@ -152,16 +154,16 @@ class Experiment:
             present, absent = [_WHOLE], [frozenset([part]) for part in parts]
         else:
             present, absent = [cause.parts - {part} for part in parts], [cause.parts]
-        tallies = dict.fromkeys(present + absent, Tally())
+        tallies = dict.fromkeys(present + absent, AnswerCount())
         for rounds, pair in enumerate(zip(cycle(present), cycle(absent)), 1):
             for trial in pair:
                 said = yield trial
-                tallies[trial] += Tally(said, 1)
+                tallies[trial] += AnswerCount(said, 1)
             withs, withouts = [tallies[t] for t in present], [tallies[t] for t in absent]
             is_last = self._left < 2 or rounds == _MOST_ROUNDS
             if (is_last or rounds >= _USUAL_ROUNDS) and _is_proof(withs, withouts):
-                totals = sum(withs, Tally()), sum(withouts, Tally())
-                return Outcome("cause", parts, cause.needs_all, *totals)
+                totals = sum(withs, AnswerCount()), sum(withouts, AnswerCount())
+                return ExperimentOutcome("cause", parts, cause.needs_all, *totals)
             if is_last or (self._can_still_prove and self._suspects.leader()[0] != cause):
                 break
         return None
@@ -170,14 +172,14 @@ class Experiment:
     def _can_still_prove(self) -> bool:
         return self._left >= 2 * _FEWEST_ROUNDS
 
-    def _no_cause(self) -> Outcome:
+    def _no_cause(self) -> ExperimentOutcome:
         """Words that seldom come show nothing about the parts that were left out."""
         everything = self._whole + self._cut
         verdict: Verdict = "seldom" if 3 * everything.said < everything.of else "no_one_part"
-        return Outcome(verdict, with_=self._whole, without=self._cut)
+        return ExperimentOutcome(verdict, with_=self._whole, without=self._cut)
 
 
-def fisher(more: Tally, fewer: Tally) -> float:
+def fisher(more: AnswerCount, fewer: AnswerCount) -> float:
     """The chance of so large a lead for `more` if both have one rate: Fisher's test, one-sided."""
     said = more.said + fewer.said
     as_extreme = range(more.said, min(said, more.of) + 1)
@@ -185,6 +187,6 @@ def fisher(more: Tally, fewer: Tally) -> float:
     return ways / math.comb(more.of + fewer.of, said)
 
 
-def _is_proof(withs: list[Tally], withouts: list[Tally]) -> bool:
-    is_cause = fisher(sum(withs, Tally()), sum(withouts, Tally())) <= _CAUSE_LEVEL
+def _is_proof(withs: list[AnswerCount], withouts: list[AnswerCount]) -> bool:
+    is_cause = fisher(sum(withs, AnswerCount()), sum(withouts, AnswerCount())) <= _CAUSE_LEVEL
     return is_cause and all(fisher(a, b) <= _PART_LEVEL for a in withs for b in withouts)

@@ -5,11 +5,11 @@ from datetime import datetime
 from msgspec import Struct, field
 
 from tryll_protocol.text import plural
-from tryll_protocol.why.experiment import Outcome, Tally, Verdict
+from tryll_protocol.why.experiment import AnswerCount, ExperimentOutcome, Verdict
 from tryll_protocol.why.parts import Part
 from tryll_protocol.why.past import Past
 from tryll_protocol.why.question import Question
-from tryll_protocol.why.sources import Source, sources_of
+from tryll_protocol.why.sources import WordSource, sources_of
 
 _WRITERS = {"summary": "the summary", "other": "the side call"}
 
@@ -18,9 +18,9 @@ class Cause(Struct, kw_only=True):
     parts: list[Part]
     needs_all: bool
     """Of several parts, all are needed. Otherwise each suffices."""
-    with_: Tally = field(name="with")
-    without: Tally
-    trails: list[list[Source]]
+    with_: AnswerCount = field(name="with")
+    without: AnswerCount
+    trails: list[list[WordSource]]
     """For each part: itself with its writer, and then the sources further back."""
 
 
@@ -28,7 +28,7 @@ class Explanation(Struct, kw_only=True):
     turn: str
     phrase: str
     calls: int = 0
-    sources: list[Source]
+    sources: list[WordSource]
     cause: Cause | None = None
     verdict: Verdict | None = None
     """None if there was no experiment."""
@@ -46,7 +46,7 @@ def explain(question: Question, past: Past) -> Explanation:
     return Explanation(turn=question.turn.id, phrase=question.phrase, sources=sources)
 
 
-def conclusion(question: Question, outcome: Outcome, calls: int) -> str:
+def conclusion(question: Question, outcome: ExperimentOutcome, calls: int) -> str:
     act = f"{question.turn.character or 'the model'} {question.act}"
     with_, without = _times(outcome.with_), f"{outcome.without.said} of {outcome.without.of}"
     if outcome.verdict == "seldom":
@@ -65,7 +65,7 @@ def conclusion(question: Question, outcome: Outcome, calls: int) -> str:
     return f"{told} ({plural(calls, 'call')})."
 
 
-def origin(source: Source) -> str:
+def origin(source: WordSource) -> str:
     """Who wrote it, as a sentence."""
     if source.turn is None or source.written_at is None:
         return {
@@ -87,5 +87,5 @@ def origin(source: Source) -> str:
     return f"{told}, whose input has no such words." if source.made_up else f"{told}."
 
 
-def _times(tally: Tally) -> str:
+def _times(tally: AnswerCount) -> str:
     return f"{plural(tally.said, 'time')} of {tally.of}"

@@ -36,7 +36,7 @@ _LEAVES_A_TRACE = ("conversation", "mcp_servers", "background")
 """With these a server would add to the game's own conversation, or act by itself."""
 
 
-class _Piece(NamedTuple):
+class _BodyStretch(NamedTuple):
     """A stretch of a message that stands, as it is, within one string of the body."""
 
     path: _Path
@@ -46,7 +46,7 @@ class _Piece(NamedTuple):
     end: int
 
 
-class _Edit(NamedTuple):
+class _Replacement(NamedTuple):
     message: int
     start: int
     end: int
@@ -86,7 +86,7 @@ class EditableRequest:
 
     def without(self, parts: Collection[Part], kept_tool: str = "") -> Json:
         """`kept_tool`, and a tool that the request demands, lose only their description."""
-        edits = [_Edit(p.message, p.start, p.end) for p in parts if p.message is not None]
+        edits = [_Replacement(p.message, p.start, p.end) for p in parts if p.message is not None]
         body = self._edited([self._with_line_end(edit) for edit in edits])
         demanded = repr([body.get(key) for key in _TOOL_CHOICES])
         names = {part.tool for part in parts if part.tool}
@@ -106,7 +106,7 @@ class EditableRequest:
             if new != message.content:
                 if not self._pieces[index]:
                     raise Refusal(f"message {index + 1} is not text that the request holds")
-                edits.append(_Edit(index, 0, len(message.content), new))
+                edits.append(_Replacement(index, 0, len(message.content), new))
         return self._edited(edits)
 
     def _made_safe(self, body: Json) -> Json:
@@ -127,17 +127,17 @@ class EditableRequest:
             self.notes.append("The earlier talk is not in the request as text, and is not tested.")
         return body
 
-    def _with_line_end(self, edit: _Edit) -> _Edit:
+    def _with_line_end(self, edit: _Replacement) -> _Replacement:
         """A whole line takes its line break along, so that no run of blank lines is left."""
         content = self._node.prompt[edit.message].content
         begins_line = edit.start == 0 or content[edit.start - 1] == "\n"
         return edit._replace(end=edit.end + (begins_line and content.startswith("\n", edit.end)))
 
-    def _edited(self, edits: list[_Edit]) -> Json:
-        by_message: dict[int, list[_Edit]] = defaultdict(list)
+    def _edited(self, edits: list[_Replacement]) -> Json:
+        by_message: dict[int, list[_Replacement]] = defaultdict(list)
         for edit in sorted(edits):
             by_message[edit.message].append(edit)
-        new_texts: dict[_Piece, str] = {}
+        new_texts: dict[_BodyStretch, str] = {}
         emptied: set[int] = set()
         spare_blocks: list[_Path] = []
         for index, own in by_message.items():
@@ -189,7 +189,9 @@ class EditableRequest:
         return (key, rest[0]) if at(body[key][rest[0]], "role") and not is_shared else None
 
 
-def _rewritten(content: str, pieces: list[_Piece], edits: list[_Edit]) -> dict[_Piece, str]:
+def _rewritten(
+    content: str, pieces: list[_BodyStretch], edits: list[_Replacement]
+) -> dict[_BodyStretch, str]:
     """What is left of each piece. An edit's new text goes to the first piece that it touches."""
     texts, placed = {}, set()
     for piece in pieces:
@@ -203,7 +205,7 @@ def _rewritten(content: str, pieces: list[_Piece], edits: list[_Edit]) -> dict[_
     return texts
 
 
-def _locate(dialect: Dialect, target: str, body: Json, node: Node) -> list[list[_Piece]]:
+def _locate(dialect: Dialect, target: str, body: Json, node: Node) -> list[list[_BodyStretch]]:
     """For each message of the node's prompt, where its text stands in the body."""
     strings = list(_strings(body))
     marked = deepcopy(body)
@@ -233,17 +235,19 @@ def _contents(dialect: Dialect, target: str, body: Json) -> list[str]:
     return [message.content for message in request.prompt] if request else []
 
 
-def _within(content: str, strings: list[tuple[_Path, str]]) -> Iterator[_Piece]:
+def _within(content: str, strings: list[tuple[_Path, str]]) -> Iterator[_BodyStretch]:
     """A message that is made of these strings."""
     position = 0
     for path, string in strings:
         start = content.find(string, position)
         if start >= 0:
             position = start + len(string)
-            yield _Piece(path, 0, start, position)
+            yield _BodyStretch(path, 0, start, position)
 
 
-def _in_template(contents: list[str], strings: list[tuple[_Path, str]]) -> Iterator[list[_Piece]]:
+def _in_template(
+    contents: list[str], strings: list[tuple[_Path, str]]
+) -> Iterator[list[_BodyStretch]]:
     """Messages that the game has joined into one text, between the marks of a chat template."""
     positions = [0] * len(strings)
     for content in contents:
@@ -251,7 +255,7 @@ def _in_template(contents: list[str], strings: list[tuple[_Path, str]]) -> Itera
             start = _find_between_marks(string, content, positions[number])
             if start >= 0:
                 positions[number] = start + len(content)
-                yield [_Piece(path, start, 0, len(content))]
+                yield [_BodyStretch(path, start, 0, len(content))]
                 break
         else:
             yield []

@@ -47,7 +47,7 @@ _OWN_WRITERS: dict[str, Writer] = {"player": "player", "result": "tool"}
 """When no earlier turn wrote it."""
 
 
-class Source(Part, frozen=True, kw_only=True):
+class WordSource(Part, frozen=True, kw_only=True):
     seen_in: str
     """The turn whose prompt has it."""
     step: int
@@ -69,7 +69,7 @@ class Source(Part, frozen=True, kw_only=True):
     """A model wrote it, whose prompt has no such words: it made them up, or reworded others."""
 
 
-def sources_of(question: Question, past: Past) -> list[Source]:
+def sources_of(question: Question, past: Past) -> list[WordSource]:
     """Each source in the prompt, followed at once by its own trail, whose `depth` is greater."""
     tracer, turn = _Tracer(past), question.turn
     found = _matches(parts_of(turn, question.node), question.wordings)
@@ -77,7 +77,7 @@ def sources_of(question: Question, past: Past) -> list[Source]:
     return [source for trail in trails for source in trail]
 
 
-def trail_of(question: Question, part: Part, past: Past) -> list[Source]:
+def trail_of(question: Question, part: Part, past: Past) -> list[WordSource]:
     """Who wrote any part of the prompt, such as a cause that shares no word with the answer."""
     matched = _matches([part], question.wordings)
     wording = matched[0][1] if matched else Wording(part.text)
@@ -100,10 +100,10 @@ class _Tracer:
 
     def trail(
         self, turn: Turn, step: int, part: Part, wording: Wording, depth: int = 0
-    ) -> Iterator[Source]:
+    ) -> Iterator[WordSource]:
         span = wording.find(part.text)
         match = (part.start + span[0], part.start + span[1]) if span and not part.tool else None
-        source = Source(**asdict(part), seen_in=turn.id, step=step, depth=depth, match=match)
+        source = WordSource(**asdict(part), seen_in=turn.id, step=step, depth=depth, match=match)
         writing = self._writing(turn, part, wording)
         if writing is None:
             yield replace(source, writer=_OWN_WRITERS.get(part.kind, "game"))

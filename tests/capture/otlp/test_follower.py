@@ -42,7 +42,7 @@ def record(journal, number, **limits):
 def following(journal, receiver, **more):
     """Gives the problems that it reports."""
     target, problems = load_target(receiver.url), []
-    with closing(client.Client(target)) as http:
+    with closing(client.CollectorClient(target)) as http:
         settings = Settings(journal=str(journal), **more)
         sender = follower.Follower(settings, target, http, problems.append)
         thread = threading.Thread(target=sender.run, daemon=True)
@@ -188,8 +188,8 @@ def test_an_erasure_stops_a_request_that_is_still_connecting(receiver):
         if len(calls) > 1:
             raise Erased
 
-    with closing(client.Client(load_target(receiver.url))) as http, pytest.raises(Erased):
-        http.post(encoding.Batch(b"secret"), check)
+    with closing(client.CollectorClient(load_target(receiver.url))) as http, pytest.raises(Erased):
+        http.post(encoding.SpanBatch(b"secret"), check)
     assert receiver.requests == []
 
 

@@ -6,7 +6,7 @@ import pytest
 from tests.support.engines import UNITY
 from tests.support.plugins import write
 from tests.support.projects import bare_unity, bare_unreal, files_in
-from tryll_capture.project.changes import Changes
+from tryll_capture.project.changes import ProjectChanges
 from tryll_capture.project.editors import UNREAL_SECTION, UNREAL_SETTINGS, find_project
 from tryll_capture.project.recordable import PACKAGE_FOLDER, PYTHON_FILE, changes_to_record
 from tryll_capture.settings import load_settings
@@ -50,7 +50,7 @@ def set_up(root):
 
 
 def undo(root):
-    changes = Changes(root)
+    changes = ProjectChanges(root)
     changes.undo_all()
     changes.apply()
     return changes

@@ -4,7 +4,8 @@ from tests.support.model_turns import model_turn, summary
 from tryll_capture.terminal.listing import listed
 from tryll_capture.terminal.story import story
 from tryll_protocol.analysis.search import Search
-from tryll_protocol.turns.turn import Node, Speech, SpokenLine, Turn
+from tryll_protocol.reading.model import SpokenLine
+from tryll_protocol.turns.turn import Node, Speech, Turn
 
 
 def test_reasoning_finish_reason_tags_and_speech_are_told():

@@ -3,7 +3,8 @@ import pytest
 from tryll_protocol.analysis.findings import Finding
 from tryll_protocol.analysis.rules import judge, parse_rules
 from tryll_protocol.errors import FormatError
-from tryll_protocol.turns.turn import Hit, Node, Retrieval, SpokenLine, ToolCall, Turn
+from tryll_protocol.reading.model import SpokenLine
+from tryll_protocol.turns.turn import Hit, Node, Retrieval, ToolCall, Turn
 
 
 def turn(**fields):

@@ -2,7 +2,7 @@
 
 import json
 
-from tryll_protocol.http.bodies import Lines, splitter_for
+from tryll_protocol.http.bodies import LineBody, splitter_for
 from tryll_protocol.providers.catalog import dialect_for
 from tryll_protocol.providers.folding import FoldedAnswer
 
@@ -29,7 +29,7 @@ def folded(target, *reads, content_type="text/event-stream", wants_stream=True):
     """The folded answer, and the words that it said on the way."""
     dialect = dialect_for(target)
     splitter = splitter_for(dialect.stream_type, content_type, wants_stream=wants_stream)
-    answer = FoldedAnswer(dialect, is_stream=isinstance(splitter, Lines))
+    answer = FoldedAnswer(dialect, is_stream=isinstance(splitter, LineBody))
     events = [event for data in reads for event in splitter.feed(data)] + splitter.finish()
     return answer, "".join(map(answer.add, events))
 

@@ -17,7 +17,7 @@ from tryll_protocol.http.bodies import SSE
 from tryll_protocol.providers import common
 from tryll_protocol.providers.catalog import dialect_for
 from tryll_protocol.providers.endings import outcome_of
-from tryll_protocol.providers.model import FunctionCall, Tool, Usage
+from tryll_protocol.providers.model import FunctionCall, OfferedTool, Usage
 
 KEY = "test-4f9a1c77e0b2d6"
 DOOR = {"type": "object", "properties": {"door_name": {"type": "string"}}}
@@ -131,7 +131,7 @@ def test_anthropic():
         ("tool", "Ok"),
     ]
     assert (request.prompt[2].tool_calls, request.results[0].call_id) == ([OPENED], "c1")
-    assert request.tools == [Tool("open_door", schema=DOOR)]
+    assert request.tools == [OfferedTool("open_door", schema=DOOR)]
     assert request.parameters == {"model_name": "toy", "max_tokens": 50}
 
 
@@ -200,7 +200,7 @@ def test_gemini():
         ("tool", '{"is_open":true}'),
     ]
     assert (request.prompt[2].tool_calls, request.results[0].tool_name) == ([OPENED], "open_door")
-    assert request.tools == [Tool("open_door", schema=DOOR)]
+    assert request.tools == [OfferedTool("open_door", schema=DOOR)]
     assert request.parameters == {"model_name": "toy", "max_tokens": 50}
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.planted import Planted
-from tryll_protocol.why.experiment import Experiment, Tally, fisher
+from tryll_protocol.why.experiment import AnswerCount, Experiment, fisher
 
 EXACT = {"rate_with": 1, "rate_without": 0}
 
@@ -62,8 +62,8 @@ def test_a_prompt_with_no_parts_has_no_cause():
 
 
 def test_fishers_test_gives_the_lady_tasting_tea_her_odds():
-    assert fisher(Tally(4, 4), Tally(0, 4)) == pytest.approx(1 / 70)
-    assert fisher(Tally(3, 4), Tally(1, 4)) == pytest.approx(17 / 70)
+    assert fisher(AnswerCount(4, 4), AnswerCount(0, 4)) == pytest.approx(1 / 70)
+    assert fisher(AnswerCount(3, 4), AnswerCount(1, 4)) == pytest.approx(17 / 70)
 
 
 def test_rare_words_clear_no_part():

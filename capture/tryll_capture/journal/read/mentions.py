@@ -11,7 +11,7 @@ import msgspec
 
 from tryll_capture.journal.format import blocks
 from tryll_capture.journal.read.snapshot import Snapshot
-from tryll_protocol.turns.turn import DIALOGUE, KINDS
+from tryll_protocol.reading.model import DIALOGUE, KINDS
 
 if sys.version_info >= (3, 14):
     from compression import zstd

@@ -20,7 +20,7 @@ LATEST = ""
 """In place of a project's name: the one that was recorded last."""
 
 
-class _Epoch(NamedTuple):
+class _ProjectEpoch(NamedTuple):
     number: int
     project: str
     game: str
@@ -78,7 +78,7 @@ class ProjectScope:
         return row[0] if row else 0
 
 
-def _epochs_of(snapshot: Snapshot) -> list[_Epoch]:
+def _epochs_of(snapshot: Snapshot) -> list[_ProjectEpoch]:
     rows = snapshot.all(
         "SELECT epoch, coalesce(exporter, '{}'), coalesce(game_name, ''), first_seq,"
         " coalesce(ended_seq, ?) FROM epochs WHERE first_seq IS NOT NULL ORDER BY first_seq",
@@ -86,11 +86,12 @@ def _epochs_of(snapshot: Snapshot) -> list[_Epoch]:
     )
     decode = msgspec.json.Decoder(Exporter).decode
     return [
-        _Epoch(number, decode(exporter).project_name, *rest) for number, exporter, *rest in rows
+        _ProjectEpoch(number, decode(exporter).project_name, *rest)
+        for number, exporter, *rest in rows
     ]
 
 
-def _owners(epochs: list[_Epoch]) -> dict[int, str]:
+def _owners(epochs: list[_ProjectEpoch]) -> dict[int, str]:
     """A game that was once recorded in a project is that project's wherever it is recorded."""
     projects = {epoch.game: epoch.project for epoch in epochs if epoch.game and epoch.project}
     return {epoch.number: epoch.project or projects.get(epoch.game, epoch.game) for epoch in epochs}

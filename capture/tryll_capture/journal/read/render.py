@@ -39,7 +39,7 @@ class RenderOptions(Struct, frozen=True):
     reading: ReadingRules = ()
 
 
-class _Decoder:
+class _LoadedSchema:
     """One schema, ready for use."""
 
     def __init__(self, schema: Schema, digest: bytes = b"") -> None:
@@ -60,7 +60,7 @@ class Renderer:
     def __init__(self, snapshot: Snapshot, options: RenderOptions) -> None:
         self._snapshot = snapshot
         self._options = options
-        self._given = _Decoder(options.schema)
+        self._given = _LoadedSchema(options.schema)
         self._stored = lru_cache(8)(self._load)
         self._reading = lru_cache(1024)(self._choose)
 
@@ -130,7 +130,7 @@ class Renderer:
         reading = self._reading(epoch)
         return reading.digest == digest and reading.merges.get(names.ANSWER_TEXT) == "concat"
 
-    def _choose(self, epoch: int) -> _Decoder:
+    def _choose(self, epoch: int) -> _LoadedSchema:
         """One that fits the server; then a full one; then one of that very version."""
         with self._snapshot.atomic():
             row = self._snapshot.one(
@@ -141,20 +141,20 @@ class Renderer:
             digest, protocol = row or (None, 0)
             own = self._stored(digest) if digest else self._given
 
-        def doubts(reading: _Decoder) -> tuple[bool, ...]:
+        def doubts(reading: _LoadedSchema) -> tuple[bool, ...]:
             return not reading.schema.fits(protocol), reading.is_core, not reading.schema.version
 
         # A tie goes to the epoch's own, unless that is a mere guess and the user has a better one.
         overrules = self._options.named and not own.schema.version
         return min((self._given, own) if overrules else (own, self._given), key=doubts)
 
-    def _load(self, digest: bytes) -> _Decoder:
+    def _load(self, digest: bytes) -> _LoadedSchema:
         (data,) = self._snapshot.one("SELECT data FROM schemas WHERE digest = ?", digest)
         try:
             schema = msgspec.msgpack.decode(data, type=Schema)
         except msgspec.DecodeError:
             raise Corrupt(self._snapshot.path) from None
-        return _Decoder(with_marks(schema, self._options.marks), digest)
+        return _LoadedSchema(with_marks(schema, self._options.marks), digest)
 
 
 def with_runs(events: Iterable[Event], runs: dict[int, TextRun]) -> Iterator[Event]:
@@ -178,7 +178,7 @@ def _shifted(event: Event, by_ms: float) -> Event:
 
 
 def _rejoin(
-    token: Message, body: bytes, reading: _Decoder, turn: str, split: dict[str, bytes]
+    token: Message, body: bytes, reading: _LoadedSchema, turn: str, split: dict[str, bytes]
 ) -> None:
     """A model may end a token in the middle of a character. Move that start to the next token."""
     if turn not in split and "\ufffd" not in token.payload.get("text", ""):

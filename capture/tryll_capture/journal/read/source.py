@@ -16,7 +16,7 @@ from tryll_capture.journal.read.projects import LATEST, ProjectScope
 from tryll_capture.journal.read.render import RenderOptions
 from tryll_capture.journal.read.selection import EVERYTHING, Scope, Selection
 from tryll_capture.journal.read.snapshot import Snapshot
-from tryll_capture.journal.read.summaries import KEYS, Index
+from tryll_capture.journal.read.summaries import KEYS, SummaryIndex
 from tryll_protocol.agent_log.model import (
     AgentRow,
     EpochRow,
@@ -231,7 +231,7 @@ class Source(Contents):
         self.project = ProjectScope(self.snapshot, self._project_name)
         self._scope = cache(lambda selection: Scope(self.snapshot, selection, self.project))
         self._excerpt = cache(lambda selection: Excerpt(self, self._scope(selection)))
-        self._index = Index(self, lambda done, total: self.progress(done, total))
+        self._index = SummaryIndex(self, lambda done, total: self.progress(done, total))
         self.origin, _ = headers.oldest_time(self)
 
     def _agents_passing(self, test: Callable[[AgentRow], bool] | None) -> str:

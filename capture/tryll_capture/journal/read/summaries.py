@@ -34,7 +34,7 @@ from tryll_protocol.turns.turn import Turn
 KEYS = """
     SELECT first_seq, name, closed, stamp, turns.tags, score_seq, agent, epoch
     FROM turns CROSS JOIN agents ON id = agent"""
-"""A query for the rows that `Index.summaries` takes."""
+"""A query for the rows that `SummaryIndex.summaries` takes."""
 
 UNSTORED = -1
 """The stamp of a closed turn whose summary is very long, or may yet change as it has no end."""
@@ -110,7 +110,7 @@ class Summarizer:
         self._recent[turn.id, turn.last_seq, redactor] = turn
 
 
-class Index:
+class SummaryIndex:
     """For as long as the contents stay the same."""
 
     def __init__(self, contents: Contents, progress: Progress) -> None:

@@ -34,7 +34,7 @@ class _Column(NamedTuple):
         return isinstance(value, _STORED_AS.get(self.type, object))
 
 
-class _Table(NamedTuple):
+class _SqlTable(NamedTuple):
     name: str
     columns: list[_Column]
 
@@ -80,15 +80,15 @@ def _names_by_root(pages: Pages) -> dict[int, str]:
     return names
 
 
-def _journal_tables() -> dict[str, _Table]:
+def _journal_tables() -> dict[str, _SqlTable]:
     """As this version declares them. Each format has only added to the one before."""
     query = """
         SELECT tables.name, columns.name, columns.type, columns."notnull",
             columns.dflt_value IS NOT NULL, columns.pk AND columns.type = 'INTEGER'
         FROM sqlite_schema AS tables, pragma_table_info(tables.name) AS columns
         WHERE tables.type = 'table' ORDER BY tables.rowid, columns.cid"""
-    tables: dict[str, _Table] = {}
+    tables: dict[str, _SqlTable] = {}
     with closing(store.scratch_database()) as db:
         for name, *column in db.execute(query):
-            tables.setdefault(name, _Table(name, [])).columns.append(_Column(*column))
+            tables.setdefault(name, _SqlTable(name, [])).columns.append(_Column(*column))
     return tables

@@ -26,7 +26,7 @@ class _BlockRow(Struct):
     data: bytes
 
 
-class _EpochRow(Struct):
+class _StoredEpoch(Struct):
     """What a reader needs of one, beyond the types that the table declares."""
 
     epoch: int
@@ -104,7 +104,7 @@ class Remains:
                     agent = _as(StoredAgent, row)
                     self.agents[agent.id] = agent
                 case "epochs", _:
-                    self.epochs[_as(_EpochRow, row).epoch] = row
+                    self.epochs[_as(_StoredEpoch, row).epoch] = row
                 case "namings", _ if None not in row.values():
                     self.namings.append(row)
                 case "schemas", {"id": int(id), "data": bytes(data)}:

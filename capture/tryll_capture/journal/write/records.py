@@ -18,12 +18,12 @@ from tryll_protocol.tryll.wire.message import Payload
 MAX_TEXT = 16_384
 
 
-class _Heard(Struct, array_like=True, gc=False):
+class _EpochRecord(Struct, array_like=True, gc=False):
     epoch: int
     at: int
 
 
-class Traffic(_Heard, tag=0):
+class Traffic(_EpochRecord, tag=0):
     """The messages of one read."""
 
     dir: Direction | None
@@ -33,7 +33,7 @@ class Traffic(_Heard, tag=0):
     """How many bytes of the first message came earlier, as parts."""
 
 
-class Opened(_Heard, tag=1):
+class Opened(_EpochRecord, tag=1):
     path: str = ""
     """What a WebSocket client asked for, without its query and its `/as/NAME`."""
     character: str = ""
@@ -41,32 +41,32 @@ class Opened(_Heard, tag=1):
     """Its X-Tryll-Tags header, as written."""
 
 
-class Closed(_Heard, tag=2):
+class Closed(_EpochRecord, tag=2):
     reason: str
 
 
-class Broken(_Heard, tag=3):
+class Broken(_EpochRecord, tag=3):
     """Bytes that were forwarded but are no message."""
 
     explanation: str
 
 
-class Forced(_Heard, tag=4):
+class Forced(_EpochRecord, tag=4):
     """Diagnostics were turned on for an agent of this epoch."""
 
 
-class Gap(_Heard, tag=5):
+class Gap(_EpochRecord, tag=5):
     reason: str
     missed: int | None = None
 
 
-class ServerNews(_Heard, tag=6):
+class ServerNews(_EpochRecord, tag=6):
     """A connection event that belongs to no connection, such as a failure to make one."""
 
     payload: Payload
 
 
-class HttpBytes(_Heard, tag=7):
+class HttpBytes(_EpochRecord, tag=7):
     """Part of an HTTP connection: a request as the game sent it, or a response as it came."""
 
     connection: int
@@ -82,7 +82,7 @@ class HttpBytes(_Heard, tag=7):
     """With `starts_request`: the server that the request goes to, with no login or query."""
 
 
-class HttpClosed(_Heard, tag=8):
+class HttpClosed(_EpochRecord, tag=8):
     """The last record of an HTTP connection."""
 
     connection: int
@@ -90,7 +90,7 @@ class HttpClosed(_Heard, tag=8):
     reason: str
 
 
-class Part(_Heard, tag=9):
+class MessagePart(_EpochRecord, tag=9):
     """Some of a large message. The recorder joins the parts, so the writer never sees one."""
 
     dir: Direction | None
@@ -99,7 +99,16 @@ class Part(_Heard, tag=9):
 
 
 Record = (
-    Traffic | Opened | Closed | Broken | Forced | Gap | ServerNews | HttpBytes | HttpClosed | Part
+    Traffic
+    | Opened
+    | Closed
+    | Broken
+    | Forced
+    | Gap
+    | ServerNews
+    | HttpBytes
+    | HttpClosed
+    | MessagePart
 )
 
 

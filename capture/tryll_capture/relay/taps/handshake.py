@@ -118,7 +118,7 @@ async def dial_websocket(
         end.write(b"".join(protocol.data_to_send()))
         async with asyncio.timeout(DIAL_S):
             head = await end.head
-        answer = _Answer(head)
+        answer = _HandshakeReply(head)
         if answer.status and answer.status != HTTPStatus.SWITCHING_PROTOCOLS:
             raise Refused(answer.status, answer.headers)
         protocol.receive_data(head)
@@ -138,7 +138,7 @@ def _copy(source: Headers, target: Headers) -> None:
     target.update([(name, value) for name, value in source.raw_items() if name.lower() in names])
 
 
-class _Answer:
+class _HandshakeReply:
     """A response's head. websockets would wait for a refusal's body before giving its headers."""
 
     def __init__(self, head: bytes) -> None:

@@ -30,7 +30,7 @@ import msgspec
 
 from tryll_capture.relay.http_intake import HttpConnection
 from tryll_capture.relay.taps.end import End
-from tryll_capture.relay.taps.request_policy import Passage, Rejection, RequestPolicy
+from tryll_capture.relay.taps.request_policy import AllowedRequest, Rejection, RequestPolicy
 from tryll_capture.system.address import Endpoint
 from tryll_protocol.http.owed import OwedAnswers
 from tryll_protocol.http.redirects import RedirectEditor
@@ -46,7 +46,7 @@ _CLOSERS: dict[str | None, Literal["game", "server", "relay"]] = {
 
 class _Admitted(NamedTuple):
     head: Head
-    passage: Passage
+    passage: AllowedRequest
 
 
 class _Stretch(NamedTuple):

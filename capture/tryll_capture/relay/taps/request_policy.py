@@ -23,7 +23,7 @@ class Rejection(NamedTuple):
     message: str
 
 
-class Passage(NamedTuple):
+class AllowedRequest(NamedTuple):
     """A request that may pass."""
 
     server: Endpoint
@@ -56,7 +56,7 @@ class RequestPolicy:
         if upstream:
             self._addressers[None] = _Addresser(upstream)
 
-    def judge(self, head: Head) -> Passage | Rejection:
+    def judge(self, head: Head) -> AllowedRequest | Rejection:
         """The server cannot judge a Host that we replace, so that is done here."""
         hosts = head.values(b"host")
         origins = [origin.decode("latin-1") for origin in head.values(b"origin")]
@@ -77,7 +77,7 @@ class RequestPolicy:
             return self.no_route(names.route)
         own_origin = b"http://" + hosts[0] if hosts else b""
         relocate = partial(addresser.relocated, own_origin, names.prefix)
-        return Passage(addresser.server, addresser.addressed(head, names.target), relocate)
+        return AllowedRequest(addresser.server, addresser.addressed(head, names.target), relocate)
 
     def no_route(self, name: str | None) -> Rejection:
         """The name is told to the game alone, since paths are never logged."""

@@ -7,7 +7,8 @@ from tryll_capture.viewer.page.shapes import ListedAgent, Overview, Vocabulary
 from tryll_protocol.agent_log.model import AgentRow, Header, default_label
 from tryll_protocol.analysis import where
 from tryll_protocol.analysis.findings import TITLES
-from tryll_protocol.turns.turn import KINDS, STATUSES
+from tryll_protocol.reading.model import KINDS
+from tryll_protocol.turns.turn import STATUSES
 
 _AGENTS_PER_CONNECTION = 8
 

@@ -10,7 +10,7 @@ from tryll_protocol.why.explanation import origin
 from tryll_protocol.why.parts import parts_of
 from tryll_protocol.why.past import Past
 from tryll_protocol.why.question import Question, about_anything, about_words
-from tryll_protocol.why.sources import Source, sources_of, trail_of
+from tryll_protocol.why.sources import WordSource, sources_of, trail_of
 from tryll_protocol.why.wording import Word, Wording, key_words, words_in
 
 _MAX_PREPARED = 6
@@ -57,7 +57,7 @@ def prepared(turn: Turn, past: Past, unwritten: str) -> list[PreparedWhy]:
     return found
 
 
-def clue(source: Source, unwritten: str = "") -> Clue:
+def clue(source: WordSource, unwritten: str = "") -> Clue:
     """`unwritten` is said of a line that no turn wrote, where not all turns were looked at."""
     return Clue(
         text=source.text,

@@ -47,7 +47,7 @@ class QueryAnswer(NamedTuple):
 
 
 @dataclass
-class _Question:
+class _PendingQuery:
     body: bytes
     answer: QueryAnswer | None = None
     over: anyio.Event = field(default_factory=anyio.Event)
@@ -59,11 +59,11 @@ class QueryProcess:
     def __init__(self, setup: WorkerSetup, idle_s: float) -> None:
         self._setup = setup
         self._idle_s = idle_s
-        self._asking, self._asked = anyio.create_memory_object_stream[_Question]()
+        self._asking, self._asked = anyio.create_memory_object_stream[_PendingQuery]()
 
     async def ask(self, query: bytes) -> QueryAnswer:
         for _ in range(2):  # the child may have been killed while it waited
-            question = _Question(query)
+            question = _PendingQuery(query)
             with suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
                 await self._asking.send(question)
                 await question.over.wait()
@@ -86,7 +86,7 @@ class QueryProcess:
                 if self._setup.dropped_name:
                     return
 
-    async def _serve_until_idle(self, question: _Question) -> None:
+    async def _serve_until_idle(self, question: _PendingQuery) -> None:
         patience_s = math.inf if self._setup.paths else _PATIENCE_S  # a file is indexed first
         async with start_child("tryll_capture.viewer.server.worker") as child:
             try:

@@ -15,7 +15,7 @@ from tryll_capture.viewer.server.sections import Section
 from tryll_protocol.analysis.filters import Matcher
 from tryll_protocol.analysis.stats import Spending
 from tryll_protocol.analysis.summary import Summary
-from tryll_protocol.turns.turn import DIALOGUE
+from tryll_protocol.reading.model import DIALOGUE
 
 MAX_POINTS = 400
 MAX_SORTED = 200

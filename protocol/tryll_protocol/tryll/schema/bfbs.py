@@ -45,7 +45,7 @@ def read_bfbs(data: bytes, file: str) -> Schema:
     if start is None:
         raise FormatError(f"{file}: it is not a binary schema; make one with `flatc -b --schema`")
     try:
-        declared = _Reflection(_Node(data, start)).declarations(file)
+        declared = _Reflection(_FlatTable(data, start)).declarations(file)
     except (struct.error, LookupError, TypeError, ValueError):
         raise FormatError(
             f"{file}: it is damaged or cut short; make it again with `flatc -b --schema`"
@@ -53,7 +53,7 @@ def read_bfbs(data: bytes, file: str) -> Schema:
     return link({file: declared}, file)
 
 
-class _Node:
+class _FlatTable:
     """The table that the offset at `pointer` leads to."""
 
     def __init__(self, data: bytes, pointer: int) -> None:
@@ -66,12 +66,12 @@ class _Node:
     def number(self, slot: int, kind: str = "Uint8", default: int = 0) -> Any:
         return self._raw.GetSlot(4 + 2 * slot, default, getattr(number_types, f"{kind}Flags"))
 
-    def table(self, slot: int) -> "_Node":
-        return _Node(self._data, self._raw.Pos + self._offset(slot))
+    def table(self, slot: int) -> "_FlatTable":
+        return _FlatTable(self._data, self._raw.Pos + self._offset(slot))
 
-    def tables(self, slot: int) -> "list[_Node]":
+    def tables(self, slot: int) -> "list[_FlatTable]":
         start, count = self._raw.Vector(self._offset(slot)), self._raw.VectorLen(self._offset(slot))
-        return [_Node(self._data, start + 4 * index) for index in range(count)]
+        return [_FlatTable(self._data, start + 4 * index) for index in range(count)]
 
     @property
     def name(self) -> str:
@@ -87,7 +87,7 @@ class _Node:
 
 
 class _Reflection:
-    def __init__(self, root: _Node) -> None:
+    def __init__(self, root: _FlatTable) -> None:
         self._objects = root.tables(_OBJECTS)
         self._enums = root.tables(_ENUMS)
         self._root = root.table(_ROOT_TABLE).name if root.has(_ROOT_TABLE) else ""
@@ -99,13 +99,13 @@ class _Reflection:
             for node in nodes
         }
 
-    def _table(self, node: _Node) -> Table:
+    def _table(self, node: _FlatTable) -> Table:
         if node.number(_IS_STRUCT):
             raise unsupported(node.name, STRUCT)
         live = (field for field in node.tables(_FIELDS) if not field.number(_DEPRECATED))
         return Table(tuple(self._field(field, f"{node.name}.{field.name}") for field in live))
 
-    def _field(self, node: _Node, name: str) -> Field:
+    def _field(self, node: _FlatTable, name: str) -> Field:
         type_ = node.table(_TYPE)
         base = _KINDS[type_.number(_BASE_TYPE)]
         kind = _KINDS[type_.number(_ELEMENT)] if base == "vector" else base
@@ -124,7 +124,7 @@ class _Reflection:
             return replace(field, required=bool(node.number(_REQUIRED)))
         return replace(field, default=_default(node, kind))
 
-    def _enum(self, node: _Node) -> Enum | Union:
+    def _enum(self, node: _FlatTable) -> Enum | Union:
         kind = _KINDS[node.table(_UNDERLYING_TYPE).number(_BASE_TYPE)]
         if kind not in SCALARS:
             raise ValueError(kind)
@@ -133,14 +133,14 @@ class _Reflection:
             return Enum(kind, {number: value.name for number, value in values.items()})
         return Union({tag: self._member(node, value) for tag, value in values.items() if tag})
 
-    def _member(self, union: _Node, value: _Node) -> Member:
+    def _member(self, union: _FlatTable, value: _FlatTable) -> Member:
         type_ = value.table(_UNION_TYPE)
         if _KINDS[type_.number(_BASE_TYPE)] != "table":
             raise unsupported(f"{union.name}.{value.name}", NOT_A_TABLE)
         return Member(value.name, self._objects[type_.number(_INDEX, "Int32", -1)].name)
 
 
-def _default(field: _Node, kind: str) -> int | float | None:
+def _default(field: _FlatTable, kind: str) -> int | float | None:
     if field.number(_OPTIONAL):
         return None
     if kind in ("f32", "f64"):
@@ -148,5 +148,5 @@ def _default(field: _Node, kind: str) -> int | float | None:
     return _integer(field, _DEFAULT_INTEGER, kind)
 
 
-def _integer(node: _Node, slot: int, kind: str) -> int:
+def _integer(node: _FlatTable, slot: int, kind: str) -> int:
     return int(node.number(slot, "Uint64" if kind == "u64" else "Int64"))

@@ -21,7 +21,7 @@ from tryll_protocol.tryll.schema.declarations import (
     unsupported,
 )
 from tryll_protocol.tryll.schema.model import Field, Member, Schema, Table
-from tryll_protocol.tryll.schema.source_text import Block, attempt, blocks, number, slot_at
+from tryll_protocol.tryll.schema.source_text import CodeBlock, attempt, blocks, number, slot_at
 
 _KINDS = {"bool": "bool", "float": "f32", "double": "f64"} | {
     f"{sign}int{bits}_t": f"{sign or 'i'}{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
@@ -66,11 +66,11 @@ _MEMBER = re.compile(r"reinterpret_cast<const ([\w:]+) ?\*>.*VerifyTable")
 def read_cpp(headers: Mapping[str, str], origin: str) -> Schema:
     """`headers` has each file's text by its name. Raises FormatError."""
     return link(
-        {file: _Header(file, text).declarations() for file, text in headers.items()}, origin
+        {file: _CppHeader(file, text).declarations() for file, text in headers.items()}, origin
     )
 
 
-class _Header:
+class _CppHeader:
     """flatc spreads what it knows of a type over several blocks, all in the one file."""
 
     def __init__(self, file: str, text: str) -> None:
@@ -191,7 +191,7 @@ def _pointer(field: Field, target: str, name: str) -> Field:
     return replace(field, kind="table", ref=_type_name(target))
 
 
-def _declared(block: Block, name: str) -> str:
+def _declared(block: CodeBlock, name: str) -> str:
     return _type_name(block.full_name(name))
 
 

@@ -21,7 +21,7 @@ _INTEGER = re.compile(r"([-+]?)(0[xX][0-9a-fA-F]+|\d+)[uUlL]*")
 _LOWEST = re.compile(r"\((-\d+)L* ?- ?1L*\)")
 
 
-class Block(NamedTuple):
+class CodeBlock(NamedTuple):
     """Braces directly inside a namespace. Each run of white space is one space."""
 
     scope: tuple[str, ...]
@@ -32,7 +32,7 @@ class Block(NamedTuple):
         return ".".join((*self.scope, name))
 
 
-def blocks(file: str, text: str) -> Iterator[Block]:
+def blocks(file: str, text: str) -> Iterator[CodeBlock]:
     code = " ".join(_NOT_CODE.sub(" ", text).split())
     scopes: list[tuple[str, ...]] = [()]
     depth, start, head = 0, 0, ""
@@ -41,7 +41,7 @@ def blocks(file: str, text: str) -> Iterator[Block]:
             depth += 1 if brace[0] == "{" else -1
             if depth:
                 continue
-            yield Block(scopes[-1], head, code[start : brace.start()])
+            yield CodeBlock(scopes[-1], head, code[start : brace.start()])
         elif brace[0] == "{":
             head = code[start : brace.start()].rpartition(";")[2].strip()
             if namespace := _NAMESPACE.fullmatch(head):

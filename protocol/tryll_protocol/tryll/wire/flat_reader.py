@@ -31,7 +31,7 @@ _IMPOSSIBLE_VTABLE = "a vtable has an impossible size"
 _TOO_MUCH_WORK = "its offsets fan out to far more data than the message holds"
 
 
-class _Plan(NamedTuple):
+class _TablePlan(NamedTuple):
     unpack: Callable[[bytes, int], tuple[Any, ...]]
     names: tuple[str, ...]
     """The key of each value that `unpack` gives."""
@@ -49,7 +49,7 @@ class FlatReader:
         """`errors` is the `bytes.decode` handler for strings that are not UTF-8."""
         self._schema = schema
         self._errors = errors
-        self._plans: dict[str, dict[bytes, _Plan]] = {}
+        self._plans: dict[str, dict[bytes, _TablePlan]] = {}
         self._work = 0
 
     def read(self, data: bytes) -> tuple[str, Payload]:
@@ -140,7 +140,7 @@ class FlatReader:
             return lambda value: members.get(value, value)
         return {"f32": spell_f32, "f64": spell_float}.get(field.kind)
 
-    def _compile(self, table: Table, slots: tuple[int, ...]) -> _Plan:
+    def _compile(self, table: Table, slots: tuple[int, ...]) -> _TablePlan:
         self._spend(4 * _WORK_PER_TABLE + len(slots))
         offsets = dict(enumerate(slots))
         template: Payload = {}
@@ -172,7 +172,9 @@ class FlatReader:
         inline.sort()
         names = tuple(name for *_, name in inline)
         unpack = _inline_layout(inline).unpack_from
-        return _Plan(unpack, names, template, tuple(strings), tuple(conversions), tuple(children))
+        return _TablePlan(
+            unpack, names, template, tuple(strings), tuple(conversions), tuple(children)
+        )
 
 
 def root_of(data: bytes) -> tuple[int, int]:

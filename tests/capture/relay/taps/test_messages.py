@@ -10,7 +10,7 @@ from websockets.utils import accept_key
 
 from tests.support.relaying import relaying
 from tests.support.talk import ask, binary, create, text
-from tryll_capture.journal.write.records import Forced, Gap, Opened, Part, Traffic
+from tryll_capture.journal.write.records import Forced, Gap, MessagePart, Opened, Traffic
 from tryll_capture.relay.intake import Connection
 from tryll_capture.relay.taps.end import End
 from tryll_protocol.http.websocket import Op, WebSocketSplitter
@@ -79,7 +79,7 @@ async def test_websocket_bytes_pass_as_they_come_and_a_large_message_is_never_he
         for piece in (wire[:1], wire[1:20], wire[20:]):
             game.send(piece)
             await server.expect(piece)
-        parts, (last,) = [part.data for part in relay.records(Part)], relay.records(Traffic)
+        parts, (last,) = [part.data for part in relay.records(MessagePart)], relay.records(Traffic)
         assert b"".join([*parts, *last.bodies]) == body
         assert last.begun == sum(map(len, parts))
         assert max(map(len, parts)) < len(body) / 4

@@ -7,7 +7,11 @@ from collections.abc import Callable
 from typing import Any
 
 from tryll_capture.relay.intake import Intake
-from tryll_capture.relay.taps.packets.conversation import GAP_REASON, Conversation, Span
+from tryll_capture.relay.taps.packets.conversation import (
+    GAP_REASON,
+    SequenceRanges,
+    TcpConversation,
+)
 from tryll_capture.relay.taps.packets.greeting import Greeting, Origins, is_telling, resembles_tryll
 from tryll_capture.relay.taps.packets.segments import SYN, Segment, weight
 
@@ -39,9 +43,9 @@ class ConnectionTable:
         """When a connection that looks like Tryll's was last let fall."""
         self._intake = intake
         self._warn = warn
-        self._conversations: dict[_Ends, Conversation] = {}
+        self._conversations: dict[_Ends, TcpConversation] = {}
         self._greetings: dict[_Ends, Greeting] = {}
-        self._past: dict[_Ends, Span] = {}
+        self._past: dict[_Ends, SequenceRanges] = {}
         self._dismissed: dict[_Ends, bool] = {}
         """True while it may yet show itself to be a Tryll connection whose hello we missed."""
         self._swept_at = self._unswept = 0
@@ -96,7 +100,7 @@ class ConnectionTable:
         elif is_telling(segment):
             self._greet(ends, segment)
 
-    def _is_straggler(self, ends: _Ends, segment: Segment, current: Conversation | None) -> bool:
+    def _is_straggler(self, ends: _Ends, segment: Segment, current: TcpConversation | None) -> bool:
         past = self._past[ends]
         if segment.flags & SYN:
             return past.began_with(segment)
@@ -133,7 +137,7 @@ class ConnectionTable:
             quietest = min(conversations, key=lambda ends: conversations[ends].last_at)
             self._close(quietest, "too many connections are open", cut=True)
         connection = self._intake.connection(min(segment.at for segment in segments))
-        conversation = conversations[ends] = Conversation(origins, connection, self._warn)
+        conversation = conversations[ends] = TcpConversation(origins, connection, self._warn)
         for segment in filter(conversation.fits, segments):
             conversation.add(segment)
 

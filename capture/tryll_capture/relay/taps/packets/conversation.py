@@ -18,14 +18,14 @@ _LOSS = (
 )
 
 
-class _Side(NamedTuple):
+class _Speaker(NamedTuple):
     name: str
     dir: Direction
     stream: Stream
     frames: Frames
 
 
-class Span(NamedTuple):
+class SequenceRanges(NamedTuple):
     """The sequence numbers that each end of a past connection used, to know its stragglers by."""
 
     ranges: dict[bytes, tuple[int, int]]
@@ -40,15 +40,15 @@ class Span(NamedTuple):
         return self.ranges[syn.source][0] == syn.seq and syn.at - self.last_at <= SHORT_WAIT
 
 
-class Conversation:
+class TcpConversation:
     def __init__(
         self, origins: Origins, connection: Connection, warn: Callable[[str], None]
     ) -> None:
         self.last_at = 0
         self._connection = connection
         self._warn = warn
-        self._game = _Side("the game", "out", Stream(origins.game_seq), Frames("out"))
-        self._server = _Side("the server", "in", Stream(origins.server_seq), Frames("in"))
+        self._game = _Speaker("the game", "out", Stream(origins.game_seq), Frames("out"))
+        self._server = _Speaker("the server", "in", Stream(origins.server_seq), Frames("in"))
         self._sides = {origins.game: self._game, origins.server: self._server}
         self._close_reason = ""
         self._reset = False
@@ -59,9 +59,9 @@ class Conversation:
         return self._game.stream.weight + self._server.stream.weight
 
     @property
-    def span(self) -> Span:
+    def span(self) -> SequenceRanges:
         ranges = {end: (side.stream.origin, side.stream.sent) for end, side in self._sides.items()}
-        return Span(ranges, self.last_at)
+        return SequenceRanges(ranges, self.last_at)
 
     @property
     def is_over(self) -> bool:
@@ -143,7 +143,7 @@ class Conversation:
             if splitter.fault and not was_broken:
                 self._connection.broken(side.dir, f"{splitter.fault}; no more of it is decoded", at)
 
-    def _whose_turn(self) -> tuple[_Side, int] | None:
+    def _whose_turn(self) -> tuple[_Speaker, int] | None:
         """A piece waits for all that its sender had received, so no reply precedes its request."""
         game, server = self._game.stream, self._server.stream
         asked, told = game.ready and game.head, server.ready and server.head
@@ -156,7 +156,7 @@ class Conversation:
             return self._game, asked.at
         return None
 
-    def _waiting_for(self) -> tuple[_Side, int] | None:
+    def _waiting_for(self) -> tuple[_Speaker, int] | None:
         """The side whose hole has held things up the longest, and since when."""
         waits = []
         for side, other in (self._game, self._server), (self._server, self._game):

@@ -34,7 +34,7 @@ class Frames:
         self._dir = dir
         self._spoiled = 0
         """The bytes still to come of a frame that has a hole."""
-        self._search: _Search | None = None
+        self._search: _FrameSearch | None = None
 
     def feed(self, segment: bytes) -> list[bytes]:
         if self._spoiled:
@@ -55,11 +55,11 @@ class Frames:
         if size <= self._spoiled:
             self._spoiled -= size
             return 1 if begun else 0
-        self._spoiled, self._search = 0, _Search(self._dir)
+        self._spoiled, self._search = 0, _FrameSearch(self._dir)
         return None
 
 
-class _Search:
+class _FrameSearch:
     """Looks for a segment that starts a frame, after a hole that took a length with it.
 
     It believes sound messages of the right direction: two in a row, or one that ends just where

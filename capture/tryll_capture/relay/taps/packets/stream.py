@@ -22,7 +22,7 @@ def distance(start: int, seq: int) -> int:
     return (seq - start + 2**31) % 2**32 - 2**31
 
 
-class Piece(NamedTuple):
+class StreamPiece(NamedTuple):
     offset: int
     after: int
     """How much of the opposite stream its sender had received."""
@@ -41,12 +41,12 @@ class Stream:
         self.sent_at = 0
         self.acknowledged = 0
         self.weight = 0
-        self._held: list[Piece] = []
+        self._held: list[StreamPiece] = []
         self._end: int | None = None
         self._likely_end: int | None = None
 
     @property
-    def head(self) -> Piece | None:
+    def head(self) -> StreamPiece | None:
         return self._held[0] if self._held else None
 
     @property
@@ -73,7 +73,7 @@ class Stream:
         if segment.flags & FIN and offset + segment.length >= self.position:
             self._end = self._likely_end = offset + segment.length
         if segment.payload and offset + len(segment.payload) > self.position:
-            heapq.heappush(self._held, Piece(offset, after, segment.at, segment.payload))
+            heapq.heappush(self._held, StreamPiece(offset, after, segment.at, segment.payload))
             self.weight += weight(segment.payload)
 
     def acknowledge(self, ack: int, at: int) -> int:

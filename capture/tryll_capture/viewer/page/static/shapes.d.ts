@@ -235,16 +235,6 @@ interface Page {
   behind: number;
 }
 
-interface Pause {
-  node: string;
-  cause: string;
-  timeout_ms: number;
-  start_ms: number;
-  duration_ms: number;
-  ending: "cancelled" | "disconnected" | "resumed" | "timed_out" | "unknown" | "waiting";
-  resume_node: string;
-}
-
 interface Point {
   id: string;
   at: number;
@@ -510,7 +500,7 @@ interface Turn {
   nodes: Step[];
   tools: Tool[];
   tool_calls: ToolCall[];
-  pauses: Pause[];
+  pauses: TurnPause[];
   errors: TurnError[];
   duration_ms: number;
   paused_ms: number;
@@ -545,6 +535,16 @@ interface TurnError {
   message: string;
   node: string;
   at_ms: number | null;
+}
+
+interface TurnPause {
+  node: string;
+  cause: string;
+  timeout_ms: number;
+  start_ms: number;
+  duration_ms: number;
+  ending: "cancelled" | "disconnected" | "resumed" | "timed_out" | "unknown" | "waiting";
+  resume_node: string;
 }
 
 interface View {
