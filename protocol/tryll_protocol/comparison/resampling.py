@@ -55,6 +55,12 @@ def _standing_out(pairs: list[Evidence], extra_calls: int) -> list[Evidence]:
         for pair in odd
         if len(pair.after) < needed and all(_distance(pair, each) > fence for each in pair.after)
     ]
+    if len(odd) == len(pairs):  # a few lines, all reworded: only a repeated answer is a sign
+        steady = [
+            pair
+            for pair in steady
+            if all(each.answer == pair.after[0].answer for each in pair.after)
+        ]
     begun = [pair for pair in steady if len(pair.after) > 1]
     allowance = max(_ALLOWANCE * len(pairs), _LEAST_ALLOWANCE) - extra_calls
     if begun or allowance <= 0:

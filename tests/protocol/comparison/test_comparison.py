@@ -158,6 +158,15 @@ def test_with_no_rules_an_answer_that_stands_out_is_said_again():
     assert repeated({7: [RUDE, sample(answer="Room 7 is free.")]}) == set()
 
 
+def test_a_few_lines_that_are_all_reworded_are_not_pursued_for_long():
+    def repeated(*answers):
+        before = {"1": prompting(1, [sample(answer="Aye.")], Sampler())}
+        after = {"1": prompting(1, [sample(answer=answer) for answer in answers], Sampler())}
+        return lines_to_repeat(before, after, Sampler(), 0)
+
+    assert (repeated("No.", "No."), repeated("No.", "Hm, well.")) == ({"1"}, set())
+
+
 def graph(lore="oil", system="Be kind.", said="Aye.", heat=0.5, last="talk", **fields):
     prompt = [PromptMessage("system", system), PromptMessage("assistant", said)]
     nodes = [
