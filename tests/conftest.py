@@ -1,5 +1,7 @@
 import os
+import re
 import sys
+from functools import cache
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -14,6 +16,24 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+
+STARTS_A_PROCESS = re.compile(
+    r"subprocess|multiprocessing|start_child|tests\.support\W.*\b(command|rig|flatc|viewing)\b"
+)
+
+
+def pytest_itemcollected(item):
+    """`-m quick` chooses the tests of the two packages that are not `slow` and start no process."""
+    folder = item.path.relative_to(item.config.rootpath / "tests").parts[0]
+    if folder not in ("protocol", "capture") or item.get_closest_marker("slow"):
+        return
+    if "rig" not in item.fixturenames and not _starts_a_process(item.path):
+        item.add_marker("quick")
+
+
+@cache
+def _starts_a_process(module):
+    return bool(STARTS_A_PROCESS.search(module.read_text("utf-8")))
 
 
 @pytest.hookimpl(wrapper=True)

@@ -1,8 +1,10 @@
 """How many of the prompts that real Ollama cuts are found. `pytest -s` prints the tally.
 
 The truth is Ollama's own: with `"truncate": false` it refuses a prompt that it would have cut.
+The suite sends a sample. With TRYLL_TEST_ALL_PROMPTS=1, this is the whole measurement.
 """
 
+import os
 from collections import Counter
 
 import httpx
@@ -38,6 +40,9 @@ TOKENS_EACH = {"Latin": 13, "Cyrillic": 26, "Chinese": 26}
 """Roughly, for the test's model. It only serves to make about half of the prompts too long."""
 SHARES = (0.25, 0.5, 0.75, 1.2, 1.6, 2.2)
 """Of the context."""
+IS_WHOLE = bool(os.environ.get("TRYLL_TEST_ALL_PROMPTS"))
+SAMPLE = {("Latin", 0.25), ("Latin", 1.6), ("Cyrillic", 0.25)}
+"""Scripts and shares."""
 
 
 def prompts(script):
@@ -67,6 +72,8 @@ def measure(ollama_url, relay_url, read):
     with httpx.Client(trust_env=False, timeout=300) as client:
         for script in SENTENCES:
             for shape, share, messages in prompts(script):
+                if not IS_WHOLE and (script, share) not in SAMPLE:
+                    continue
                 body = {"model": servers.MODEL_NAME, "messages": messages, "stream": False}
                 body["options"] = {"num_predict": 1}
                 name = {"X-Tryll-Character": f"{script} {shape} {share}"}
@@ -90,6 +97,6 @@ def test_nine_cuts_in_ten_are_found_with_no_word_of_the_contexts_size(ollama_url
     print(*sorted(tally.items()), sep="\n")
     outcomes = Counter(key[2:] for key in tally.elements())
     cuts = outcomes[True, True] + outcomes[True, False]
-    assert min(cuts, tally.total() - cuts) >= 20
+    assert min(cuts, tally.total() - cuts) >= (20 if IS_WHOLE else 2)
     assert outcomes[True, True] >= 0.9 * cuts
     assert outcomes[False, True] <= 1

@@ -29,6 +29,7 @@ def test_the_page_is_true(tmp_path):
     assert "Maren" in (tmp_path / "week.html").read_text("utf-8")
 
 
+@pytest.mark.slow
 def test_only_the_second_build_has_the_regression(tmp_path):
     files = record_week(tmp_path)
     guesses = {}

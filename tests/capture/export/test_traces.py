@@ -299,6 +299,7 @@ def test_rules_judge_the_real_text_and_do_not_leak_it(leaky, tmp_path):
     assert KEY not in text
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_number_of_turns(tmp_path):
     """tests/bench/journal.py shows the same of whole processes at 100,000 turns."""
 

@@ -1,4 +1,5 @@
 import ast
+import re
 from pathlib import Path
 
 import tryll_capture
@@ -18,6 +19,8 @@ def test_every_name_is_a_type():
 def test_no_other_module_spells_a_type():
     packages = [Path(package.__file__).parent for package in (tryll_capture, tryll_protocol)]
     modules = {module for package in packages for module in package.rglob("*.py")}
+    quoted = re.compile("[\"'](" + "|".join(TYPES) + ")[\"']")
+    modules = {module for module in modules if quoted.search(module.read_text("utf-8"))}
     spelled = [
         f"{module.name}:{node.lineno} {node.value}"
         for module in modules - {Path(names.__file__), Path(core.__file__)}
