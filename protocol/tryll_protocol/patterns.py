@@ -6,8 +6,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 
-import regex
-
 from tryll_protocol.errors import FormatError
 from tryll_protocol.text import one_line
 
@@ -26,6 +24,8 @@ class Pattern:
     """Every failure is a FormatError that begins with `what`, such as "the redaction pattern"."""
 
     def __init__(self, source: str, what: str = "the pattern") -> None:
+        import regex  # slow to import, and most commands are given no pattern
+
         shown = source if len(source) <= _SHOWN_LENGTH else source[:_SHOWN_LENGTH] + "..."
         self._name = f"{what} '{one_line(shown)}'"
         try:
@@ -46,7 +46,7 @@ class Pattern:
             return self._compiled.search(text, timeout=TIMEOUT_S) is not None
 
     def spans(self, text: str) -> list[tuple[int, int]]:
-        """Of every match that is not empty."""
+        """The start and end of every match that is not empty."""
         with self._limits():
             matches = self._compiled.finditer(text, timeout=TIMEOUT_S)
             return [match.span() for match in matches if match[0]]

@@ -48,6 +48,13 @@ SchemaPath = Annotated[
 Redact = Annotated[bool, Option("--redact", help="Remove secrets and e-mail addresses.")]
 RedactText = Annotated[bool, Option("--redact-text", help="Remove all conversation text as well.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+OtherModel = Annotated[str, Option(metavar="NAME", help="Use this model instead.")]
+ApiKeyEnv = Annotated[
+    str, Option(metavar="NAME", help="The environment variable that holds the server's key.")
+]
+Timeout = Annotated[
+    int, Option(metavar="SECONDS", min=1, help="Give up on a server that is silent so long.")
+]
 Text = Annotated[str, Argument(callback=typed)]
 
 
@@ -112,7 +119,7 @@ def recordings(
 
 
 def end_progress(*sources: "Source") -> None:
-    """Before printing, since its line would mix with the output, or with a pager's."""
+    """End the progress line before printing, or it would mix with the output or a pager's."""
     for source in sources:
         source.progress(1, 1)
         source.progress = lambda done, total: None
@@ -140,5 +147,5 @@ def remark(text: str) -> None:
 
 
 def print_json(value: object, *, indent: int | None = 2) -> None:
-    """In ASCII, which no console's encoding or control sequences can get wrong."""
+    """The JSON is ASCII, which no console's encoding or control sequences can get wrong."""
     print(json.dumps(json.loads(msgspec.json.encode(value)), indent=indent), flush=True)

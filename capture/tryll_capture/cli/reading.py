@@ -1,4 +1,4 @@
-"""`turns`, `show`, `tail` and `stats`."""
+"""`turns`, `show`, `tail` and `stats`. To start sooner, each imports what only it needs."""
 
 from contextlib import suppress
 from itertools import chain, islice
@@ -17,13 +17,10 @@ from tryll_capture.recordings.reader import TurnReader
 from tryll_capture.recordings.several import Recordings, split_id
 from tryll_capture.settings import load_settings
 from tryll_capture.terminal import listing
-from tryll_capture.terminal.following import follow
 from tryll_capture.terminal.output import remark_on_eviction, show_json_array, show_lines
-from tryll_capture.terminal.story import prompt_changes, story
 from tryll_capture.terminal.tables import stats_lines
 from tryll_protocol.agent_log.model import Event
 from tryll_protocol.analysis.characters import SHARED
-from tryll_protocol.analysis.diff import diff_turns
 from tryll_protocol.analysis.filters import ALL, Filter
 from tryll_protocol.analysis.prompt_cuts import why_cuts_cannot_be_told
 from tryll_protocol.analysis.search import Search
@@ -32,7 +29,6 @@ from tryll_protocol.analysis.summary import summary_of
 from tryll_protocol.analysis.timeline import REACH_MS, Timeline, timeline
 from tryll_protocol.analysis.where import sort_field, worst_first
 from tryll_protocol.errors import TryllError
-from tryll_protocol.interchange.readback import readback
 from tryll_protocol.text import plural
 from tryll_protocol.turns.details import missing_diagnostics
 from tryll_protocol.turns.turn import Turn
@@ -113,6 +109,8 @@ def tail(
     config: options.Config = None,
 ) -> None:
     """Show the newest 10 turns, and then each turn as it ends, until Ctrl+C."""
+    from tryll_capture.terminal.following import follow
+
     settings = load_settings(config, journal=journal)
     filter, search = replace(filter, last=filter.last or _TAIL_BEGINS_WITH), Search(filter.search)
     with suppress(KeyboardInterrupt), options.reading(file, settings) as source:
@@ -176,6 +174,9 @@ def _remark_on_stats(found: Stats, sources: list[Source]) -> None:
 
 
 def _show_turn(opened: Recordings, turn_id: str, as_json: bool) -> None:
+    from tryll_capture.terminal.story import story
+    from tryll_protocol.interchange.readback import readback
+
     turn = opened.turn(turn_id)
     found = opened.findings(turn)
     around = _timeline(opened, turn)
@@ -214,6 +215,9 @@ def _show_calls(turn: Turn) -> None:
 
 
 def _show_diff(old: Turn, new: Turn, as_json: bool) -> None:
+    from tryll_capture.terminal.story import prompt_changes
+    from tryll_protocol.analysis.diff import diff_turns
+
     for turn in (old, new):
         if not any(node.prompt for node in turn.nodes):
             why = "it ran no model" if turn.has_diagnostics else "it has no diagnostics"

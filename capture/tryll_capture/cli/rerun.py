@@ -51,7 +51,7 @@ def rerun(
         Path | None,
         Option(metavar="SOURCE", help="Make the edits that this newer recording shows."),
     ] = None,
-    model: Annotated[str, Option(metavar="NAME", help="Use this model instead.")] = "",
+    model: options.OtherModel = "",
     samples: Annotated[
         int | None,
         Option(
@@ -64,12 +64,8 @@ def rerun(
         Path | None,
         Option(metavar="FILE", help="What looks worse. The default is rules.toml, if it is here."),
     ] = None,
-    api_key_env: Annotated[
-        str, Option(metavar="NAME", help="The environment variable that holds the server's key.")
-    ] = "",
-    timeout: Annotated[
-        int, Option(metavar="SECONDS", min=1, help="Give up on a server that is silent so long.")
-    ] = 300,
+    api_key_env: options.ApiKeyEnv = "",
+    timeout: options.Timeout = 300,
     project: options.Project = None,
     schema: options.SchemaPath = None,
     filter: Filter = ALL,

@@ -45,16 +45,12 @@ def why(
     budget: Annotated[
         int, Option(metavar="N", min=1, help="Make at most so many calls.")
     ] = DEFAULT_BUDGET,
-    model: Annotated[str, Option(metavar="NAME", help="Use this model instead.")] = "",
+    model: options.OtherModel = "",
     rules: Annotated[
         Path | None, Option(metavar="FILE", help="Explain the first rule that the answer breaks.")
     ] = None,
-    api_key_env: Annotated[
-        str, Option(metavar="NAME", help="The environment variable that holds the server's key.")
-    ] = "",
-    timeout: Annotated[
-        int, Option(metavar="SECONDS", min=1, help="Give up on a server that is silent so long.")
-    ] = 300,
+    api_key_env: options.ApiKeyEnv = "",
+    timeout: options.Timeout = 300,
     as_json: options.AsJson = False,
     journal: options.Journal = None,
     config: options.Config = None,

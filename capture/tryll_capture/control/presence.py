@@ -51,7 +51,7 @@ class Claim:
         self._published: Presence | None = None
 
     def begin(self) -> None:
-        """Before the first byte is forwarded, when there is no address to give yet."""
+        """Call it before the first byte is forwarded, when there is no address to give yet."""
         with suppress(OSError):
             create_private(self._path).close()
         with suppress(OSError):

@@ -62,7 +62,7 @@ class Status(Struct, kw_only=True):
 
 
 def status_of(journal: Path, ledger: Ledger) -> Status:
-    """As far as the journal can tell."""
+    """The status, as far as the journal can tell it."""
     warnings = [
         f"a corrupt journal was set aside as {file}; `clear` or `discard` deletes it"
         for file in store.set_aside_files(journal)

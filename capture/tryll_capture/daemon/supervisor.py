@@ -76,7 +76,7 @@ class RecorderSupervisor:
         self._forced = self._backlog.seal(command)
 
     async def started(self) -> None:
-        """Until the recorder has said anything at all, or has failed to."""
+        """Wait until the recorder has said anything at all, or has failed to."""
         with anyio.move_on_after(_STARTING_S):
             while not (self._answers or self._fault):
                 await self._news.wait()
@@ -101,7 +101,7 @@ class RecorderSupervisor:
             await self._committed(self._backlog.seal_if_open())
 
     async def wait_for_room(self) -> None:
-        """For a tap that can wait, such as a file, and so need not drop."""
+        """A tap that can wait, such as a file's, calls this and so need not drop."""
         await anyio.lowlevel.checkpoint()
         while self._backlog.size > _ROOM_BYTES:
             await self._news.wait()

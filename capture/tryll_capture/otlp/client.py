@@ -24,7 +24,7 @@ from tryll_protocol.secrets.spans import REDACTED
 from tryll_protocol.text import one_line
 
 MAX_ATTEMPTS = 5
-"""For a sender that someone is waiting for."""
+"""Whether a sender that someone is waiting for should stop trying."""
 MAX_WAIT_S = 60.0
 """The longest `Retry-After` that such a sender sits out."""
 
@@ -86,7 +86,7 @@ class CollectorAnswer(NamedTuple):
         return max(self.retry_after_s, backoff * random.uniform(0.7, 1))
 
     def is_final(self, failures: int) -> bool:
-        """For a sender that someone is waiting for."""
+        """Whether a sender that someone is waiting for should stop trying."""
         hopeless = failures >= MAX_ATTEMPTS or self.retry_after_s > MAX_WAIT_S
         return self.verdict not in ("unavailable", "failed") or hopeless
 

@@ -28,7 +28,7 @@ MAX_ROUTES = 32
 
 
 class TrafficSink(Protocol):
-    """For what a model server's traffic has beside its calls."""
+    """It takes what a model server's traffic has beside its calls."""
 
     def record_plainly(self, record: Record) -> None: ...
 
@@ -51,7 +51,7 @@ class _EpochListener(Listener):
         self._lost_at: int | None = None
 
     def catch_up(self, at: int) -> None:
-        """With the time, and with any command since the last record."""
+        """Catch up with the time, and with any command since the last record."""
         self.now, self.recording = at, self._ledger.mode == "recording"
         if self.erasures != self._ledger.erasures:
             self.erasures = self._ledger.erasures

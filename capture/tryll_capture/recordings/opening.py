@@ -9,14 +9,13 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from tryll_capture import project
-from tryll_capture.control.client import Daemon
 from tryll_capture.journal.format import store
+from tryll_capture.journal.format.locks import daemon_runs
 from tryll_capture.journal.read.render import RenderOptions
 from tryll_capture.journal.read.selection import EVERYTHING, Selection
 from tryll_capture.journal.read.snapshot import open_journal
 from tryll_capture.journal.read.source import Source
 from tryll_capture.journal.read.summaries import Progress
-from tryll_capture.journal.write.records import Flush
 from tryll_capture.settings import Settings
 from tryll_capture.version import VERSION
 from tryll_protocol.errors import FormatError, TryllError
@@ -77,18 +76,27 @@ def open_source(
             source.progress, source.prices = progress, settings.prices
             yield source
         return
-    path, behind = file.resolve() if file else settings.journal_path, ""
-    daemon = Daemon.find(path)
+    path = file.resolve() if file else settings.journal_path
+    live, behind = _meet_daemon(path, barrier) if daemon_runs(path) else (False, "")
+    with closing(open_journal(path, missing_ok=missing_ok)) as snapshot:
+        own = None if file or settings.journal else setup.exporter.project_name
+        source = Source(snapshot, options, live=live, project=own or None)
+        source.behind, source.progress, source.prices = behind, progress, settings.prices
+        yield source
+
+
+def _meet_daemon(journal: Path, barrier: bool) -> tuple[bool, str]:
+    """Whether a daemon answers for the journal, and why it could not commit, if so."""
+    from tryll_capture.control.client import Daemon  # slow to import
+    from tryll_capture.journal.write.records import Flush
+
+    daemon = Daemon.find(journal)
     if daemon and barrier:
         try:
             daemon.command(Flush())
         except TryllError as error:
-            behind = str(error)
-    with closing(open_journal(path, missing_ok=missing_ok)) as snapshot:
-        own = None if file or settings.journal else setup.exporter.project_name
-        source = Source(snapshot, options, live=daemon is not None, project=own or None)
-        source.behind, source.progress, source.prices = behind, progress, settings.prices
-        yield source
+            return True, str(error)
+    return daemon is not None, ""
 
 
 def _system() -> str:

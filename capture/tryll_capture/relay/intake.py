@@ -106,7 +106,7 @@ class Intake:
         self.backlog.put(Gap(epoch, self.time(), "journal_error"))
 
     def close_all(self, reason: str) -> None:
-        """For good: what is forwarded from now on is not recorded."""
+        """Close them for good: what is forwarded from now on is not recorded."""
         self.guard.catch_up()
         self.is_closed = True
         connections = [each for each in self.live if isinstance(each, Connection)]

@@ -56,7 +56,7 @@ class Cast:
             self._turns[_Role(name_key(turn.character), turn.kind)].append(turn)
 
     def creation(self, character: str) -> Payload | None:
-        """Of the Tryll agent that spoke last."""
+        """The creation of the Tryll agent that spoke last."""
         for turn in self._turns[_Role(name_key(character), DIALOGUE)][-1:]:
             context = source_of(turn, self._recordings).context(turn.epoch, turn.agent_id)
             return next((e.payload for e in context if e.type == names.CREATE_AGENT_REQUEST), None)

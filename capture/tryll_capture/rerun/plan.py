@@ -77,7 +77,7 @@ class Plan:
         return sum(entry.requests for session in self.sessions for entry in session.entries)
 
     def steps(self, session: PlannedSession) -> Iterator[SetUp | Line]:
-        """With a stand-in for each secret that the recording lacks."""
+        """The steps, with a stand-in for each secret that the recording lacks."""
         for entry in session.entries:
             written = self.spill.read(entry.place, list[Any])[0]
             yield msgspec.convert([with_stand_ins(written)], tuple[SetUp | Line])[0]

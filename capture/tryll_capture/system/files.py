@@ -1,7 +1,6 @@
 """Files that only their owner can read, and that appear whole or not at all."""
 
 import os
-import secrets
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -58,7 +57,7 @@ def replacing(
                 yield stream
             return
         target = path.resolve()
-        draft = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}{DRAFT_SUFFIX}")
+        draft = target.with_name(f".{target.name[:100]}.{os.urandom(4).hex()}{DRAFT_SUFFIX}")
         on_draft(draft)
         try:
             with create_private(draft) as file:

@@ -1,16 +1,15 @@
 """The daemon's log. It never holds conversation text, and writing it never blocks."""
 
 import logging
-import math
 import os
 import queue
 import sys
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 import structlog
+from cachetools import TTLCache
 from structlog.typing import EventDict, Processor
 
 from tryll_protocol.text import one_line
@@ -64,18 +63,16 @@ def logging_to_stderr(format: str, level: str) -> Iterator[None]:
         logger_factory=lambda *_: console,
     )
 
-    logged_at: dict[str, float] = {}
+    lately_logged: TTLCache[str, bool] = TTLCache(_BACKLOG, _REPEAT_S)
 
     class Libraries(logging.Handler):
         def emit(self, record: logging.LogRecord) -> None:
             # Past its first line, asyncio's report quotes the arguments of the failed call.
             summary = str(record.msg).partition("\n")[0].partition("(")[0]
             # At the descriptor limit, asyncio reports every accept that fails.
-            if time.monotonic() - logged_at.get(summary, -math.inf) < _REPEAT_S:
+            if summary in lately_logged:
                 return
-            if len(logged_at) > _BACKLOG:
-                logged_at.clear()
-            logged_at[summary] = time.monotonic()
+            lately_logged[summary] = True
             error = record.exc_info[0] if record.exc_info else None
             details = {"error": error.__name__} if error else {}
             structlog.get_logger().warning(summary, library=record.name, **details)

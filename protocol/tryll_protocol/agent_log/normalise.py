@@ -83,7 +83,7 @@ class Leniency(NamedTuple):
 
 
 def normalise(parts: Iterable[Part], leniency: Leniency) -> Iterator[Item]:
-    """In order within each owner and array."""
+    """The items come in order within each owner and array."""
     owners, positions, epochs = _Owners(), Counter[type](), {0}
     for part in parts:
         position = positions[type(part)]

@@ -9,9 +9,9 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from tryll_protocol.analysis.characters import name_key
-from tryll_protocol.analysis.findings import TITLES, Finding
+from tryll_protocol.analysis.findings import TITLES
 from tryll_protocol.analysis.search import Search, summary_texts, turn_texts
-from tryll_protocol.analysis.summary import Summary, summary_of
+from tryll_protocol.analysis.summary import Summary
 from tryll_protocol.analysis.times import parse_time
 from tryll_protocol.analysis.typography import fold
 from tryll_protocol.analysis.where import Condition, tag_value
@@ -28,7 +28,7 @@ ReadTurn = Callable[[Summary], Turn | None]
 
 
 class Filter(Struct, frozen=True, kw_only=True):
-    """In the user's words. Each part that is given narrows the others."""
+    """Which turns are wanted, in the user's words. Each part that is given narrows the others."""
 
     agent: str = ""
     """`EPOCH:ID`, or a bare id or a label for the newest agent that has it."""
@@ -106,9 +106,6 @@ class Matcher:
 
     def takes_tags(self, tags: dict[str, str]) -> bool:
         return all(test(tags) for test in self._tag_tests)
-
-    def matches_turn(self, turn: Turn, found: list[Finding]) -> bool:
-        return self.matches(summary_of(turn, found), lambda _: turn)
 
     def choose(
         self, scan: Callable[[bool], Iterator[Summary]], read: ReadTurn, newest_first: bool = False

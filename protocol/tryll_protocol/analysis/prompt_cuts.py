@@ -82,7 +82,7 @@ class PromptLength(Struct, kw_only=True):
 
 
 def measure_prompt(turn: Turn, node: Node, before: PromptLength | None) -> PromptLength:
-    """Of a call to a model server. `before` is that of the call before it."""
+    """Measure a call to a model server. `before` is that of the call before it."""
     if before and before.model != node.model:
         before = None
     length = _estimate(turn, node, before)

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable
 from datetime import date
 from itertools import pairwise
 from operator import attrgetter
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from msgspec import Struct
 from msgspec.structs import asdict
@@ -110,6 +110,16 @@ class Stats(Struct):
     """By kind. Here each call counts as a turn."""
 
 
+class _Cell(NamedTuple):
+    """What the turns that are added up together have in common."""
+
+    side_kind: str
+    group: str
+    model: str
+    agent: str
+    label: str
+
+
 def stats_of(
     turns: Iterable[Summary], by: str = "character", *, agents: bool = True, any_kind: bool = False
 ) -> Stats:
@@ -119,13 +129,13 @@ def stats_of(
     """
     key_of = grouping(by)
     # Each turn is added up once, in its cell, and the tables are sums of cells.
-    cells: dict[tuple[str, str, str, str, str], Tally] = defaultdict(Tally)
+    cells: dict[_Cell, Tally] = defaultdict(Tally)
     troubles: dict[str, Trouble] = {}
     without_diagnostics = 0
     for turn in turns:
         side_kind = "" if any_kind or turn.kind == DIALOGUE else turn.kind
         agent, label = (_agent(turn), turn.label) if agents else ("", "")
-        cells[side_kind, key_of(turn), turn.model, agent, label].add(turn)
+        cells[_Cell(side_kind, key_of(turn), turn.model, agent, label)].add(turn)
         if side_kind:
             continue
         if turn.complete and not (turn.has_diagnostics or turn.was_refused_as_busy):

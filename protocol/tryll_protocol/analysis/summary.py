@@ -134,7 +134,7 @@ class Summary(Struct, kw_only=True, array_like=True, omit_defaults=True, gc=Fals
 
     @property
     def cost_usd(self) -> float | None:
-        """At the user's price, or else at the list price. None if it is not known."""
+        """The cost at the user's price, or else at the list price. None if it is not known."""
         if not self.usage:
             return None
         if self.price:
@@ -149,7 +149,7 @@ class Summary(Struct, kw_only=True, array_like=True, omit_defaults=True, gc=Fals
 
     @property
     def cache_reuse(self) -> float | None:
-        """From 0 to 1."""
+        """The share of the prompt that the cache held, from 0 to 1."""
         return (self.cached_tokens or 0) / self.cacheable_tokens if self.cacheable_tokens else None
 
 

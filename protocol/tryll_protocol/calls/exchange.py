@@ -33,7 +33,7 @@ messages, by the hash of that text."""
 
 
 class RequestHead(NamedTuple):
-    """With our own ways to name and tag taken out."""
+    """A request's head, with our own ways to name and tag taken out."""
 
     method: str
     target: str

@@ -46,7 +46,7 @@ class Slips(NamedTuple):
         return likelihood * self.lines <= _FALSE_ALARMS_OF_A_FAULT
 
     def samples_needed(self) -> int:
-        """To show that a line always has the fault."""
+        """How many samples it takes to show that a line always has the fault."""
         enough = (count for count in range(1, MAX_SAMPLES) if self.rule_out(count, of=count))
         return next(enough, MAX_SAMPLES)
 

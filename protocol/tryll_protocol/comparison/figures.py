@@ -4,6 +4,7 @@ from array import array
 from collections import defaultdict
 from collections.abc import Sequence
 from statistics import median
+from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import astuple
@@ -32,15 +33,23 @@ class Figure(Struct):
     """Of `change`. None if there are too few pairs to tell."""
     verdict: Verdict
 
-    def spelled(self) -> tuple[str, str, str, str]:
-        """Before, after, the change and its interval."""
+    def spelled(self) -> "SpelledFigure":
         value, change = ("{:.0%}", "{:+.0%}") if self.is_rate else ("{:,.0f}", "{:.2f}x")
         interval = " to ".join(map(change.format, self.interval or ())) or "too few pairs to tell"
         spell = dollars if self.name == "cost_usd" else value.format
-        return spell(self.before), spell(self.after), change.format(self.change), interval
+        return SpelledFigure(
+            spell(self.before), spell(self.after), change.format(self.change), interval
+        )
 
     def __str__(self) -> str:
         return "{}: {} -> {}, {} ({})".format(self.name, *self.spelled())
+
+
+class SpelledFigure(NamedTuple):
+    before: str
+    after: str
+    change: str
+    interval: str
 
 
 class Rates:

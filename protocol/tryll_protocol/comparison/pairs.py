@@ -55,7 +55,7 @@ class Evidence(NamedTuple):
     after: list[Sample]
 
     def gained(self) -> dict[Fault, int]:
-        """With the number of later samples that have each."""
+        """What was gained, each with the number of later samples that have it."""
         return _only_in(self.after, self.before)
 
     def lost(self) -> dict[Fault, int]:

@@ -28,8 +28,6 @@ from msgspec.structs import replace
 from tryll_protocol.agent_log.model import AgentRow, Event, Header, TurnRow, default_label
 from tryll_protocol.redaction.known import Secret
 from tryll_protocol.redaction.omissions import without_bodies, without_prompts, without_tokens
-from tryll_protocol.redaction.scout import named_secrets
-from tryll_protocol.redaction.scrubber import Scrubber
 from tryll_protocol.redaction.streams import Chunk, Passage, gather, passages
 from tryll_protocol.redaction.structure import KNOWN_TYPES, TextMask
 from tryll_protocol.secrets.spans import cut
@@ -66,10 +64,12 @@ class Redactor:
 
         `patterns` are regular expressions. Raises FormatError for a bad one.
         """
+        # Its patterns take long to compile, and most commands redact nothing.
+        from tryll_protocol.redaction.scrubber import Scrubber
+
         self.removed: Counter[str] = Counter()
         self.removes_secrets = secrets or all_text
         self.keeps_prompts = prompts
-        self.shows_prompts = prompts and not all_text
         self._scrubber = Scrubber(patterns, self.removed)
         self._mask = TextMask(self.removed) if all_text else None
 
@@ -80,6 +80,8 @@ class Redactor:
 
     def learn(self, events: Iterable[Event]) -> None:
         """Read ahead: a player may type a password before any tool call names it as one."""
+        from tryll_protocol.redaction.scout import named_secrets
+
         self.remember(named_secrets(events)[::-1])
 
     def events(self, events: Iterable[Event]) -> Iterator[Event]:

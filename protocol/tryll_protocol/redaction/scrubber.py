@@ -88,7 +88,7 @@ class Scrubber:
         return self.text(value) if inner is None else self._json(value, inner, depth)
 
     def text(self, text: str) -> str:
-        """As plain text, even if it is JSON."""
+        """Scrub it as plain text, even if it is JSON."""
         spans = self.find(text)
         if not spans:
             if not text.lstrip().startswith(("{", "[")):

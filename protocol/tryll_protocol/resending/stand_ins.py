@@ -21,7 +21,7 @@ _WAV_RATE = 24_000
 
 
 class StandIns:
-    """For one answer. The same `seed` gives the same vectors."""
+    """The stand-ins for one answer. The same `seed` gives the same vectors."""
 
     def __init__(self, seed: str, *, as_base64: bool = False) -> None:
         self.remark = ""

@@ -127,7 +127,7 @@ def _beside_a_gap(
 
 
 def likeness(one: str, other: str) -> float:
-    """Of their fixed words, out of 100."""
+    """How alike their fixed words are, out of 100."""
     one, other = (text.replace(GAP, "").strip() for text in (one, other))
     return fuzz.ratio(one, other) if one and other else 0
 

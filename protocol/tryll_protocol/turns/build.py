@@ -74,7 +74,7 @@ class Record(NamedTuple):
 
     @property
     def reading(self) -> Reading | None:
-        """For a model server's turn."""
+        """How a model server's turn was read."""
         found = (read_reading(table(event.payload, "debug_info")) for event in self.events[::-1])
         return next(filter(None, found), None)
 

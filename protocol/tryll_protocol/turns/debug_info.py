@@ -39,7 +39,7 @@ _SIGNATURE = re.compile(r"([^\s(]+)\(.*?\)(?: - (.*))?", re.DOTALL)
 
 
 def read_nodes(debug: Json) -> list[Node]:
-    """In the order they ran, with no start times yet."""
+    """The nodes in the order they ran, with no start times yet."""
     slots = {text(slot, "producer"): text(slot, "text") for slot in _parts(debug, "SlotComponent")}
     return [_node(entry, slots) for entry in tables(debug, "nodes")]
 

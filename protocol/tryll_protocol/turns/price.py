@@ -67,7 +67,7 @@ def cost_at(price: Price, use: TokenUse) -> float:
 def listed_cost(
     uses: Sequence[TokenUse], model: str, upstream: str, at_ms: int, *, is_self_hosted: bool
 ) -> float | None:
-    """At the list price of that time, from the table that comes with genai-prices."""
+    """The cost at the list price of that time, from the table that comes with genai-prices."""
     listing = _listing(model, upstream, is_self_hosted)
     if listing is None:
         return None

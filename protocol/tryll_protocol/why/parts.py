@@ -37,7 +37,7 @@ class Part(Struct, frozen=True, kw_only=True):
 
 
 def parts_of(turn: Turn, node: Node) -> list[Part]:
-    """In the order of the prompt, and then the tools that the node was offered."""
+    """The parts of the prompt in order, and then the tools that the node was offered."""
     lore = {
         hit.text.strip(): hit.id
         for each in turn.nodes

@@ -25,7 +25,7 @@ def turn(**fields):
 
 
 def passes(one, **filter):
-    return Matcher(Filter(**filter)).matches_turn(one, [])
+    return Matcher(Filter(**filter)).matches(summary_of(one, []), lambda _: one)
 
 
 @pytest.mark.parametrize("case", CASES["search"], ids=lambda case: case["why"])

@@ -10,8 +10,8 @@ from tests.support.talk import ask, create, done, error, events_of, m, node_even
 from tryll_protocol.agent_log.model import AgentRow
 from tryll_protocol.errors import FormatError
 from tryll_protocol.redaction import known, streams
-from tryll_protocol.redaction.policy import named_secrets
 from tryll_protocol.redaction.redactor import Redactor
+from tryll_protocol.redaction.scout import named_secrets
 from tryll_protocol.secrets import find
 
 # Built from parts, so that secret scanners leave this file alone.

@@ -15,8 +15,6 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
 
-from filelock import FileLock, Timeout
-
 from tryll_capture.journal.format.store import beside
 from tryll_protocol.errors import TryllError
 
@@ -56,7 +54,7 @@ class Lock:
                 if sys.platform == "linux":
                     held.enter_context(_abstract_socket()).bind(_abstract_name(self._path))
                 self._lock_file(held)
-            except Timeout:
+            except TimeoutError:  # which filelock's Timeout is
                 return False
             except OSError as error:
                 if error.errno == errno.EADDRINUSE:
@@ -66,6 +64,8 @@ class Lock:
         return True
 
     def _lock_file(self, held: ExitStack) -> None:
+        from filelock import FileLock  # slow to import, and a reader seldom needs it
+
         held.enter_context(FileLock(self._path, timeout=0, mode=0o600, thread_local=False))
         self._inode = _inode(self._path)
 

@@ -150,7 +150,8 @@ class Contents:
         agents: dict[int, StoredAgent] = {}
         lives_until: dict[tuple[int, str], int] = {}
         for row in self.snapshot.all("SELECT * FROM agents ORDER BY created_seq"):
-            agent = agents[row[0]] = StoredAgent(*row)
+            agent = StoredAgent(*row)
+            agents[agent.id] = agent
             for event in self.loose(f"agent = ? AND pool = {Pool.LIFECYCLE}", agent.id):
                 if event.type == names.CREATE_AGENT_REQUEST:
                     agent.definition = definition_of(event.payload)
@@ -161,8 +162,11 @@ class Contents:
         return agents
 
     def located(self, row: tuple[Any, ...]) -> Located:
-        columns = self.snapshot.open_turns.get(row[0]) or row[:-2]
-        return StoredTurn(*columns), row[-2], int(row[-1])
+        *columns, epoch, agent_id = row
+        turn = StoredTurn(*columns)
+        if when_open := self.snapshot.open_turns.get(turn.first_seq):
+            turn = StoredTurn(*when_open)
+        return turn, epoch, int(agent_id)
 
     def locate(self, condition: str, *parameters: object) -> Located | None:
         """The first turn that meets the condition, which may end in an ORDER BY."""

@@ -1,11 +1,20 @@
 """Finding the agent or turn that a user names."""
 
 import re
+from typing import NamedTuple
 
 from tryll_capture.journal.read.snapshot import Snapshot
 from tryll_protocol.errors import Refusal
 
 _AGENT = re.compile(r"(?:([0-9]{1,18}):)?([0-9]{1,20})")
+_AGENTS = "SELECT id, epoch, agent_id, label FROM agents"
+
+
+class _FoundAgent(NamedTuple):
+    id: int
+    epoch: int
+    agent_id: str
+    label: str
 
 
 def find_agent(
@@ -22,15 +31,17 @@ def find_agent(
     within = "1" if epoch else among
     newest_first = f"AND ? IN (0, epoch) AND {within} ORDER BY epoch DESC, id DESC"
     if match:
-        sql = f"SELECT id, epoch, agent_id FROM agents WHERE agent_id = ? {newest_first} LIMIT 1"
-        found = snapshot.all(sql, str(int(match[2])), epoch)
+        sql = f"{_AGENTS} WHERE agent_id = ? {newest_first} LIMIT 1"
+        found = [_FoundAgent(*row) for row in snapshot.all(sql, str(int(match[2])), epoch)]
     else:
-        sql = f"SELECT id, epoch, agent_id, label FROM agents WHERE label != '' {newest_first}"
-        alike = [row for row in snapshot.all(sql, epoch) if row[3].casefold() == text.casefold()]
-        found = [row for row in alike if row[3] == text] or alike
+        sql = f"{_AGENTS} WHERE label != '' {newest_first}"
+        labelled = map(_FoundAgent._make, snapshot.all(sql, epoch))
+        alike = [agent for agent in labelled if agent.label.casefold() == text.casefold()]
+        found = [agent for agent in alike if agent.label == text] or alike
     if not found:
         raise Refusal(f"no agent {text!r} is recorded; give EPOCH:ID, as `turns` shows them")
-    return found[0][0], found[0][1], int(found[0][2])
+    newest = found[0]
+    return newest.id, newest.epoch, int(newest.agent_id)
 
 
 def no_such_turn(name: str) -> Refusal:

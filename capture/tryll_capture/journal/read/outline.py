@@ -100,7 +100,7 @@ class Outline:
     def newest_agents(self, limit: int) -> list[tuple[AgentRow, int]]:
         """Newest first, each with its number of turns."""
         rows = self._snapshot.all(_AGENTS, limit)
-        return [(self._source.agent_row(row[:-1]), row[-1]) for row in rows]
+        return [(self._source.agent_row(tuple(agent)), turns) for *agent, turns in rows]
 
     def _heads(self, condition: str, parameter: str) -> list[TurnHead]:
         rows = self._snapshot.all(f"{_HEADS} WHERE {condition}", parameter)

@@ -50,7 +50,7 @@ class ProjectScope:
         self._starts = [epoch.first_seq for epoch in self._epochs]
 
     def holds(self, event: Event) -> bool:
-        """For an event outside any turn."""
+        """Whether the project has an event that is outside any turn."""
         if not self.others:
             return True
         epoch = event.epoch or self._epoch_of(event.payload.get("turn"))
@@ -65,7 +65,7 @@ class ProjectScope:
         return all(each.number not in self.others for each in (around[:1] if is_inside else around))
 
     def turns_left_out(self) -> Counter[str]:
-        """By project."""
+        """How many turns are left out, by project."""
         counts = Counter[str]()
         sql = "SELECT epoch, count(*) FROM agents CROSS JOIN turns ON agent = id"
         for epoch, turns in self._snapshot.all(f"{sql} WHERE NOT ({self.epochs}) GROUP BY epoch"):

@@ -127,6 +127,6 @@ class Scope:
     def _narrow_to_last(self, number: int) -> None:
         self._turns += f" AND {ADDRESSED}"
         newest = self.rows("SELECT first_seq FROM turns", newest_first=True)
-        oldest = min((row[0] for _, row in zip(range(number), newest, strict=False)), default=0)
+        oldest = min((seq for _, (seq, *_) in zip(range(number), newest, strict=False)), default=0)
         self._lowest = max(self._lowest, oldest)
         self.first = max(self.first, oldest)

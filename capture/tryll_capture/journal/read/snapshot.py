@@ -253,7 +253,8 @@ class LiveSnapshot(Snapshot):
         try:
             if self._is_holding:
                 for row in self._db.execute("SELECT * FROM turns WHERE closed IS NULL"):
-                    self.open_turns.setdefault(row[0], row)
+                    first_seq, *_ = row
+                    self.open_turns.setdefault(first_seq, row)
         finally:
             self._let_go()
             self._lock.release()

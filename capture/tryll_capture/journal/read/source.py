@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import UNSET
 
-from tryll_capture.journal.format.rows import decode_tags
+from tryll_capture.journal.format.rows import StoredAgent, decode_tags
 from tryll_capture.journal.format.store import UNCLEAN
 from tryll_capture.journal.read import headers
 from tryll_capture.journal.read.contents import TURNS, Contents
@@ -105,11 +105,12 @@ class Source(Contents):
         sql = "SELECT * FROM agents WHERE id > ? AND agent_id != '0'"
         among = self.project.epochs if completed is None else "1"
         for row in self.snapshot.scan(f"{sql} AND {among} ORDER BY id", 0):
-            if completed is not None and row[0] not in completed:
+            row_id = StoredAgent(*row).id
+            if completed is not None and row_id not in completed:
                 continue
             agent = self.agent_row(row)
             if completed is not None:
-                agent.completed_turns = completed[row[0]]
+                agent.completed_turns = completed[row_id]
             if agent.definition:
                 given = labels.get(agent.definition, set())
                 is_shared = agent.definition in shared or len(set(map(str.casefold, given))) > 1
@@ -142,7 +143,7 @@ class Source(Contents):
     def closed_turns(self, after: int = 0) -> Iterator[tuple[int, TurnRow]]:
         """Numbered from 1 in the order in which they closed. A hole is a turn that is gone."""
         for page in self._closed_pages(TURNS, after):
-            yield from ((row[0], self._turn_row(row[1:], EVERYTHING)) for row in page)
+            yield from ((closed, self._turn_row(tuple(row), EVERYTHING)) for closed, *row in page)
 
     def count_closed(self, after: int = 0) -> int:
         sql = "SELECT count(*) FROM turns WHERE closed > ? AND closed <= ?"
@@ -238,7 +239,8 @@ class Source(Contents):
         if test is None:
             return "1"
         rows = self.snapshot.scan("SELECT * FROM agents WHERE id > ? ORDER BY id", 0)
-        return _among("+agent", [str(row[0]) for row in rows if test(self.agent_row(row))])
+        passing = (StoredAgent(*row) for row in rows if test(self.agent_row(row)))
+        return _among("+agent", [str(agent.id) for agent in passing])
 
     def _tags_passing(self, test: Callable[[dict[str, str]], bool] | None) -> str:
         if test is None:

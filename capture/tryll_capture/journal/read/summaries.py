@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from cachetools import LRUCache
@@ -26,7 +26,7 @@ from tryll_protocol.analysis.findings import LOOK_BACK, Finding, findings
 from tryll_protocol.analysis.summary import Summary, summary_of
 from tryll_protocol.reading import model as reading
 from tryll_protocol.redaction import policy
-from tryll_protocol.redaction.policy import Secret, named_secrets
+from tryll_protocol.redaction.policy import Secret
 from tryll_protocol.redaction.redactor import Redactor
 from tryll_protocol.turns.build import Record, build_turn
 from tryll_protocol.turns.turn import Turn
@@ -48,6 +48,19 @@ _RECENT_TURNS = 96
 _RUNS_OF_A_MODEL_SERVER = 4
 """That such a server cuts prompts, or has a cache, shows only over several runs."""
 _decode_summary = msgspec.msgpack.Decoder(Summary).decode
+
+
+class _Key(NamedTuple):
+    """A row of `KEYS`."""
+
+    first_seq: int
+    name: str
+    closed: int
+    stamp: int | None
+    tags: str | None
+    score_seq: int | None
+    agent: int
+    epoch: int
 
 
 class Summarizer:
@@ -111,7 +124,7 @@ class Summarizer:
 
 
 class SummaryIndex:
-    """For as long as the contents stay the same."""
+    """The summaries of a journal's turns. It is valid while the contents stay the same."""
 
     def __init__(self, contents: Contents, progress: Progress) -> None:
         self._contents = contents
@@ -123,11 +136,12 @@ class SummaryIndex:
         self._stamp = lru_cache(1024)(lambda epoch: stamp_of(contents, epoch))
 
     def summaries(self, rows: list[Any]) -> Iterator[tuple[int, Summary]]:
-        """Each with its closing number. Turns that are no conversation are left out."""
-        lacking = sorted(row[:2] for row in rows if not self._is_stored(row))
+        """Each summary comes with its closing number. What is no conversation is left out."""
+        keys = list(map(_Key._make, rows))
+        lacking = sorted((key.first_seq, key.name) for key in keys if not self._is_stored(key))
         # In the order of their beginning, since each turn builds on its agent's last.
         made = {first_seq: self._work_out(name) for first_seq, name in lacking}
-        for first_seq, name, closed, _, tags, score_seq, agent_row, _ in rows:
+        for first_seq, name, closed, _, tags, score_seq, agent_row, _ in keys:
             summary = made[first_seq] if first_seq in made else self._read(first_seq, name, closed)
             agent = self._agent(agent_row)
             if summary and agent:
@@ -140,6 +154,8 @@ class SummaryIndex:
                 yield closed, summary
 
     def named_secrets(self, limit: int) -> list[Secret]:
+        from tryll_protocol.redaction.scout import named_secrets  # slow to import
+
         contents = self._contents
         stored = "SELECT seq, kind, value FROM secrets ORDER BY seq DESC"
         found = [(seq, Secret(kind, value)) for seq, kind, value in contents.snapshot.all(stored)]
@@ -162,10 +178,12 @@ class SummaryIndex:
         # With one stamp for all epochs, which is usual, SQLite can pass over the indexed turns.
         skipped = stamps.pop() if len(stamps) == 1 else None
         sql = f"{KEYS} WHERE first_seq > ? AND stamp IS NOT ? ORDER BY first_seq"
-        return (row[:2] for row in snapshot.scan(sql, 0, skipped) if not self._is_stored(row))
+        keys = map(_Key._make, snapshot.scan(sql, 0, skipped))
+        return ((key.first_seq, key.name) for key in keys if not self._is_stored(key))
 
-    def _is_stored(self, row: tuple[Any, ...]) -> bool:
-        return row[3] == self._stamp(row[7]) and row[0] not in self._contents.snapshot.open_turns
+    def _is_stored(self, key: _Key) -> bool:
+        is_open = key.first_seq in self._contents.snapshot.open_turns
+        return key.stamp == self._stamp(key.epoch) and not is_open
 
     def _read(self, first_seq: int, name: str, closed: int) -> Summary | None:
         try:

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import msgspec
+from cachetools import FIFOCache
 
 from tryll_capture.journal.format import store, upgrade
 from tryll_capture.journal.format.rows import encode_tags
@@ -104,7 +105,7 @@ class _Importer:
         self._indexer = Indexer(self._rows, self._contents)
         self._unsaved = 0
         self._epochs: dict[int, list[int]] = {}
-        self._requests: dict[tuple[int, int], int] = {}
+        self._requests: FIFOCache[tuple[int, int], int] = FIFOCache(_MAX_REQUESTS)
 
     def add_all(self, items: Iterable[Item]) -> Header:
         self._db.execute("BEGIN")
@@ -199,8 +200,6 @@ class _Importer:
         key, request_seq = (event.epoch, event.request_id), 0
         if event.type == names.CREATE_AGENT_REQUEST:
             self._requests[key] = event.seq
-            if len(self._requests) > _MAX_REQUESTS:
-                del self._requests[next(iter(self._requests))]
         elif event.type == names.CREATE_AGENT_RESPONSE:
             request_seq = self._requests.pop(key, 0)
         owner = (event.epoch, event.agent_id)

@@ -1,7 +1,17 @@
 """Packing closed turns into blocks, and taking evicted ones out again.
 
-A turn's events are in `events` until one transaction puts them into a block, points the turn at
-it and deletes the rows. So a kill leaves each turn wholly in one place or wholly in the other.
+A turn's events are in one of three states:
+
+- *loose*: they are rows of `events`. An open turn always is, and a closed one until `pack`.
+- *packed*: they are one entry of a compressed block, and the turn's `block` says which.
+- *evicted*: the turn is gone, and its entry stays in the block until `Compactor.save`.
+
+Invariants:
+- One transaction fills a block, points its turns at it and deletes their rows. So a kill leaves
+  each turn wholly loose or wholly packed.
+- Turns are packed in the order in which they closed.
+- A block takes no more once it has `MAX_TURNS` turns or `MAX_BYTES`. A turn is never split.
+- After `save`, no block holds an evicted turn, and no block is empty.
 """
 
 import msgspec
@@ -19,7 +29,7 @@ DELETE_EVENTS = f"DELETE FROM events WHERE seq IN ({seqs_of_turns('first_seq = ?
 
 
 class Compactor:
-    """Within the writer's transaction. It reads the tables, so rows must have been saved."""
+    """It reads the tables within the writer's transaction, so rows must have been saved."""
 
     def __init__(
         self, rows: Rows, contents: Contents, block_bytes: int = MAX_BYTES, level: int = 9
@@ -68,7 +78,7 @@ class Compactor:
         return sorted(self._contents.read_block(block).keys() - self._evicted.get(block, set()))
 
     def remove(self, turn: StoredTurn) -> None:
-        """Its text stays in its block until `save`."""
+        """The turn's text stays in its block until `save`."""
         self._db.execute(DELETE_EVENTS, (turn.first_seq,))
         if turn.block:
             self._evicted.setdefault(turn.block, set()).add(turn.first_seq)
@@ -84,10 +94,11 @@ class Compactor:
         newest = self._db.execute("SELECT block FROM blocks ORDER BY id DESC LIMIT 1").fetchone()
         if newest is None:
             return 1, {}
-        entries = self._contents.read_block(newest[0])
+        (block,) = newest
+        entries = self._contents.read_block(block)
         size = sum(map(len, entries.values()))
         has_room = len(entries) < MAX_TURNS // 2 and size < self._block_bytes // 2
-        return (newest[0], entries) if has_room else (newest[0] + 1, {})
+        return (block, entries) if has_room else (block + 1, {})
 
     def _write(self, block: int, entries: blocks.Entries) -> None:
         self._db.execute(f"DELETE FROM blocks WHERE {blocks.parts_of(block)}")

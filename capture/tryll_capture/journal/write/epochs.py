@@ -86,7 +86,8 @@ class Epochs:
 
     def unended(self) -> list[int]:
         return [
-            row[0] for row in self._db.execute("SELECT epoch FROM epochs WHERE ended_seq ISNULL")
+            epoch
+            for (epoch,) in self._db.execute("SELECT epoch FROM epochs WHERE ended_seq ISNULL")
         ]
 
     def erase(self) -> None:
@@ -107,6 +108,7 @@ class Epochs:
 
     def _load(self, epoch: int) -> Tracker:
         row = self._db.execute("SELECT tracker FROM epochs WHERE epoch = ?", (epoch,)).fetchone()
+        (saved,) = row or (None,)
         if row is None:
             self._db.execute(
                 "INSERT OR IGNORE INTO schemas VALUES (NULL, ?, ?, ?)",
@@ -117,8 +119,8 @@ class Epochs:
                 " SELECT ?, id, ? FROM schemas WHERE digest = ?",
                 (epoch, self._exporter, self._digest),
             )
-        elif row[0]:
-            return msgspec.msgpack.decode(row[0], type=Tracker)
+        elif saved:
+            return msgspec.msgpack.decode(saved, type=Tracker)
         self._update(epoch, "ended_seq = NULL")
         return Tracker(epoch)
 

@@ -23,7 +23,7 @@ class Ingest(Protocol):
 
 
 class Filer:
-    """Within the writer's transaction."""
+    """It files events, within the writer's transaction."""
 
     def __init__(
         self,

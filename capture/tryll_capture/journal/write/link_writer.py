@@ -17,7 +17,7 @@ if TYPE_CHECKING:  # these are slow to import, and only a model server's turns n
 
 
 class LinkWriter:
-    """Within the writer's transaction."""
+    """It stores the links between turns, within the writer's transaction."""
 
     def __init__(self, rows: Rows, contents: Contents, indexer: Indexer) -> None:
         self._rows = rows
@@ -31,7 +31,7 @@ class LinkWriter:
 
     @cached_property
     def linker(self) -> "Linker":
-        """For new calls. It knows the newest turns, so that a conversation outlives a restart."""
+        """It links new calls. It knows the newest turns, so a conversation outlives a restart."""
         from tryll_capture.journal.read.model_turns import decode_link
         from tryll_protocol.reading.links import HORIZON, Linker
 

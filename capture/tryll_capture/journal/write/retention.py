@@ -17,6 +17,7 @@ Invariants, which hold at every commit:
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from operator import itemgetter
 from typing import Any
 
 from msgspec import Struct
@@ -118,8 +119,9 @@ class Retention:
         while self._bytes("page_count - freelist_count") > budget:
             if self._compactor.is_due():
                 self._compactor.pack()
-            elif oldest := min(self._candidates(), key=lambda found: found[0], default=None):
-                oldest[1]()
+            elif oldest := min(self._candidates(), key=itemgetter(0), default=None):
+                _, evict = oldest
+                evict()
             elif row := self._rows.one("SELECT * FROM turns ORDER BY events DESC LIMIT 1"):
                 self._evict_turn(turn := StoredTurn(*row))
                 lost += turn.events
@@ -138,8 +140,9 @@ class Retention:
     def _candidates(self) -> Iterator[_Candidate]:
         """The oldest of each sort of thing that the size limit may take without a gap."""
         one = self._rows.one
-        if turn := self._oldest_closed("1"):
-            yield turn[0], partial(self._evict_block, StoredTurn(*turn))
+        if row := self._oldest_closed("1"):
+            turn = StoredTurn(*row)
+            yield turn.first_seq, partial(self._evict_block, turn)
         for where in (
             f"{UNOWNED} AND pool = {Pool.SESSION}",
             f"{UNOWNED} AND pool = {Pool.METADATA}",
@@ -152,7 +155,8 @@ class Retention:
             "SELECT destroyed_seq, id FROM agents WHERE destroyed_seq IS NOT NULL"
             " AND NOT observations ORDER BY destroyed_seq LIMIT 1"
         ):
-            yield agent[0], partial(self._evict_agent, agent[1])
+            destroyed_seq, agent_row = agent
+            yield destroyed_seq, partial(self._evict_agent, agent_row)
         # All of a connection's turns are older than its end, so they have gone by then.
         if epoch := one(
             "SELECT ended_seq, epoch FROM epochs WHERE ended_seq IS NOT NULL"
@@ -234,11 +238,14 @@ class Retention:
     def _evict_any(self) -> bool:
         """All that is left is what live connections began with."""
         row = self._rows.one("SELECT seq, agent FROM events ORDER BY agent IS NULL, seq LIMIT 1")
-        if row and row[1]:
-            self._evict_agent(row[1])
-        elif row:
-            self._evict_events("seq = ?", row[0])
-        return bool(row)
+        if not row:
+            return False
+        seq, agent = row
+        if agent:
+            self._evict_agent(agent)
+        else:
+            self._evict_events("seq = ?", seq)
+        return True
 
     def _bytes(self, pages: str) -> int:
         pragmas = "pragma_page_count, pragma_freelist_count, pragma_page_size"

@@ -17,6 +17,7 @@ from tryll_protocol.agent_log.model import Event, TurnRow
 from tryll_protocol.analysis.findings import LOOK_BACK
 from tryll_protocol.errors import TryllError
 from tryll_protocol.redaction import policy
+from tryll_protocol.redaction.scout import named_secrets
 
 _LEVEL = 3
 _EVENTS_PER_STEP = 200
@@ -142,7 +143,7 @@ class SummaryWriter:
         self._db.executemany(
             "INSERT INTO secrets VALUES (?, ?, ?, ?)"
             " ON CONFLICT DO UPDATE SET seq = max(seq, excluded.seq)",
-            [(owner, secret.value, secret.kind, seq) for secret in policy.named_secrets(events)],
+            [(owner, secret.value, secret.kind, seq) for secret in named_secrets(events)],
         )
 
     def _change(self, closed: int | None) -> blocks.Entries:

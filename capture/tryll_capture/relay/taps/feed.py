@@ -25,7 +25,7 @@ _LONGEST_DELAY_S = 5.0
 
 
 async def follow_feed(feed: Endpoint, intake: Intake) -> None:
-    """For ever."""
+    """Follow the feed until the task is cancelled."""
     delay, has_connected = _FIRST_DELAY_S, False
     while True:
         try:

@@ -64,7 +64,7 @@ class Caller:
 
     @property
     def fault(self) -> str:
-        """Only its kind, since the details would quote a header."""
+        """The fault's kind alone, since the details would quote a header."""
         return type(self._unreadable or self._protocol.handshake_exc).__name__
 
     @property

@@ -165,7 +165,7 @@ class RequestEnd(HttpEnd):
         self.go_on_soon()
 
     def answer_unreachable(self, problem: str) -> None:
-        """With a 502, once the request is whole, so that the failed turn has its input."""
+        """Answer 502 once the request is whole, so that the failed turn has its input."""
         failure = Rejection(
             HTTPStatus.BAD_GATEWAY, "upstream_unreachable", f"tryll-capture {problem}"
         )

@@ -245,6 +245,7 @@ def _string_length(data: bytes, at: int) -> int:
 
 
 def _remember(cache: dict[bytes, Any], vtable: bytes, value: Any) -> Any:
+    """The cache is a plain dict, since it is asked once for each table that is read."""
     if len(cache) >= _MAX_PLANS:
         cache.clear()
     cache[vtable] = value

@@ -24,7 +24,7 @@ def direction_of(body: bytes) -> Direction | None:
 
 
 def frame_size(start: bytes) -> int | None:
-    """With its prefix. None if `start` is too short to tell."""
+    """The frame's size with its prefix. None if `start` is too short to tell."""
     return PREFIX + int.from_bytes(start[:PREFIX], "little") if len(start) >= PREFIX else None
 
 
