@@ -129,10 +129,8 @@ def redefinition(dialect: Dialect, old: Requests, new: Requests) -> Redefinition
             found.kept.append(str(slot.template).replace(GAP, "..."))
     found.edits = list(dict.fromkeys(found.edits))
     if found.edits and len(old.bodies) == len(new.bodies) == 1:
-        change = quoted((found.edits[0].new or found.edits[0].old).strip())
-        raise Refusal(
-            f"one turn on each side cannot show whether {change} varies from turn to turn"
-        )
+        shown = quoted((found.edits[0].new or found.edits[0].old).strip())
+        raise Refusal(f"one turn on each side cannot show whether {shown} varies from turn to turn")
     return found
 
 

@@ -1,3 +1,4 @@
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
@@ -77,6 +78,7 @@ def test_nothing_waits_behind_an_open_run():
 
 
 @given(st.lists(st.tuples(st.integers(1, 3), st.sampled_from("nm"), st.text(max_size=3))))
+@pytest.mark.slow
 def test_merged_text_equals_the_joined_deltas(chunks):
     events = events_of([token(who, who, text, node_name=node) for who, node, text in chunks])
     merged = coalesce_in_order(events, rule)

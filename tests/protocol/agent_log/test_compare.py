@@ -39,6 +39,7 @@ def life(agent, request, name, seconds=0.5):
 
 
 @given(st.permutations([0, 1, 2] * 12))
+@pytest.mark.slow
 def test_interleaving_ids_and_timings_are_no_difference(order):
     first = [hello(), *life(1, 10, "Ann"), *life(2, 20, "Bob"), *life(3, 30, "Cy")]
     lives = [life(9, 70, "Ann", 2), life(4, 50, "Bob", 3.25), life(2**64 - 1, 1, "Cy", 0)]

@@ -139,6 +139,7 @@ def test_a_result_that_comes_minutes_later_begins_a_turn(tmp_path):
     assert (speakers(turns), {turn.status for turn in turns}) == ("ABA", {"success"})
 
 
+@pytest.mark.slow
 def test_a_crowd_of_strangers_does_not_push_a_conversation_out(tmp_path):
     play = Play().exchange(lines("Hi"), "Aye.").exchange(lines("Hi", "Aye.", "Ho"), "Eh?")
     for n in range(300):

@@ -162,6 +162,7 @@ def test_a_body_that_the_relay_skipped_is_recorded_as_its_size(tmp_path):
     assert said == [("", "Aye.", []), ("Ahoy", "", []), ("Well?", "No.", [])]
 
 
+@pytest.mark.slow
 def test_a_huge_prompt_still_gives_a_turn_that_can_be_read(tmp_path):
     (turn,) = Play().exchange(lines(*["x" * 3_000_000] * 7), "Aye.").turns(tmp_path)
     assert (turn.answer, turn.status, turn.nodes[0].exchange.request) == ("Aye.", "success", None)
@@ -190,6 +191,7 @@ JUNK = st.dictionaries(
 
 @settings(max_examples=15, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
 @given(bodies=st.lists(JUNK, min_size=3, max_size=3))
+@pytest.mark.slow
 def test_any_json_gives_a_journal_that_can_be_read(tmp_path, bodies):
     play = Play()
     for dialect in DIALECTS:

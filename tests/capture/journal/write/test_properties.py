@@ -1,5 +1,6 @@
 """What holds of any recording."""
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -31,6 +32,7 @@ def turns_of(path):
 
 @settings(max_examples=12)
 @given(recordings)
+@pytest.mark.slow
 def test_it_reads_the_same_in_format_1_and_once_upgraded_and_packed(tmp_path_factory, steps):
     journal = write_journal(tmp_path_factory.mktemp("same") / "j.db", steps, packed=False)
     unpacked = readings(journal)
@@ -40,6 +42,7 @@ def test_it_reads_the_same_in_format_1_and_once_upgraded_and_packed(tmp_path_fac
 
 @settings(max_examples=15)
 @given(recordings, st.data())
+@pytest.mark.slow
 def test_a_turn_in_any_filtered_export_equals_that_turn_in_the_whole(tmp_path_factory, steps, data):
     journal = write_journal(tmp_path_factory.mktemp("part") / "j.db", steps, packed=True)
     whole, part = turns_of(journal), journal.with_suffix(".json")

@@ -80,6 +80,7 @@ def test_a_request_id_that_is_used_again_and_again_gives_a_turn_each_time(journa
     assert len(set(turns(log))) == 600
 
 
+@pytest.mark.slow
 def test_the_size_limit_holds_with_the_wal_and_takes_ended_connections_too(journal):
     sizes = []
 
@@ -129,6 +130,7 @@ steps = st.one_of(
 
 @settings(max_examples=40)
 @given(st.lists(steps, min_size=20, max_size=80), st.tuples(*[st.integers(1, 6)] * 4))
+@pytest.mark.slow
 def test_retained_plus_evicted_is_recorded_and_turns_stay_whole(tmp_path_factory, steps, numbers):
     folder = tmp_path_factory.mktemp("retention")
     limits = dict(

@@ -180,6 +180,7 @@ async def test_forwarding_outlasts_recording_until_the_game_hangs_up():
         await relay.intake.idle()
 
 
+@pytest.mark.slow
 async def test_many_connections_put_off_full_collections_and_need_none_when_they_end():
     usual = gc.get_threshold()
     async with relaying("tcp", "tcp://{}") as relay:
