@@ -21,7 +21,6 @@ from tryll_protocol.calls.call import Call, Result
 from tryll_protocol.reading.clues import Clues
 from tryll_protocol.reading.links import HORIZON, LinkMatch
 from tryll_protocol.reading.model import Link
-from tryll_protocol.reading.prompt import command_results
 
 MAX_STEPS = 64
 """A longer tool loop goes on in a new turn."""
@@ -80,11 +79,9 @@ class OpenTurns:
         turn = self._open.get(_agent_of(match.parent_id))
         if turn is None or turn.name != match.parent_id or turn.is_answering:
             return None
-        request = match.clues.call.request
-        has_results = request.results or command_results(request)
         is_in_time = now - turn.calls[-1].last_at <= WAIT_US
         can_go_on = turn.awaits_results and len(turn.calls) < MAX_STEPS
-        return turn if has_results and is_in_time and can_go_on else None
+        return turn if match.clues.has_results and is_in_time and can_go_on else None
 
     def _begin_turn(self, match: LinkMatch, tags: Mapping[str, str]) -> OpenTurn:
         ledger, links = self._filer.ledger, self._filer.links

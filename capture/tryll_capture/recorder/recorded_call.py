@@ -4,6 +4,7 @@ Invariants:
 - A turn's first stored entry is a `Sent`, with no body if its request was not recorded.
 - Of an answer that a pause touched, only the pieces that stream words are stored, since the
   others may repeat all of it.
+- A side call that is shown withheld words may copy them, so its answer is stored only at its end.
 - The linker is shown every call, recorded or not, so that a conversation outlives a pause.
 """
 
@@ -87,7 +88,11 @@ class RecordedCall:
         self._may_echo_withheld = not is_recorded
         flights = self._flights = in_flight.setdefault(call.sent.upstream, {})
         self._flight = Flight(turn.name, call.began_at)
-        self._withholding.asked(turn.name, clues.call, turn.link, is_recorded=is_recorded)
+        self._held: list[bytes] | None = None
+        """The pieces of an answer that may be a copy of withheld words."""
+        is_side_call = self._withholding.asked(
+            turn.name, clues.call, turn.link, is_recorded=is_recorded
+        )
         if is_recorded and self._listener.recording:
             _add_flight(self._flight, flights)
             sent = self._withholding.request(call.sent, turn.name, turn.link.parent)
@@ -95,6 +100,8 @@ class RecordedCall:
             self._store_request(sent, call.began_at)
         elif not self._listener.recording:
             self._filer.ledger.missed += 1
+        if is_side_call and self._may_echo_withheld:
+            self._held = []
 
     def add(self, entry: Entry) -> None:
         if isinstance(entry, Ended):
@@ -110,14 +117,16 @@ class RecordedCall:
     def add_piece(self, piece: bytes) -> None:
         words = self.call.add_piece(piece, self._listener.now)
         is_whole = self._mark_answer()
-        if words:
+        if self._held is not None:
+            self._held.append(piece)
+        elif words:
             row = self._store_answer(piece)
             if row and row.answered_at is None:
                 row.answered_at = self._listener.now
         elif is_whole and self._may_echo_withheld:
-            self._withholding.answered(
-                self._turn.name, self.call.text(self.call.result()), is_recorded=True
-            )
+            if not self.call.is_stream or self.call.words:  # they are said anew, and are no echo
+                text = self.call.text(self.call.result())
+                self._withholding.answered(self._turn.name, text, is_recorded=True, is_copy=False)
             self._store_answer(self._withholding.body(piece))
         elif is_whole:
             self._store_answer(piece)
@@ -146,6 +155,9 @@ class RecordedCall:
 
     def _end(self, ended: Ended) -> None:
         call, turn, began_at = self.call, self._turn, self.call.began_at
+        if self._held and self._is_answer_whole:
+            for piece in self._withholding.answer_pieces(call, self._held):
+                self._store_answer(piece)
         call.add(ended, self._listener.now)
         result = call.result()
         turn.results.append(result)
@@ -163,9 +175,8 @@ class RecordedCall:
         ):
             agent = self._filer.rows.agent_by_row(row.agent)
             self._filer.indexer.conclude(row, agent, outcome_of_calls(turn.calls, turn.results))
-        turn.awaits_results = bool(
-            text.tool_calls or ("!" in text.answer and read_speech(text).commands)
-        )
+        may_command = "!" in text.answer or "(" in text.answer
+        turn.awaits_results = bool(text.tool_calls or (may_command and read_speech(text).commands))
         if not (turn.awaits_results or self.awaits_remark):
             self._turns.close(turn)
 
@@ -174,7 +185,9 @@ class RecordedCall:
         self._flight.ended_at, self._flight.others = self._listener.now, []
         self._flights.pop(self._flight, None)
         self._filer.links.linker.answered(self._turn.name, self._clues, text)
-        self._withholding.answered(self._turn.name, text, is_recorded=is_recorded)
+        self._withholding.answered(
+            self._turn.name, text, is_recorded=is_recorded, is_copy=self._held is not None
+        )
 
     def _store_request(self, sent: Sent, at: int) -> None:
         filer, turn, epoch = self._filer, self._turn, self._turns.epoch

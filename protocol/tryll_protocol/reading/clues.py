@@ -3,14 +3,18 @@
 import re
 from functools import cached_property, lru_cache
 
-from tryll_protocol.providers.model import ChatMessage, FunctionCall
+from msgspec.structs import replace
+
+from tryll_protocol.providers.model import ChatMessage, FunctionCall, ModelRequest
 from tryll_protocol.reading.lines import labelled, lines_of, opening_of, speech_key, word_set
 from tryll_protocol.reading.model import CallText
 from tryll_protocol.reading.prompt import (
     after_last_answer,
     asks_for_summary,
+    command_results,
     cue_of,
     instructions_of,
+    new_texts,
     persona_of,
 )
 from tryll_protocol.reading.speaker import named_by_prompt
@@ -37,7 +41,9 @@ class Clues:
         recent = after_last_answer(request)
         asked = [hash(message.content.strip()) for message in recent if message.role == "user"]
         self.question = asked[-1] if asked else 0
+        self.question_key = speech_key("".join(new_texts(request)[-1:])[:400])
         self.unanswered = asked[:-1]
+        self.has_results = bool(request.results or command_results(request))
         self.result_ids = {result.call_id for result in request.results} - {""}
         self.last_answer = call.history[-1] if call.history else None
         self.resent_answer = self.resent_question = 0
@@ -46,6 +52,13 @@ class Clues:
             before = reversed(request.prompt[: _index_of(self.last_answer, request.prompt)])
             questions = (hash(each.content.strip()) for each in before if each.role == "user")
             self.resent_question = next(questions, 0)
+
+    @classmethod
+    def none(cls, call: CallText) -> "Clues":
+        """For a call whose own could not be read. It then begins a conversation."""
+        clues = cls(replace(call, request=ModelRequest()))
+        clues.call, clues.line_keys, clues.has_cue = call, [], False
+        return clues
 
     @cached_property
     def has_cue(self) -> bool:
@@ -60,7 +73,7 @@ class Clues:
             lines = lines_of(message.content)[-_MAX_LINES:]
             is_template = message.role == "user" and len(lines) > 2
             if message.role != "assistant":
-                keys += (_line_key(line, is_template) for line in lines)
+                keys += (_line_key(line[:_ENDS], is_template) for line in lines)
         return [key for key in keys[-_MAX_LINES:] if key]
 
 
@@ -84,7 +97,7 @@ def _line_key(line: str, is_template: bool) -> int:
     return speech_key(line) if is_template or labelled(line) else 0
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=32)
 def _outline(instructions: str) -> tuple[frozenset[int], int, int]:
     """Its words, its first sentence, and all of it but the numbers after that sentence."""
     ends = f"{instructions[:_ENDS]} {instructions[_ENDS:][-_ENDS:]}"

@@ -5,32 +5,50 @@ These rest on punctuation and letter case, so they hold in most languages.
 
 import re
 from functools import lru_cache
+from itertools import islice
 from typing import NamedTuple
 
 _CASED = "A-Za-zÀ-ÖØ-öø-ɏͰ-ϿЀ-ӿḀ-ỿ"
-_CASED_WORD = re.compile(rf"(?:(?:Dr|Mr|Mrs|Ms|St|Sr|Sra|Mme)\.|[{_CASED}][{_CASED}\d'’_-]*) ?")
+_CASED_WORD = re.compile(
+    rf"""(?P<particle> (?:de|del|di|da|du|van|von|der|ibn|bin)\  | [a-z]{{1,3}}['’-]
+        | the\ (?=[{_CASED}-]+(?:[,:]|\ \(|$)) )?  # as in d'Arc, al-Din and "Olaf the Stout,"
+    (?P<word> (?:Dr|Mr|Mrs|Ms|St|Sr|Sra|Mme)\. | [{_CASED}][{_CASED}\d'’_-]*) \ ?""",
+    re.VERBOSE,
+)
 _POSSESSIVE = re.compile(r"['’]s?$")
 _CASELESS_NAME = re.compile(r"[^\W\d]+?(?=から|が|は|对|對|说|說|\W|$)")
 _MAX_NAME_WORDS = 4
 _MAX_LABEL_WORDS = 8
+_MAX_LABELS = 4
+_MAX_USES = 64
+_LONGEST_KEYED = 1000
 
+_BULLET = r"\s{0,8} (?:[-*•>+–—]\s+ | [・·]\s* | \d{1,3}[.)]\s+)? (?:\[[^\]]{1,24}\]\s+)?"
+"""Or a time or a tag in brackets."""
 _LABELLED = re.compile(
-    r"""\s{0,8} (?:[-*•>]\s+)? (?:\[[^\]]{1,24}\]\s+)?  # a bullet, a time or a tag
+    _BULLET
+    + r"""
     [*_\[]{0,2} (?P<label>[^\W\d][^:：!?"“。<{]{0,59}?) [*_\]]{0,2}
     (?: :[*_]{0,2}(?:\s+|$) | ：\s* ) (?P<text>.*)""",
     re.VERBOSE,
 )
 _ATTRIBUTED = re.compile(
-    r"""\s{0,8} (?:[-*•>]\s+)? (?:\[[^\]]{1,24}\]\s+)?
+    _BULLET
+    + r"""
     (?P<label>[^\W\d][\w .'-]{0,40}?) (?:\ (?:--|[—–-])|,) \ (?P<text>["“«].+)""",
     re.VERBOSE,
 )
 """As in `Wren -- "Hello"` and `Wren said, "Hello"`."""
-_QUOTED = re.compile(r"""\s*(?:"(.+)"|'(.+)'|“(.+)”|„(.+)“|«\s*(.+?)\s*»|「(.+)」)""")
+_QUOTED = re.compile(r"""\s*(?:"(.+)"|'(.+)'(?!\w)|“(.+)”|„(.+)[“”]|«(.+)»|»(.+)«|「(.+)」)""")
 _NARRATION = re.compile(r"\s*(\([^()]*\)|（[^（）]*）|\[[^\[\]]*\]|【[^【】]*】|\*[^*]+\*)\s*")
-_SENTENCE_END = re.compile(r"[.!?…؟।](?=\W*(?:\s|$))|[。！？\n]")
+_SENTENCE_END = re.compile(r"[.!?…؟।](?=\W{0,8}(?:\s|$))|[。！？\n]")
 _ENDS_AS_SPEECH = re.compile(r"[.!?…؟।。！？~]\W{0,3}$")
 _WORD = re.compile(r"\w+")
+_MID_SENTENCE = re.compile(r"""(?:[\w,:;&] |[("'“]|[^\x00-\u2fff])$""")
+_BEFORE_A_NOUN = re.compile(r"\b(?:an?|(?:k?ein|[dms]ein|jed)e?[mnrs]?) $")
+"""German gives every noun a capital, and games do their items."""
+_BEFORE_A_TITLE = re.compile(r"\W{0,4}(?:\w+: )?")
+_AFTER_A_TITLE = re.compile(r" \(|,| is | - |$", re.MULTILINE)
 
 ORDER_WORDS = frozenset(
     {
@@ -90,10 +108,15 @@ def name_at(text: str) -> str:
     end = 0
     for _ in range(_MAX_NAME_WORDS):
         word = _CASED_WORD.match(text, end)
-        if word is None or not word[0][0].isupper():
+        if word is None or not word["word"][0].isupper() or (word["particle"] and not end):
             break
         end = word.end()
     return _POSSESSIVE.sub("", text[:end].strip())
+
+
+def is_handle(word: str) -> bool:
+    """Whether it is spelt as only a user's name is, such as `steve_99`."""
+    return word.isidentifier() and not word.isalpha()
 
 
 def is_named_in(name: str, text: str) -> bool:
@@ -103,15 +126,19 @@ def is_named_in(name: str, text: str) -> bool:
     if name.upper() == name.lower():
         return name in text
     spelt = re.escape(name.title() if name.isupper() or name.islower() else name)
-    within_a_sentence = rf"(?:[\w,] |[(\"'“]|[^\x00-\u2fff]){spelt}(?![{_CASED}])"
-    as_a_title = rf"(?m:^\W{{0,4}}(?:\w+: )?{spelt}(?: \(|,| is | - |$))"
-    return re.search(f"{within_a_sentence}|{as_a_title}", text) is not None
+    for use in islice(re.finditer(f"{spelt}(?![{_CASED}])", text), _MAX_USES):
+        before = text[max(use.start() - 40, 0) : use.start()].rpartition("\n")[2]
+        is_within_a_sentence = _MID_SENTENCE.search(before) and not _BEFORE_A_NOUN.search(before)
+        is_a_title = _BEFORE_A_TITLE.fullmatch(before) and _AFTER_A_TITLE.match(text, use.end())
+        if is_within_a_sentence or is_a_title:
+            return True
+    return False
 
 
 def quoted(text: str) -> str | None:
     """What is inside the quotation that `text` begins with."""
     match = _QUOTED.match(text)
-    return match[match.lastindex or 0] if match else None
+    return match[match.lastindex or 0].strip() if match else None
 
 
 def is_quotation(text: str) -> bool:
@@ -145,10 +172,17 @@ def opening_of(prompt: str) -> str:
     return first_sentence(next(body, ""))
 
 
-@lru_cache(maxsize=4096)
 def speech_key(line: str) -> int:
     """What stays the same when a game labels, cuts or re-marks a line. 0 for one with no words."""
-    while (parts := labelled(line)) and parts.text:
+    return _speech_key(line[:_LONGEST_KEYED])
+
+
+@lru_cache(maxsize=4096)
+def _speech_key(line: str) -> int:
+    for _ in range(_MAX_LABELS):
+        parts = labelled(line)
+        if not (parts and parts.text):
+            break
         line = parts.text
     spoken = split_narration(line)[1] or line
     words = words_of(first_sentence(spoken).casefold())

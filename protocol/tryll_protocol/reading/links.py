@@ -8,20 +8,21 @@ Invariants:
 - A request that resends nothing of ours begins a conversation.
 - Calls that the game or their prompts name differently are linked only by a shared transcript.
 - Only hashes, ids and characters' names are held, of the last `HORIZON` turns.
+- A call that cannot be read is linked to nothing, and raises nothing.
 - The same calls in the same order get the same links, in any process.
 """
 
 from collections import Counter, OrderedDict, deque
 from collections.abc import Hashable, Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 from cachetools import LRUCache
 
 from tryll_protocol.reading.clues import Clues, answer_key
 from tryll_protocol.reading.definition import definition_of_request
-from tryll_protocol.reading.lines import likeness, speech_key
+from tryll_protocol.reading.lines import likeness
 from tryll_protocol.reading.model import CallText, Link
-from tryll_protocol.reading.prompt import new_texts
 from tryll_protocol.reading.speech import answer_keys
 
 HORIZON = 2048
@@ -48,7 +49,7 @@ class _Known:
         self.instructions, self.opening = clues.instructions, clues.opening
         self.timeless, self.whole, self.question = clues.timeless, clues.whole, clues.question
         self.request_link = clues.call.request.link
-        self.question_key = speech_key("".join(new_texts(clues.call.request)[-1:])[:400])
+        self.question_key = clues.question_key
         self.answer = self.exact_answer = 0
         self.answer_link = ""
         self.is_answered = self.is_followed = False
@@ -86,13 +87,19 @@ class Linker:
         self._count = 0
 
     def match(self, call: CallText) -> LinkMatch:
-        clues = Clues(call)
-        if not call.has_dialect:
+        try:
+            return self._match(Clues(call))
+        except Exception:
+            return LinkMatch(Clues.none(call))
+
+    def _match(self, clues: Clues) -> LinkMatch:
+        if not clues.call.has_dialect:
             return LinkMatch(clues)
         scores = {known: _score(known, clues) for known in self._candidates(clues)}
         best = max(scores, key=scores.__getitem__, default=None)
         if best and scores[best]:
-            return LinkMatch(clues, quotes=best.id) if clues.is_summary else LinkMatch(clues, best)
+            is_about_it = clues.is_summary and clues.timeless != best.timeless
+            return LinkMatch(clues, quotes=best.id) if is_about_it else LinkMatch(clues, best)
         return self._match_transcript(clues)
 
     def add(self, id: str, match: LinkMatch) -> dict[str, Link]:
@@ -122,8 +129,11 @@ class Linker:
     def answered(self, id: str, clues: Clues, call: CallText) -> None:
         """Due when each call of a turn ends, however it does. `clues` are that call's own."""
         known = self._known.get(id)
-        if known is None or call.not_dialogue:
-            return
+        if known and not call.not_dialogue:
+            with suppress(Exception):
+                self._learn_answer(known, clues, call)
+
+    def _learn_answer(self, known: _Known, clues: Clues, call: CallText) -> None:
         spoken = answer_keys(call)
         known.answer, known.exact_answer = (
             answer_key(spoken, call.tool_calls),
@@ -154,7 +164,7 @@ class Linker:
             self._known[id].link = link
         self.answered(id, match.clues, calls[0])
         for call in calls[1:]:
-            self.answered(id, Clues(call), call)
+            self.answered(id, self.match(call).clues, call)
         return changed
 
     def _candidates(self, clues: Clues) -> set[_Known]:

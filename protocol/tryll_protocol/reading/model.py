@@ -1,6 +1,7 @@
 """What is read, and what comes of it."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
@@ -15,7 +16,7 @@ KINDS = (DIALOGUE, "summary", "rating", "embedding", "transcription", "speech", 
 """What a call was for. All but the first are side calls."""
 
 
-class CallText(Struct, kw_only=True):
+class CallText(Struct, kw_only=True, dict=True):
     """The words of one call."""
 
     request: ModelRequest
@@ -33,11 +34,11 @@ class CallText(Struct, kw_only=True):
     input: str | None = None
     """The player's words, where the protocol itself tells them from the rest."""
 
-    @property
+    @cached_property
     def prompt_text(self) -> str:
         return "\n".join(message.content for message in self.request.prompt)
 
-    @property
+    @cached_property
     def history(self) -> list[ChatMessage]:
         """The earlier answers that it resends as the assistant's messages."""
         return [message for message in self.request.prompt[:-1] if message.role == "assistant"]

@@ -6,16 +6,24 @@ from tryll_protocol.providers.model import SYSTEM_ROLES, ChatMessage, ModelReque
 from tryll_protocol.reading.lines import (
     ROLE_WORDS,
     Labelled,
+    ends_as_speech,
+    first_sentence,
     is_named_in,
     labelled,
     lines_of,
     name_at,
     opening_of,
 )
-from tryll_protocol.reading.phrases import introduced_name, speaks_of_summarising
+from tryll_protocol.reading.phrases import (
+    introduced_name,
+    name_on_sheet,
+    orders_a_summary,
+    speaks_of_summarising,
+)
 
 _TEMPLATE_LINES = 4
 """A message of so many lines was put together by a program."""
+_RECENT = 32
 _ANSWER_LABELS = ("answer", "a", "response", "reply", "output", "assistant")
 _SYSTEM_LABEL = "SYSTEM: "
 _FILLER = "_"
@@ -37,7 +45,8 @@ def instructions_of(request: ModelRequest) -> str:
     first = next((m for m in request.prompt if m.role not in SYSTEM_ROLES), None)
     if first and first.role == "user":
         is_template = first.content.count("\n") >= _TEMPLATE_LINES - 1
-        if is_template or (request.is_raw and "\n" in first.content.strip()):
+        is_relabelled = not request.system and first.content.startswith(_SYSTEM_LABEL)
+        if is_template or is_relabelled or (request.is_raw and "\n" in first.content.strip()):
             return f"{request.system}\n{first.content}".strip()
     return request.system
 
@@ -45,7 +54,7 @@ def instructions_of(request: ModelRequest) -> str:
 def persona_of(request: ModelRequest) -> str:
     """The name by which the prompt addresses the model."""
     in_system = introduced_name(request.system)
-    return in_system or introduced_name(instructions_of(request))
+    return in_system or introduced_name(instructions_of(request)) or name_on_sheet(request.system)
 
 
 def after_last_answer(request: ModelRequest) -> list[ChatMessage]:
@@ -61,9 +70,21 @@ def after_last_answer(request: ModelRequest) -> list[ChatMessage]:
 
 def new_texts(request: ModelRequest) -> list[str]:
     """What the user's side says in those messages."""
-    texts = (message.content for message in after_last_answer(request) if message.role == "user")
-    own = (text.partition(f"\n{_SYSTEM_LABEL}")[0] for text in texts)
-    return [text for text in own if text != _FILLER and not text.startswith(_SYSTEM_LABEL)]
+    return user_texts(after_last_answer(request), request)
+
+
+def user_texts(messages: list[ChatMessage], request: ModelRequest) -> list[str]:
+    """Without fillers, or the system's lines that were merged into them."""
+    texts = []
+    for message in messages:
+        if message.role == "user" and message.content != _FILLER:
+            own, is_merged, report = f"\n{message.content}".partition(f"\n{_SYSTEM_LABEL}")
+            _, _, last_line = report.partition("\n")[2].rpartition("\n")
+            if is_merged and _is_a_players(last_line, request):
+                texts.append(last_line)
+            elif own:
+                texts.append(own[1:])
+    return texts
 
 
 def command_results(request: ModelRequest) -> list[str]:
@@ -81,17 +102,37 @@ def cue_of(request: ModelRequest) -> Cue | None:
     if not last.content.rstrip(" \n*").endswith((":", "：")):
         return _begun_answer(last.content)
     lines = lines_of("\n".join(message.content for message in request.prompt))
-    cue = labelled(lines[-1])
+    cue = labelled(lines[-1]) if lines else None
     if cue is None or cue.text:
         return None
     is_typed = last.role == "user" and len(new_texts(request)) == 1 and "\n" not in last.content
-    name = cue.name if _is_a_character(cue, lines[:-1], persona_of(request)) else ""
+    name = (
+        cue.name if _is_a_character(cue, without_headings(lines[:-1]), persona_of(request)) else ""
+    )
     return None if is_typed and not name else Cue(cue.label, name)
 
 
 def asks_for_summary(request: ModelRequest) -> bool:
-    """Whether that is the first thing that the game, and not the player, asks of the model."""
-    return speaks_of_summarising(opening_of(instructions_of(request)))
+    """Whether that is what the game, and not the player, asks of the model first or last."""
+    closing = [each.content for each in request.prompt[-1:] if each.role in SYSTEM_ROLES]
+    orders = (opening_of(instructions_of(request)), *map(first_sentence, closing))
+    return any(map(orders_a_summary, orders))
+
+
+def without_headings(lines: list[str]) -> list[str]:
+    """Such as `### Response:`, which may stand between a talk's last line and its cue."""
+    return [line for line in lines if not line.startswith("#")]
+
+
+def _is_a_players(line: str, request: ModelRequest) -> bool:
+    """A line that ends the system's report, and is somebody's speech and no part of it."""
+    parts = labelled(line)
+    if parts is None or parts.label != parts.name or not line.startswith(parts.label):
+        return False
+    if parts.label.casefold() in (*ROLE_WORDS, "error"):
+        return False
+    has_spoken = (each.content.startswith(f"{parts.label}:") for each in request.prompt[-_RECENT:])
+    return len(request.prompt) == 1 or ends_as_speech(line) or any(has_spoken)
 
 
 def _begun_answer(text: str) -> Cue | None:

@@ -1,5 +1,6 @@
 """Reading one turn: the guesses, each of which may use those before it."""
 
+from tryll_protocol.errors import TryllError
 from tryll_protocol.reading.kinds import read_kind
 from tryll_protocol.reading.lines import lines_of
 from tryll_protocol.reading.model import (
@@ -8,6 +9,7 @@ from tryll_protocol.reading.model import (
     CallText,
     Context,
     InlineCommand,
+    Link,
     Reading,
     SpokenLine,
 )
@@ -22,7 +24,30 @@ _LONGEST_TYPED = 400
 
 
 def read_turn(calls: list[CallText], context: Context) -> Reading:
-    """A turn has several calls if it is a tool loop."""
+    """A turn has several calls if it is a tool loop. If a guess fails, its texts are kept whole."""
+    try:
+        return _guess(calls, context)
+    except (OSError, TryllError):
+        raise  # a neighbour could not be loaded, and a reading without it would be cached
+    except Exception as error:
+        return _unread(calls[0], context.link, error)
+
+
+def _unread(call: CallText, link: Link, error: Exception) -> Reading:
+    return Reading(
+        version=VERSION,
+        kind=DIALOGUE if call.has_dialect else "other",
+        conversation=link.conversation,
+        definition=link.definition,
+        follows=link.parent,
+        speaker=call.character,
+        input=call.request.input if call.input is None else call.input,
+        is_input_a_prompt=True,
+        how={"input": f"kept whole, since reading it failed with {type(error).__name__}"},
+    )
+
+
+def _guess(calls: list[CallText], context: Context) -> Reading:
     first, link = calls[0], context.link
     speeches = [read_speech(call) for call in calls]
     kind, how_kind = read_kind(first, link, speeches[0])

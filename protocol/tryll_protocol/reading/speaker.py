@@ -47,6 +47,12 @@ def _varying_name(call: CallText, context: Context) -> str:
         start -= 1  # they share a title
     if not 0 < start <= _MAX_WORDS_BEFORE_A_NAME:
         return ""
-    name, other_name = (name_at(" ".join(words[start:])) for words in (own, other))
+    name, other_name = (_name_from(words[start:]) for words in (own, other))
     is_name = other_name and name != other_name and not any(map(str.isdigit, name))
     return name if is_name else ""
+
+
+def _name_from(words: list[str]) -> str:
+    """A name with no capital is known by the comma that sets it off."""
+    is_set_off = len(words) > 1 and words[0].endswith((",", "،"))
+    return name_at(" ".join(words)) or (words[0][:-1] if is_set_off else "")

@@ -1,11 +1,15 @@
 """What of an answer is spoken, and by whom. When in doubt, all of it is, by the one character."""
 
-import ast
 import json
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
+import msgspec
+
+from tryll_protocol.providers.model import SYSTEM_ROLES
 from tryll_protocol.providers.reasoning import split_reasoning
 from tryll_protocol.reading.lines import (
     Labelled,
@@ -16,29 +20,43 @@ from tryll_protocol.reading.lines import (
     lines_of,
     quoted,
     speech_key,
+    words_of,
 )
 from tryll_protocol.reading.model import CallText, InlineCommand, SpokenLine
-from tryll_protocol.reading.prompt import cue_of, persona_of
+from tryll_protocol.reading.prompt import cue_of, new_texts, persona_of
 
 _SPEAKER_KEYS = ("speaker", "name", "character", "npc", "who", "actor", "from")
 _TEXT_KEYS = (
     "text", "say", "says", "speech", "dialogue", "dialog", "line", "utterance", "reply", "response",
     "message", "answer", "content",
 )  # fmt: skip
-_UNSPOKEN_KEY = re.compile("thought|think|reason|plan|inner|action|summary|memory", re.IGNORECASE)
+NOTE_KEY = re.compile("summary|memor|insight|reflect|persona|backstory|biograph", re.IGNORECASE)
+"""Keys belong to a game's code, and so are in English even where its prompts are not."""
+_UNSPOKEN_KEY = re.compile(
+    f"thought|think|reason|plan|inner|action|{NOTE_KEY.pattern}", re.IGNORECASE
+)
+_CODE = re.compile(r"\s*```(?:js|javascript|py|python|lua|gdscript|csharp)\n.*```\s*", re.DOTALL)
 _FENCE = re.compile(r"```\w*")
 _JSON_START = re.compile(r"\{\s*\"")
 _MAX_JSON_TRIES = 256
 _MAX_DEPTH = 4
 _LONGEST_NAME = 40
+_MAX_SPEAKERS = 32
 
 _MAY_BE_LABELLED = re.compile('[:：]|[-—–] ["“«]')
-_OPTION_MARKS = ("%", ">", "→")
+_NEXT_SPEAKER = re.compile(r"""(?:(?<=[.!?…*"”)]) |(?<=[。！？]))(?=\w[\w' *-]{0,40}[:：])""")
+_LINE_MARK = re.compile(r"[-–—•*+>→](?= )|%|\d{1,2}[.)](?= )")
+_DASHES = ("-", "–", "—")
+_ARGUMENT = re.compile(r""""([^"]*)"|'([^']*)'|([^,\s][^,]*)""")
 _COMMAND = re.compile(
     r"""(?<![\w!/]) (?P<mark>[!/]|\[) (?P<name>[A-Za-z_]\w{1,40})
     (?: \( (?P<arguments>(?:"[^"\n]*"|'[^'\n]*'|[^()"'\n])*+) \) )? (?(mark)\]?)""",
     re.VERBOSE,
 )
+
+
+_WITHOUT_OPTIONS = "its line, without a dash or the player's options"
+_IS_CODE = "it is code that the game asked for"
 
 
 class Spoken(NamedTuple):
@@ -48,13 +66,30 @@ class Spoken(NamedTuple):
     how: list[str]
 
     @property
+    def has_options(self) -> bool:
+        return _WITHOUT_OPTIONS in self.how
+
+    @property
+    def is_code(self) -> bool:
+        return _IS_CODE in self.how
+
+    @property
     def speakers(self) -> list[str]:
         return [line.speaker for line in self.lines or () if line.speaker]
 
 
 def read_speech(call: CallText) -> Spoken:
+    try:
+        return _read_speech(call)
+    except Exception:  # a fault in a guess must not cost the call
+        return Spoken(None, [], [])
+
+
+def _read_speech(call: CallText) -> Spoken:
     how = []
     text = split_reasoning(call.answer)[1]
+    if _CODE.fullmatch(text) and call.request.prompt[-1].role in SYSTEM_ROLES:
+        return Spoken([], [], [_IS_CODE])
     if text != call.answer:
         how.append("without its reasoning")
     lines = [SpokenLine("", text)]
@@ -138,69 +173,119 @@ def _line_of(members: dict[str, Any], call: CallText) -> SpokenLine | None:
 
 
 def _from_dash(text: str, call: CallText) -> list[SpokenLine]:
-    """`- speech`, and then replies for the player to choose from."""
-    if not text.lstrip().startswith("- "):
-        return []
+    """Speech, perhaps after a dash, and then replies for the player under another mark."""
     lines = lines_of(text)
-    speech = [line for line in lines if not line.startswith(_OPTION_MARKS)]
-    has_options = len(speech) < len(lines)
-    dashed = (line for line in lines_of(call.prompt_text) if line.startswith("- "))
-    if not (has_options or (len(lines) == 1 and any(map(labelled, dashed)))):
+    marks = [_mark_of(line) for line in lines]
+    if not any(marks):
         return []
-    spoken = "\n".join(line.removeprefix("- ") for line in speech)
+    is_dashed = marks[0] in _DASHES
+    count = next((n for n, mark in enumerate(marks) if mark not in (marks[0], "")), len(lines))
+    option_marks = set(marks[count:]) - {""}
+    # A character may also recite a list or quote a letter, but does so in a plain chat.
+    is_template = not call.history and "".join(new_texts(call.request)).count("\n") > 2
+    if not option_marks:
+        dashed = (line for line in lines_of(call.prompt_text) if _mark_of(line))
+        is_found = is_dashed and len(lines) == 1 and is_template and any(map(labelled, dashed))
+    elif is_dashed:
+        is_found = is_template or option_marks <= {"%", ">", "→"}
+    else:
+        is_found = not marks[0] and option_marks <= ({"%", ">", "→"} if is_template else {"%"})
+    if not is_found:
+        return []
+    spoken = "\n".join(line.removeprefix(marks[0]).lstrip() for line in lines[:count])
     return _from_labels(spoken, call) or [SpokenLine("", spoken)]
+
+
+def _mark_of(line: str) -> str:
+    """Its bullet. All numbers are one mark."""
+    mark = _LINE_MARK.match(line)
+    return "" if mark is None else "1." if mark[0][0].isdigit() else mark[0]
 
 
 def _from_labels(text: str, call: CallText) -> list[SpokenLine]:
     """`NAME: speech`. A line with no name goes on from the one before."""
     if not _MAY_BE_LABELLED.search(text, 0, 200):
         return []
-    if text.lstrip().startswith(("-", "—", "–")):
+    if text.lstrip().startswith(_DASHES):
         text = _with_its_beginning(text, call)
-    said: list[SpokenLine] = []
+    cast = _Cast(call)
+    speeches: list[tuple[str, list[str]]] = []
     for line in lines_of(text):
-        parts = labelled(line)
-        speaker = _speaker_of(parts, call) if parts else None
-        if parts and speaker is not None:
-            words = quoted(parts.text) if is_quotation(parts.text) else None
-            said.append(SpokenLine(speaker, words or parts.text))
-        elif said:
-            said[-1] = SpokenLine(said[-1].speaker, f"{said[-1].text}\n{line}".strip())
-        else:
-            return []
-    return said
+        for place, piece in enumerate(_NEXT_SPEAKER.split(line)):
+            parts = labelled(piece)
+            speaker = cast.speaker_of(parts) if parts else None
+            if parts and speaker is not None:
+                words = quoted(parts.text) if is_quotation(parts.text) else None
+                speeches.append((speaker, [words or parts.text]))
+            elif speeches:
+                speeches[-1][1].append(f" {piece}" if place else f"\n{piece}")
+            else:
+                return []
+    if len(speeches) == 1 and cast.is_doubtful(speeches[0][0]):
+        return []
+    return [SpokenLine(speaker, "".join(pieces).strip()) for speaker, pieces in speeches]
 
 
-def _speaker_of(line: Labelled, call: CallText) -> str | None:
-    """Nothing for the turn's own character, and None if the label is no speaker's."""
-    cue = cue_of(call.request)
-    if cue and line.label in (cue.label, cue.name):
-        return ""
-    name = line.label.partition("(")[0].strip()
-    if name.casefold() in (call.character.casefold(), persona_of(call.request).casefold()):
-        return name.title() if name.isupper() else name
-    is_only_a_name = name == line.name and not name.islower()
-    if not is_only_a_name:
+class _Cast:
+    """Tells the labels that are a speaker's from those of a list, such as `Sword: 10 gold`."""
+
+    def __init__(self, call: CallText) -> None:
+        self._call = call
+        self._cue = cue_of(call.request)
+        self._persona = persona_of(call.request)
+        self._own_names = {"", call.character.casefold(), self._persona.casefold()}
+        self._verdicts: dict[str, bool] = {}
+
+    def speaker_of(self, line: Labelled) -> str | None:
+        """Nothing for the turn's own character, and None if the label is no speaker's."""
+        if self._cue and line.label in (self._cue.label, self._cue.name):
+            return ""
+        name = line.label.partition("(")[0].strip()
+        is_speech = name == line.name and (ends_as_speech(line.text) or not self._persona)
+        if name.casefold() in self._own_names or (is_speech and self._is_known(name)):
+            return name.title() if name.isupper() else name
         return None
-    given = (message.content for message in call.request.prompt if message.role != "assistant")
-    earlier = map(labelled, lines_of("\n".join(given)))
-    has_spoken = any(
-        other.label == name and ends_as_speech(other.text) for other in earlier if other
-    )
-    is_speech = ends_as_speech(line.text) or not persona_of(call.request)
-    if is_speech and (has_spoken or is_named_in(name, call.prompt_text)):
-        return name.title() if name.isupper() else name
-    return None
+
+    def is_doubtful(self, only_speaker: str) -> bool:
+        """A character who is asked by name seldom answers as somebody else alone."""
+        is_other = only_speaker.casefold() not in self._own_names
+        return bool(self._persona) and is_other and only_speaker not in self._have_spoken
+
+    def _is_known(self, name: str) -> bool:
+        if name not in self._verdicts and len(self._verdicts) < _MAX_SPEAKERS:
+            if name.islower():
+                self._verdicts[name] = name in self._players_peers
+            else:
+                is_named = is_named_in(name, self._call.prompt_text)
+                self._verdicts[name] = is_named or name in self._have_spoken
+        return self._verdicts.get(name, False)
+
+    @cached_property
+    def _have_spoken(self) -> set[str]:
+        given = (each.content for each in self._call.request.prompt if each.role != "assistant")
+        lines = map(labelled, lines_of("\n".join(given)))
+        return {line.label for line in lines if line and ends_as_speech(line.text)}
+
+    @cached_property
+    def _players_peers(self) -> set[str]:
+        """The system prompt's words, if it has the player's name in lower case among them."""
+        words = set(words_of(self._call.request.system))
+        heard = labelled("".join(new_texts(self._call.request)[-1:]))
+        return words if heard and heard.label.islower() and heard.label in words else set()
 
 
 def _take_commands(text: str, call: CallText, commands: list[InlineCommand]) -> str:
     """Adds to `commands`, and gives the text without them."""
+    last_end = len(text.rstrip())
+    is_offered = cache(lambda command: command in call.prompt_text)
 
     def take(found: re.Match[str]) -> str:
         has_arguments = found["arguments"] is not None
-        is_sure = has_arguments and found["mark"] == "!"
+        before = text[max(found.start() - 4, 0) : found.start()]
+        stands_alone = found.end() >= last_end and (ends_as_speech(before) or not before.strip())
         is_possible = has_arguments or found["mark"] == "!"
-        if not (is_sure or (is_possible and found["mark"] + found["name"] in call.prompt_text)):
+        is_sure = (has_arguments and found["mark"] == "!") or (is_possible and stands_alone)
+        if not (is_sure or (is_possible and is_offered(found["mark"] + found["name"]))):
             return found[0]
         commands.append(InlineCommand(found["name"], _arguments_json(found["arguments"] or "")))
         return ""
@@ -210,14 +295,17 @@ def _take_commands(text: str, call: CallText, commands: list[InlineCommand]) -> 
 
 
 def _arguments_json(written: str) -> str:
-    try:
-        return json.dumps(ast.literal_eval(f"[{written}]"), ensure_ascii=False, allow_nan=False)
-    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-        return json.dumps([part.strip() for part in written.split(",")], ensure_ascii=False)
+    values: list[Any] = [
+        double or single or bare.strip() for double, single, bare in _ARGUMENT.findall(written)
+    ]
+    as_json = written if '"' in written else written.replace("'", '"')
+    with suppress(ValueError, msgspec.DecodeError, RecursionError):
+        values = msgspec.json.decode(f"[{as_json}]")
+    return json.dumps(values, ensure_ascii=False)
 
 
 _LAYOUTS: tuple[tuple[str, Callable[[str, CallText], list[SpokenLine]]], ...] = (
     ("the texts in its JSON", _from_json),
-    ("the line after the dash, without the player's options", _from_dash),
+    (_WITHOUT_OPTIONS, _from_dash),
     ("its lines, each after its speaker's name", _from_labels),
 )

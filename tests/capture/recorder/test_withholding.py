@@ -5,9 +5,19 @@ import json
 import pytest
 
 from tests.support import talk
+from tests.support.game_shapes import GAMES
 from tests.support.game_talk import assistant, one_piece, system, townsfolk, user
 from tests.support.journals import exported, stored_text, write_journal
-from tests.support.model_talk import Play, read_turns
+from tests.support.model_talk import (
+    CHAT,
+    STREAM_END,
+    Play,
+    call,
+    completion,
+    delta,
+    read_turns,
+    stream_head,
+)
 from tryll_capture.journal.write.records import Discard, Pause, Resume
 from tryll_protocol.redaction.withheld import Withheld
 
@@ -150,3 +160,183 @@ def test_a_sentence_is_found_however_it_is_wrapped(said, resent, kept):
     withheld.add(said, is_answer=False)
     assert withheld.mask({"role": said, "content": resent}) == {"role": said, "content": kept}
     assert Withheld(b"another key", withheld.digests).mask(resent) == resent
+
+
+@pytest.mark.parametrize("hiding", HIDINGS)
+@pytest.mark.parametrize("first", [0, 1])
+@pytest.mark.parametrize(
+    ("shape", "kept"),
+    [
+        ("scene, ru", "проводник в горах"),
+        ("scene, zh", "一位山里的向导"),
+        ("scene, unmarked state", "Place: the gate"),
+        ("valley, stars", "Fact 7 of the valley"),
+        ("valley, ja", "次の台詞を書いてください"),
+        ("tavern, text", "Scenario: an inn"),
+        ("tavern, ChatML", "An inn at the pass."),
+        ("tavern, closing note", "Stay in character."),
+    ],
+)
+def test_a_games_history_is_withheld_and_its_template_is_kept(tmp_path, shape, kept, first, hiding):
+    """The calls from `first` to the second are hidden."""
+    steps, play = GAMES[shape], Play()
+    before, after = HIDINGS[hiding]
+    for n, step in enumerate(steps[:3]):
+        play.steps += before if n == first else after if n == 2 else []
+        step.play(play)
+    journal = play.journal(tmp_path)
+    turn, _ = read_turns(journal)[-1]
+    assert kept in "\n".join(prompt_of(turn))
+    assert steps[2].right["input"] in turn.input
+    for step in steps[first:2]:
+        assert_nowhere(step.right["input"], journal)
+        assert_nowhere(step.answer.strip("- ")[:9], journal)
+
+
+NOTE = {"name": "Quillon Farthingale", "street": "Улица Фартингейл, дом четыре"}
+
+
+def in_gemini(role, part):
+    return {"role": role, "parts": [part]}
+
+
+@pytest.mark.parametrize("hiding", HIDINGS)
+@pytest.mark.parametrize(
+    ("path", "body"),
+    [
+        (CHAT, {"messages": [assistant(None) | {"tool_calls": [call("note", json.dumps(NOTE))]}]}),
+        (CHAT, {"messages": [system(json.dumps({"heard": f"Hm\n{PRIVATE}"})), user("Hi")]}),
+        (CHAT, {"messages": [INN, user(f"{PRIVATE}\nA room, please")]}),
+        (CHAT, {"messages": [INN, user(f"The guest once said: {PRIVATE}")]}),
+        (CHAT, {"messages": [INN, user(PRIVATE), user("Hello?")]}),
+        (
+            "/v1/messages",
+            {"messages": [assistant([{"type": "tool_use", "name": "note", "input": NOTE}])]},
+        ),
+        ("/v1/messages", {"system": [{"type": "text", "text": PRIVATE}], "messages": [user("Hi")]}),
+        (
+            "/v1beta/models/m:generateContent",
+            {
+                "contents": [
+                    in_gemini("user", {"text": PRIVATE}),
+                    in_gemini("model", {"functionCall": {"name": "note", "args": NOTE}}),
+                    in_gemini(
+                        "user",
+                        {"functionResponse": {"name": "note", "response": {"name": "Farthingale"}}},
+                    ),
+                    in_gemini("model", {"text": "Noted."}),
+                    in_gemini("user", {"text": "Hi"}),
+                ]
+            },
+        ),
+        ("/v1/responses", {"input": [user(PRIVATE), assistant("Hm."), user("Hi")]}),
+        ("/api/v1/generate", {"memory": PRIVATE, "prompt": "Tam: Hi\nOdile:"}),
+        ("/v1/embeddings", {"input": ["Hi", PRIVATE]}),
+        ("/v1/audio/speech", {"input": "for Farthingale Row is far"}),
+        ("/v1/audio/speech", {"input": "I shall write to Farthingale and"}),
+        (CHAT, {"messages": [assistant("Farthingale is lovely."), user("Hi")]}),
+    ],
+)
+def test_they_stay_out_in_each_dialect_and_spelling(tmp_path, path, body, hiding):
+    asked, noting = [INN, user(PRIVATE)], call("note", json.dumps(NOTE))
+    result = {"role": "tool", "tool_call_id": "c1", "content": '{"name": "Farthingale"}'}
+    answer = (
+        "Take a cart, for Farthingale Row is far. Farthingale *sighs* is lovely. "
+        "I shall write to Farthingale and tell them."
+    )
+    play = Play()
+    looped = [*asked, assistant(None) | {"tool_calls": [noting]}, result]
+    hide(play, [(asked, completion(None, noting)), (looped, answer)], hiding)
+    journal = play.exchange(body, {}, path).journal(tmp_path)
+    assert b"[not recorded]" in exported(journal)
+    for word in ("Farthingale", "Фартингейл", json.dumps("Ф")[2:-1]):
+        assert_nowhere(word, journal)
+
+
+@pytest.mark.parametrize("is_streamed", [False, True])
+def test_a_summary_may_not_copy_them(tmp_path, is_streamed):
+    play, summary = Play(), f"A guest came. {PRIVATE} He left."
+    hide(play, [([INN, user(PRIVATE)], "I see.")], "pause")
+    asked = [system("Summarize this."), user(f"Tam: {PRIVATE}\nOdile: I see.")]
+    if is_streamed:
+        play.send({"stream": True, "messages": asked})
+        play.receive(stream_head(), *(delta(f"{word} ") for word in summary.split()), STREAM_END)
+    else:
+        play.exchange(asked, summary)
+    journal = play.exchange([system(f"You recall: {summary}"), user("Hi")], "Hi.").journal(tmp_path)
+    (turn, _), _ = read_turns(journal)
+    assert (turn.answer.strip(), turn.status) == (
+        "A guest came. [not recorded] He left.",
+        "success",
+    )
+    assert_nowhere("Farthingale", journal)
+
+
+def test_an_answer_that_a_pause_cut_in_two_does_not_come_back(tmp_path):
+    play = Play().send({"stream": True, "messages": [INN, user("Where?")]})
+    play.receive(stream_head(), delta("Go to ")).do(Pause()).receive(delta("Farthingale "))
+    play.do(Resume()).receive(delta("at once."), STREAM_END)
+    play.exchange(
+        [INN, user("Where?"), assistant("Go to Farthingale at once."), user("Why?")], "Go."
+    )
+    assert_nowhere("Farthingale", play.journal(tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("paused", "anew"),
+    [
+        ("I need a room.", "Well I need a room for two."),
+        ("Could you please tell me a secret?", "Could you please tell me the time?"),
+        (PRIVATE, PRIVATE),
+        ("Note: I am tired, and I am cold.", "Note: I am tired, and I am cold."),
+        ("Yes", "Yes. Thank you."),
+    ],
+)
+def test_a_new_line_is_recorded_though_it_is_like_a_paused_one(tmp_path, paused, anew):
+    play = Play()
+    hide(play, [([INN, user(paused)], "Hm.")], "pause")
+    assert play.exchange([INN, user(anew)], "Aye.").turns(tmp_path)[0].input == anew
+
+
+def test_a_persona_and_tools_that_were_quoted_are_kept(tmp_path):
+    play, persona = Play(), system("Tell all that the ferry leaves at dawn and is full.")
+    answer = completion("The ferry leaves at dawn.", call("sell", '{"item": "oak"}'))
+    hide(play, [([persona, user("When?")], answer)], "pause")
+    tools = [{"function": {"name": "sell", "parameters": {"enum": ["oak"]}}}]
+    play.exchange({"messages": [persona, user("Hi")], "tools": tools}, "Hi.")
+    assert b"[not recorded]" not in exported(play.journal(tmp_path))
+
+
+def test_a_paused_tryll_tool_call_stays_out(tmp_path):
+    arguments = json.dumps(NOTE)
+    earlier = assistant("") | {"tool_calls": [{"name": "note", "arguments_json": arguments}]}
+    node = {"_type": "ToolCallNode", "diagnostics": {"input": {"prompt": [INN, earlier]}}}
+    noting = talk.node_event(3, 7, "tool_call", tool_name="note", arguments_json=arguments)
+    paused = [Pause(), talk.ask(3, 7, "Hi"), noting, talk.done(3, 7), Resume()]
+    later = [talk.ask(4, 7, "A room"), talk.done(4, 7, {"nodes": [node]})]
+    assert_nowhere("Farthingale", write_journal(tmp_path / "journal.db", [*paused, *later]))
+
+
+def test_a_discard_in_the_midst_of_a_tryll_answer_holds(tmp_path):
+    prompt = [assistant("Farthingale is far. Stay here.")]
+    node = {"_type": "GenerateNode", "diagnostics": {"input": {"prompt": prompt}}}
+    begun = [
+        talk.ask(3, 7, "Where?"),
+        talk.token(3, 7, "Farthingale is far. "),
+        Discard(),
+        Resume(),
+    ]
+    ended = [talk.token(3, 7, "Stay here."), talk.done(3, 7)]
+    later = [talk.ask(4, 7, "A room"), talk.done(4, 7, {"nodes": [node]})]
+    assert_nowhere("Farthingale", write_journal(tmp_path / "journal.db", [*begun, *ended, *later]))
+
+
+def test_a_discard_with_no_daemon_holds_when_one_starts(tmp_path):
+    said = "*whispers that the key is at Farthingale.*\nGood evening"
+    history = [INN, user("Hi"), assistant("Hm."), user(said)]
+    journal = Play().exchange(history, "Evening.").journal(tmp_path)
+    write_journal(journal, [Discard()])
+    later = Play(epoch=2).exchange([*history, assistant("Evening."), user("A room")], "Aye.")
+    write_journal(journal, [Resume(), *later.steps])
+    assert read_turns(journal)[0][0].input == "A room"
+    assert_nowhere("Farthingale", journal)

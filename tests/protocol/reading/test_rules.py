@@ -69,3 +69,10 @@ def test_a_wrong_rule_names_its_line(tmp_path, line, complaint):
         settings_with(tmp_path, f'# mine\nredact = true\n[reading]\nrating = "x"\n{line}\n')
     assert "line 5" in str(error.value)
     assert complaint in str(error.value)
+
+
+def test_a_rule_can_keep_a_line_whole(tmp_path):
+    calls = [([system("You are Odile."), user(f"Hint: {hint}")], "Hm.") for hint in ("red", "big")]
+    settings = settings_with(tmp_path, '[reading]\nplayer = "{text}"')
+    with open_source(played(*calls).journal(tmp_path), settings) as source:
+        assert [turn.input for turn in TurnReader(source).summaries()] == ["Hint: red", "Hint: big"]

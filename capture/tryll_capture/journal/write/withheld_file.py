@@ -16,13 +16,15 @@ from tryll_capture.journal.format import store
 from tryll_capture.journal.read.gather import RecordReader
 from tryll_capture.journal.read.source import Source
 from tryll_capture.system.files import create_private, replacing
+from tryll_protocol.analysis.summary import call_texts
 from tryll_protocol.errors import TryllError
-from tryll_protocol.redaction.withheld import Withheld
+from tryll_protocol.redaction.withheld import Withheld, texts_in
 from tryll_protocol.turns.build import build_turn
+from tryll_protocol.turns.turn import PromptMessage, Turn
 
 _KEY_BYTES = 32
 _MAX_DISCARDED_TURNS = 20_000
-_MAX_PERSONAS = 64
+_MAX_AGENTS = 64
 
 
 class WithheldFile:
@@ -30,6 +32,8 @@ class WithheldFile:
         self._path = store.beside(journal, store.WITHHELD)
         self.is_in_use = self._path.exists()
         """False until anything has been withheld, and `words` need not be asked."""
+        self.discards = 0
+        """In this run."""
 
     @cached_property
     def words(self) -> Withheld:
@@ -50,39 +54,49 @@ class WithheldFile:
 
     def add_journal(self, source: Source) -> None:
         """What was said in a journal that is about to be discarded. Damage must not stop that."""
+        self.discards += 1
         with suppress(TryllError):
             newest = list(islice(source.summaries(newest_first=True), _MAX_DISCARDED_TURNS))
-            # An input of several lines may be a template, whose own lines every such input has.
-            templates = Counter(
-                line
-                for turn in newest
-                if "\n" in (turn.input or "")
-                for line in set((turn.input or "").splitlines())
-            )
-            first_turns = {turn.agent: turn.id for turn in newest if turn.is_dialogue}
-            personas = {
-                agent: _persona(source, turn)
-                for agent, turn in islice(first_turns.items(), _MAX_PERSONAS)
-            }
+            dialogue = [turn for turn in newest if turn.is_dialogue]
+            first_turns = {turn.agent: turn.id for turn in dialogue}
+            last_turns = {turn.agent: turn.id for turn in reversed(dialogue)}
+            personas: dict[str, str] = {}
+            for agent, turn_id in islice(first_turns.items(), _MAX_AGENTS):
+                first, last = (_prompt(source, id) for id in (turn_id, last_turns[agent]))
+                personas[agent] = "\n".join(each.content for each in first if each.role == "system")
+                # The line that was read from a message may not be all that the player typed.
+                if any(each.role == "assistant" for each in last):
+                    typed = [each.content for each in last if each.role == "user"]
+                    self.words.add("\n".join(_without_template(typed)), is_answer=False)
+            asked = [turn for turn in newest[::-1] if turn.is_dialogue or turn.kind == "embedding"]
+            for said in _without_template([turn.input or "" for turn in asked]):
+                self.words.add(said, is_answer=False)
             for turn in reversed(newest):
-                lines = (
-                    (turn.input or "").splitlines()
-                    if turn.is_dialogue or turn.kind == "embedding"
-                    else []
-                )
-                own = [line for line in lines if len(lines) == 1 or templates[line] == 1]
-                self.words.add("\n".join([*own, *(turn.call_texts or ())]), is_answer=False)
-                said = [turn.answer, *(line.text for line in turn.lines or ())]
+                used = turn.call_texts
+                used = call_texts(_turn(source, turn.id)) if used is None else used
+                said = "\n".join([turn.answer, *(line.text for line in turn.lines or ())])
+                authored = personas.get(turn.agent, "")
+                self.words.add("\n".join(texts_in(used)), is_answer=False, unless_in=authored)
                 if turn.kind != "rating":
-                    self.words.add(
-                        "\n".join(said), is_answer=True, unless_in=personas.get(turn.agent, "")
-                    )
+                    self.words.add(said, is_answer=True, unless_in=authored)
 
 
-def _persona(source: Source, turn_id: str) -> str:
-    turn = build_turn(RecordReader(source).find(turn_id))
-    messages = (message for node in turn.nodes for message in node.prompt)
-    return "\n".join(message.content for message in messages if message.role == "system")
+def _without_template(messages: list[str]) -> list[str]:
+    """A line that several different messages have, among others, is the game's."""
+    layouts = {message for message in messages if "\n" in message}
+    uses = Counter(line for message in layouts for line in set(message.splitlines()))
+    return [
+        "\n".join(line for line in message.splitlines() if line == message or uses[line] < 2)
+        for message in messages
+    ]
+
+
+def _turn(source: Source, turn_id: str) -> Turn:
+    return build_turn(RecordReader(source).find(turn_id))
+
+
+def _prompt(source: Source, turn_id: str) -> list[PromptMessage]:
+    return [message for node in _turn(source, turn_id).nodes for message in node.prompt]
 
 
 def _key() -> bytes:
