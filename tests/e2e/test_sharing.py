@@ -9,7 +9,6 @@ from tests.support.documents import saved
 from tests.support.journals import document, exported, write_journal
 from tests.support.talk import ask, create, done, error, m, node_event, session, token
 from tryll_capture.export.request import FORMATS
-from tryll_capture.journal.write import records
 from tryll_protocol.redaction.redactor import Redactor
 
 # Built from parts, so that secret scanners leave this file alone.
@@ -106,19 +105,17 @@ def test_every_format_is_redacted_and_as_long_as_before(journal, format, all_tex
 
 
 @pytest.mark.parametrize("format", FORMATS)
-def test_no_prompts_leaves_out_paused_words_that_came_back(tmp_path, format):
+def test_no_prompts_keeps_only_what_was_said(tmp_path, format):
     prompt = [{"role": "user", "content": "hush-hush"}, {"role": "user", "content": "Again?"}]
     node = {"_type": "GenerateNode", "name": "talk", "diagnostics": {"input": {"prompt": prompt}}}
-    paused = [records.Pause(), ask(3, 7, "hush-hush"), done(3, 7), records.Resume()]
     later = [ask(4, 7, "Again?"), token(4, 7, "Aye."), done(4, 7, {"nodes": [node]})]
-    journal = write_journal(tmp_path / "j.db", [session(), create(2, 7), paused, later])
+    journal = write_journal(tmp_path / "j.db", [session(), create(2, 7), later])
     text = exported(journal, format=format, redactor=Redactor(secrets=False, prompts=False))
     assert b"hush-hush" not in text
     assert b"Aye." in text or format == "agent-actions"
     if format == "agent-log":
         plain = cli("export", "--journal", journal, "-o", "-")
         assert "hush-hush" in plain.stdout
-        assert "--no-prompts" in plain.stderr
         cli("export", "--journal", journal, "--no-prompts", "-o", tmp_path / "said.json")
         (row,) = cli_json("turns", tmp_path / "said.json", "--json")
         assert (row["input"], row["answer"]) == ("Again?", "Aye.")

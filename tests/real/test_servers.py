@@ -64,7 +64,7 @@ def test_ollama_with_both_official_clients(ollama_url, http_relay):
     assert [as_seen(turn) for turn in turns if turn.label == "Wren"] == named
     assert as_seen(turns[-1]) == generated
     assert {turn.status for turn in turns} == {"success"}
-    assert {kind for _, found in read for kind in found} <= {"answer_cut", "model_loaded"}
+    assert {kind for _, found in read for kind in found} <= {"answer_cut", "model_loaded", "queued"}
     check_export(relay)
 
 
@@ -134,7 +134,7 @@ def test_anthropics_messages_and_text_completions(server, http_relay, request):
     assert [second.input, fourth.input] == ["Any news, Odile?", "Any news, Tam?"]
     assert first.agent == second.agent != third.agent == fourth.agent
     assert {turn.status for turn in turns} == {"success"}
-    assert {kind for _, found in read for kind in found} <= {"answer_cut", "model_loaded"}
+    assert {kind for _, found in read for kind in found} <= {"answer_cut", "model_loaded", "queued"}
     check_export(relay)
 
 

@@ -64,6 +64,9 @@ class _EpochListener(Listener):
     def message(self, message: Message) -> None:
         self._recorder.store_message(self._number, self.now, message)
 
+    def withhold(self, said: str) -> None:
+        self._surroundings.filer.withheld.words.add(said, is_answer=False)
+
     def count(self, route: str) -> None:
         counts = self._ledger.other_requests
         if route not in counts and len(counts) >= MAX_ROUTES:

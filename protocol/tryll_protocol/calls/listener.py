@@ -54,6 +54,10 @@ class Listener(ABC):
         """One that belongs to no call, such as the size of the player's audio."""
 
     @abstractmethod
+    def withhold(self, said: str) -> None:
+        """Words that no call will show, since they came while we were not recording."""
+
+    @abstractmethod
     def count(self, route: str) -> None:
         """A request that no dialect reads."""
 

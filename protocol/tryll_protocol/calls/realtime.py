@@ -269,6 +269,8 @@ class Realtime:
         # The player spoke before the transcript came, perhaps while we were not recording.
         item.mark = self._listener.extend(item.mark)
         item.transcript = item.line.content = transcript
+        if not self._listener.kept(item.mark):
+            self._listener.withhold(transcript)
         if item.call:
             self._remark_heard(item)
             if item.call.awaits_remark:

@@ -86,6 +86,8 @@ class History:
         if not by_game and (item := next(unconfirmed, None)):
             item.id, item.is_confirmed = id, True
             return item
+        if by_game and line.role in ("user", "tool") and not self._listener.recording:
+            self._listener.withhold(line.content)
         is_spoken = any(part.get("type") == "input_audio" for part in tables(given, "content"))
         item = SessionItem(
             id=id,

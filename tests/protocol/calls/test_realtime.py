@@ -5,7 +5,7 @@ import base64
 from websockets.extensions.permessage_deflate import PerMessageDeflate
 from websockets.frames import Frame, Opcode
 
-from tests.support.journals import exported
+from tests.support.journals import exported, write_journal
 from tests.support.model_talk import Play, encode, head, read_turns, request
 from tryll_capture.journal.write import records
 from tryll_protocol.turns.turn import Speech
@@ -156,3 +156,19 @@ def test_a_login_before_the_first_known_event_is_not_kept(tmp_path):
     journal = play.journal(tmp_path)
     assert b"SECRET" not in exported(journal) + journal.read_bytes()
     assert b"Bad key [credential]" in exported(journal)
+
+
+def test_paused_words_stay_out_of_a_new_session_that_is_told_them(tmp_path):
+    play = session().do(records.Pause())
+    typed(play, "My landlord is Quillon Farthingale.")
+    answer(play, "I see.")
+    spoken(play, "u2")
+    play.realtime("in", TRANSCRIBED, item_id="u2", transcript="Farthingale has my key.")
+    journal = play.do(records.Resume()).journal(tmp_path)
+    told = "He said: My landlord is Quillon Farthingale. Farthingale has my key."
+    later = session(Play(epoch=2), instructions=told)
+    typed(later, "A room")
+    answer(later, "Aye.")
+    ((turn, _),) = read_turns(write_journal(journal, later.steps))
+    assert turn.nodes[0].prompt[0].content == "He said: [not recorded]"
+    assert b"Farthingale" not in exported(journal)
