@@ -12,6 +12,7 @@ from typer import Argument, Option
 
 from tryll_capture.cli.progress import showing_progress
 from tryll_capture.settings import Settings
+from tryll_capture.system.this_process import collect_less_often
 from tryll_protocol.text import one_line, plural
 
 if TYPE_CHECKING:
@@ -68,6 +69,7 @@ def reading(
     """
     from tryll_capture.recordings.opening import open_source
 
+    collect_less_often()
     with (
         showing_progress("Reading") as progress,
         open_source(file, settings, missing_ok=missing_ok, progress=progress) as source,
@@ -94,6 +96,7 @@ def recordings(
     from tryll_capture.recordings.caveats import filter_caveats
     from tryll_capture.recordings.several import open_recordings
 
+    collect_less_often()
     with (
         showing_progress("Reading") as progress,
         open_recordings(

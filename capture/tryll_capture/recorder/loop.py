@@ -16,6 +16,7 @@ from tryll_capture.recorder.ingest import Ingester
 from tryll_capture.recorder.parts import Parts
 from tryll_capture.recorder.pipe import Receipt, Start
 from tryll_capture.system.channel import ChannelClosed, Parent
+from tryll_capture.system.this_process import collect_less_often
 from tryll_protocol.errors import Refusal, TryllError
 
 _RETRY_S = 0.25
@@ -26,6 +27,7 @@ _IDLE_S = 1.0
 
 
 def record(relay: Parent) -> None:
+    collect_less_often()
     start = relay.receive(Start)
     batches = _read_ahead(relay)
     with writer_lock(Path(start.journal)), closing(_Recorder(start, relay)) as recorder:

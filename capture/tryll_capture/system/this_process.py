@@ -1,5 +1,6 @@
 """What a process changes about itself, alike on every system."""
 
+import gc
 import os
 import sys
 from contextlib import suppress
@@ -43,3 +44,9 @@ def lower_priority() -> None:
         windows.lower_priority()
     else:
         os.nice(10)
+
+
+def collect_less_often() -> None:
+    """Reading turns makes many short-lived objects, and looking for cycles among them would take a
+    quarter of the time. Not for the relay, where one long collection would hold up the game."""
+    gc.set_threshold(20_000)
