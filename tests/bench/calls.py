@@ -16,6 +16,7 @@ from tests.bench.model_server import HEAD, answer_at_once, chunk
 from tests.support.command import COMMAND, eventually
 
 RELEASE = "01f92b1"
+_REQUEST = "POST /v1/chat/completions HTTP/1.1\r\nHost: 127.0.0.1\r\n"
 _TURNS_A_TALK = 40
 _WORDS = [f"{a}{b}{c}" for a in "bdfgklmnprst" for b in ("a", "e", "o", "ai") for c in "lmnrst"]
 _NAMES = ["Maren", "Tobin", "Ysolde", "Anselm", "Wenna"]
@@ -30,7 +31,7 @@ def exchanges(turns):
             messages = [{"role": "system", "content": persona}]
         messages.append({"role": "user", "content": " ".join(dice.choices(_WORDS, k=8)) + "?"})
         body = json.dumps({"model": "mock", "stream": True, "messages": messages})
-        head = f"POST /v1/chat/completions HTTP/1.1\r\nHost: a\r\nContent-Length: {len(body)}"
+        head = f"{_REQUEST}Content-Length: {len(body)}"
         tokens = [f" {word}" for word in dice.choices(_WORDS, k=30)] + ["."]
         envelope = {"id": f"chatcmpl-{dice.getrandbits(64):x}", "created": 1_767_000_000 + number}
         choices = [{"delta": {"content": token}} for token in tokens] + [{"finish_reason": "stop"}]
