@@ -16,8 +16,10 @@ from collections.abc import Sequence
 from functools import lru_cache
 from itertools import accumulate, groupby
 from operator import attrgetter
+from threading import Lock
 from typing import NamedTuple
 
+from cachetools import LRUCache, cached
 from msgspec import Struct
 
 from tryll_protocol.providers.reasoning import split_reasoning
@@ -111,10 +113,16 @@ def why_cuts_cannot_be_told(turn: Turn) -> str:
 
 
 def size_of(messages: Sequence[PromptMessage]) -> TextSize:
+    return _measured(messages)[1]
+
+
+@cached(LRUCache(16), key=id, lock=Lock())
+def _measured(messages: Sequence[PromptMessage]) -> tuple[Sequence[PromptMessage], TextSize]:
+    """Each of the next few turns measures a prompt again. Holding it keeps its id its own."""
     roles = sum(1 for _ in groupby(messages, attrgetter("role")))
     sizes = [_size_of_message(message.role, message.content) for message in messages]
     tokens, letters, foreign = (sum(column) for column in zip((0, 0, 0), *sizes, strict=True))
-    return TextSize(roles * _TOKENS_PER_ROLE + tokens, foreign / max(letters, 1))
+    return messages, TextSize(roles * _TOKENS_PER_ROLE + tokens, foreign / max(letters, 1))
 
 
 @lru_cache(maxsize=2048)

@@ -10,6 +10,7 @@ another version, a reader makes the pass itself, in memory.
 """
 
 from collections.abc import Callable, Iterator
+from operator import attrgetter
 from typing import NamedTuple
 
 import msgspec
@@ -198,5 +199,5 @@ def _item(event: Stored) -> Item:
 
 
 def _size_of(loaded: Loaded) -> int:
-    size = sum(len(event.body) for event in loaded.stored)
+    size = sum(map(len, map(attrgetter("body"), loaded.stored)))
     return min(max(size, _SMALLEST_CACHED), _CACHED_BYTES // 2)

@@ -69,7 +69,7 @@ class Summarizer:
     def __init__(self, contents: Contents) -> None:
         self._contents = contents
         self._reader = RecordReader(contents, with_variables=False)
-        self._recent: LRUCache[tuple[str, int, Redactor | None], Turn] = LRUCache(_RECENT_TURNS)
+        self._recent: LRUCache[tuple[str, Redactor | None], Turn] = LRUCache(_RECENT_TURNS)
 
     def findings(self, turn: Turn, redactor: Redactor | None = None) -> list[Finding]:
         """`redactor` is the one that the turn went through."""
@@ -83,6 +83,10 @@ class Summarizer:
         summary = summary_of(turn, self.findings(turn))
         summary.label, summary.tags, summary.score, summary.note = "", {}, None, ""
         return summary
+
+    def forget(self, turn_id: str) -> None:
+        """It has been evicted, and no later finding may quote it."""
+        self._recent.pop((turn_id, None), None)
 
     def _look_back(self, turn: Turn, redactor: Redactor | None) -> list[Turn]:
         """Findings compare a node with its last runs, so the turns before need no reading."""
@@ -107,20 +111,29 @@ class Summarizer:
             yield from filter(None, (self._turn(row, redactor) for row in rows))
         followed: Turn | None = turn
         while followed and followed.follows:
-            row = self._contents.turn_row(followed.follows)
-            followed = self._turn(row, redactor) if row else None
+            followed = self._followed(followed.follows, redactor)
             if followed:
                 yield followed
 
+    def _followed(self, turn_id: str, redactor: Redactor | None) -> Turn | None:
+        known = self._recent.get((turn_id, redactor))
+        if known and known.complete and not known.tool_calls:  # so it cannot have gone on
+            return known
+        row = self._contents.turn_row(turn_id)
+        return self._turn(row, redactor) if row else None
+
     def _turn(self, row: TurnRow, redactor: Redactor | None) -> Turn | None:
-        turn = self._recent.get((row.turn, row.last_seq, redactor))
-        if turn is None and (record := self._reader.read(row)):
-            turn = build_turn(record.redacted(redactor))
+        known = self._recent.get((row.turn, redactor))
+        if known and known.last_seq == row.last_seq:
+            return known
+        record = self._reader.read(row)
+        turn = build_turn(record.redacted(redactor)) if record else None
+        if turn:
             self._keep(turn, redactor)
         return turn
 
     def _keep(self, turn: Turn, redactor: Redactor | None) -> None:
-        self._recent[turn.id, turn.last_seq, redactor] = turn
+        self._recent[turn.id, redactor] = turn
 
 
 class SummaryIndex:

@@ -75,6 +75,7 @@ class SummaryWriter:
     def remove(self, turn: StoredTurn) -> None:
         """The summaries of the agent's next turns go too, since their findings may quote it."""
         self._db.execute("DELETE FROM secrets WHERE seq = ?", (turn.first_seq,))
+        self._summarizer.forget(turn.name)
         self._change(turn.closed)
         following = self._db.execute(
             "SELECT first_seq, closed, stamp FROM turns WHERE agent = ? AND first_seq > ?"
