@@ -18,6 +18,7 @@ from tests.support.model_talk import (
     read_turns,
     stream_head,
 )
+from tryll_capture.journal.write import withheld_file
 from tryll_capture.journal.write.records import Discard, Pause, Resume
 from tryll_protocol.redaction.withheld import Withheld
 
@@ -340,3 +341,13 @@ def test_a_discard_with_no_daemon_holds_when_one_starts(tmp_path):
     write_journal(journal, [Resume(), *later.steps])
     assert read_turns(journal)[0][0].input == "A room"
     assert_nowhere("Farthingale", journal)
+
+
+def test_the_oldest_words_of_a_long_journal_are_withheld_once_it_has_gone(tmp_path, monkeypatch):
+    monkeypatch.setattr(withheld_file, "_AT_ONCE", 2)
+    play = Play().exchange([INN, user(PRIVATE)], "I see.")
+    for n in range(5):
+        play.exchange([INN, user(f"Is room {n} free?")], f"Room {n} is taken.")
+    journal = play.do(Discard()).do(Resume()).journal(tmp_path)
+    later = Play(epoch=2).exchange([system(f"He told you: {PRIVATE}"), user("Hi")], "Hi.")
+    assert_nowhere("Farthingale", write_journal(journal, later.steps))

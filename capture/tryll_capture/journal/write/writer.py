@@ -159,7 +159,9 @@ class Writer:
         Until it is `final`, turns wait to fill a block, and free pages are kept for the next ones.
         """
         self._contents.renderer.forget()
-        has_worked = self._pack_or_summarise(final) or self._shrink(final)
+        has_worked = (
+            self._withheld.catch_up() or self._pack_or_summarise(final) or self._shrink(final)
+        )
         if time.monotonic() >= self._checkpoint_at:
             # So that a copy of the database alone lacks only the last moments.
             self.db.execute("PRAGMA wal_checkpoint(PASSIVE)")
@@ -251,6 +253,8 @@ class Writer:
             case records.Discard():
                 self._rows.save()
                 self._withheld.add_journal(Source(self._snapshot, self._contents.options))
+                while not self._run and self._withheld.catch_up():  # no quiet moment will come
+                    pass
                 self._erase()
                 ledger.missed = 0
             case records.Clear():
