@@ -63,8 +63,10 @@ def _is_said(rig, question, word):
 
 
 def _ask_why(rig, url, fact, word):
-    turn = cli_json("turns", "--last", 1, "--json", "--journal", rig.journal)[-1]["id"]
-    found = cli_json("why", turn, word, "--upstream", url, "--json", "--journal", rig.journal)
+    turn = cli_json("turns", "--last", 1, "--json", "--journal", rig.journal, timeout=900)[-1]["id"]
+    found = cli_json(
+        "why", turn, word, "--upstream", url, "--json", "--journal", rig.journal, timeout=900
+    )
     parts = [part["text"] for part in found["cause"]["parts"]] if found["cause"] else []
     print(f"  {found['conclusion']} {parts or [part['text'] for part in found['suspects']]}")
     if not parts:
