@@ -63,7 +63,7 @@ def _is_said(rig, question, word):
 
 
 def _ask_why(rig, url, fact, word):
-    turn = cli_json("turns", "--last", 1, "--json", "--journal", rig.journal, timeout=900)[-1]["id"]
+    turn = cli_json("turns", "--last", 1, "--json", "--journal", rig.journal)[-1]["id"]
     found = cli_json(
         "why", turn, word, "--upstream", url, "--json", "--journal", rig.journal, timeout=900
     )

@@ -13,7 +13,7 @@ COMMAND = [sys.executable, "-m", "tryll_capture"]
 PATIENCE_S = 30
 
 
-def cli(*arguments, expect=0, stdin="", env=None, cwd=None, encoding="utf-8"):
+def cli(*arguments, expect=0, stdin="", env=None, cwd=None, encoding="utf-8", timeout=120):
     """`expect` is the exit code, or None for any. No outcome may be a traceback."""
     result = subprocess.run(
         [*COMMAND, *map(str, arguments)],
@@ -22,7 +22,7 @@ def cli(*arguments, expect=0, stdin="", env=None, cwd=None, encoding="utf-8"):
         encoding=encoding,
         env=os.environ | {"PYTHONIOENCODING": "utf-8"} | (env or {}),
         cwd=cwd,
-        timeout=120,
+        timeout=timeout,
     )
     assert "Traceback" not in result.stderr, result.stderr
     assert expect in (None, result.returncode), f"exit {result.returncode}: {result.stderr}"
