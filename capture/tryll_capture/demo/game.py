@@ -9,9 +9,8 @@ import anyio
 from tryll_capture.demo.client import GameClient, connect
 from tryll_capture.demo.story import CAST, GAME, MODEL, TOOLS, Cast, Npc, ScriptedLine
 from tryll_capture.system.address import Endpoint
-from tryll_protocol.agent_log.tracker import INFERENCE_FAILED
 from tryll_protocol.tryll.schema import names
-from tryll_protocol.tryll.wire.message import Payload
+from tryll_protocol.tryll.wire.message import INFERENCE_FAILED, Payload
 
 
 class PlayedTurn(NamedTuple):

@@ -11,9 +11,8 @@ from tryll_capture.demo import node_reports
 from tryll_capture.demo.node_reports import SAMPLING, NodeContext, tokens_of
 from tryll_capture.demo.story import TOOLS, NodeType, Npc, ScriptedLine
 from tryll_capture.peer import Peer
-from tryll_protocol.agent_log.tracker import INFERENCE_FAILED
 from tryll_protocol.tryll.schema import names
-from tryll_protocol.tryll.wire.message import Payload
+from tryll_protocol.tryll.wire.message import INFERENCE_FAILED, Payload
 
 REMEMBERED_TURNS = 3
 """The context window, which is small so that the story can outgrow it."""

@@ -8,13 +8,12 @@ import anyio
 
 from tryll_capture.peer import Peer
 from tryll_protocol.agent_log.model import Event
-from tryll_protocol.agent_log.tracker import INFERENCE_FAILED
 from tryll_protocol.errors import FormatError
 from tryll_protocol.resending.exchanges import CANCEL, RESUME, SEND
 from tryll_protocol.resending.script import Script, WaitPoint
 from tryll_protocol.resending.unmerge import unmerge
 from tryll_protocol.tryll.schema import names
-from tryll_protocol.tryll.wire.message import UNDECODED, Message, Payload
+from tryll_protocol.tryll.wire.message import INFERENCE_FAILED, UNDECODED, Message, Payload
 
 NOT_RECORDED = 9001
 """Our own error code, outside Tryll's ranges."""

@@ -11,12 +11,11 @@ from tryll_capture.peer import Peer, dial
 from tryll_capture.rerun.plan import PlannedSession
 from tryll_capture.system.address import Endpoint
 from tryll_protocol.agent_log.envelope import kind_of
-from tryll_protocol.agent_log.tracker import INFERENCE_FAILED
 from tryll_protocol.errors import DecodeError, TryllError
 from tryll_protocol.resending.rerun import Line, Results, SetUp, is_creation
 from tryll_protocol.text import parse_json
 from tryll_protocol.tryll.schema import names
-from tryll_protocol.tryll.wire.message import Message, Payload
+from tryll_protocol.tryll.wire.message import INFERENCE_FAILED, Message, Payload
 from tryll_protocol.values import pairs
 
 _MAX_PAUSES = 32

@@ -14,9 +14,9 @@ from msgspec.structs import replace
 from tryll_protocol.agent_log.model import AgentRow, Event, Header, TurnRow
 from tryll_protocol.agent_log.outcome import outcome_of
 from tryll_protocol.agent_log.plays import Plays
-from tryll_protocol.agent_log.tracker import ANSWERS, INFERENCE_FAILED
+from tryll_protocol.agent_log.tracker import ANSWERS
 from tryll_protocol.tryll.schema import names
-from tryll_protocol.tryll.wire.message import Message
+from tryll_protocol.tryll.wire.message import INFERENCE_FAILED, Message
 
 Part = Header | AgentRow | Event | TurnRow
 

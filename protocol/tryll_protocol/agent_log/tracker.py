@@ -22,15 +22,12 @@ from msgspec import Struct
 
 from tryll_protocol.agent_log.envelope import kind_of
 from tryll_protocol.tryll.schema import names
-from tryll_protocol.tryll.wire.message import Message
+from tryll_protocol.tryll.wire.message import INFERENCE_FAILED, Message
 
 MAX_PENDING = 4096
 MAX_OPEN_TURNS = 4096
 MAX_ENDED_TURNS = 256
 """Past these, the oldest unanswered request, open turn or ended turn is forgotten."""
-
-INFERENCE_FAILED = 4001
-"""The one error that a TurnComplete still follows."""
 
 ANSWERS = frozenset(
     {
@@ -103,14 +100,10 @@ class Tracker(Struct):
     def hang_up(self) -> dict[int, PendingRequest]:
         """End every turn, and give the requests that will now never be answered."""
         unanswered, self.pending = self.pending, {}
-        self.end_turns()
-        return unanswered
-
-    def end_turns(self, agent_id: int = 0) -> None:
-        """End the agent's open turns as they stand, or with no agent everyone's."""
-        for agent in [agent_id] if agent_id else list(self.open):
-            for turn in list(self.open.get(agent, ())):
+        for turns in list(self.open.values()):
+            for turn in list(turns):
                 self._end(turn)
+        return unanswered
 
     def note_gap(self) -> None:
         """Messages have gone by unseen, and with them perhaps the end of any turn."""

@@ -19,10 +19,8 @@ from tryll_protocol.providers.model import ChatMessage, FunctionCall
 from tryll_protocol.reading.definition import NODE
 from tryll_protocol.tryll.schema import names
 from tryll_protocol.tryll.schema.model import Direction
-from tryll_protocol.tryll.wire.message import Message, omitted
+from tryll_protocol.tryll.wire.message import INFERENCE_FAILED, Message, omitted
 from tryll_protocol.values import MAX_COUNT, Json
-
-_INFERENCE_FAILED = 4001
 
 Item = Entry | bytes | None
 """Bytes are a piece of an answer, and None is a spare number."""
@@ -144,7 +142,7 @@ class _Projection:
         if result.status == "error":
             last.append(
                 self._message(
-                    names.ERROR_RESPONSE, "in", code=_INFERENCE_FAILED, message=result.error
+                    names.ERROR_RESPONSE, "in", code=INFERENCE_FAILED, message=result.error
                 )
             )
         if call is self._calls[-1]:

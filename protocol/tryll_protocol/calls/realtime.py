@@ -27,12 +27,11 @@ from tryll_protocol.providers.openai_responses import read_item
 from tryll_protocol.tryll.schema import names
 from tryll_protocol.tryll.schema.model import Direction
 from tryll_protocol.tryll.wire.media import size_of
-from tryll_protocol.tryll.wire.message import Message, omitted
+from tryll_protocol.tryll.wire.message import INFERENCE_FAILED, Message, omitted
 from tryll_protocol.values import Json, count, table, tables, text
 
 _MAX_RESPONSES = 16
 _PATIENCE_US = 30_000_000
-_INFERENCE_FAILED = 4001
 _FAMILIES = re.compile(r"(session|conversation|response|input_audio_buffer|rate_limits)\.[a-z_.]+")
 # The beta's names lack `output_`.
 _WORDS = re.compile(r"response\.(output_)?(text|audio_transcript)\.delta")
@@ -257,7 +256,7 @@ class Realtime:
             self._asked.remove(refused)
         # While the conversation has a response, the refused one's input waits for the next.
         if refused is None or not all(running.is_aside for running in self._running.values()):
-            error = {"request_id": 0, "code": _INFERENCE_FAILED, "message": message}
+            error = {"request_id": 0, "code": INFERENCE_FAILED, "message": message}
             self._listener.message(Message(names.ERROR_RESPONSE, "in", error))
             return
         open = self._begin("", refused).open

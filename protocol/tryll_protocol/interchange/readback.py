@@ -5,8 +5,8 @@ from typing import Any
 
 import msgspec
 
-from tryll_protocol.agent_log.tracker import INFERENCE_FAILED
 from tryll_protocol.analysis.diff import spell
+from tryll_protocol.tryll.wire.message import INFERENCE_FAILED
 from tryll_protocol.turns.turn import Fold, Node, ToolCall, Turn, TurnError
 
 Entry = dict[str, Any]

@@ -6,12 +6,12 @@ import msgspec
 
 from tryll_protocol.agent_log.envelope import METADATA
 from tryll_protocol.agent_log.model import Event
-from tryll_protocol.agent_log.tracker import INFERENCE_FAILED, MAX_ENDED_TURNS, MAX_PENDING, Tracker
+from tryll_protocol.agent_log.tracker import MAX_ENDED_TURNS, MAX_PENDING, Tracker
 from tryll_protocol.errors import TryllError
 from tryll_protocol.tryll.schema import names
 from tryll_protocol.tryll.schema.model import Schema
 from tryll_protocol.tryll.wire.codec import Decoder
-from tryll_protocol.tryll.wire.message import Message
+from tryll_protocol.tryll.wire.message import INFERENCE_FAILED, Message
 from tryll_protocol.tryll.wire.writer import Encoder
 
 SEND, RESUME, CANCEL = names.SEND_MESSAGE_REQUEST, names.RESUME_AGENT_REQUEST, names.CANCEL_REQUEST

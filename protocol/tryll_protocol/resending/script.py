@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from tryll_protocol.agent_log.model import Event
-from tryll_protocol.agent_log.tracker import INFERENCE_FAILED
 from tryll_protocol.resending.exchanges import CANCEL, RESUME, SEND
 from tryll_protocol.tryll.schema import names
+from tryll_protocol.tryll.wire.message import INFERENCE_FAILED
 
 AGENT_BUSY = 3004
 

@@ -4,11 +4,12 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from tryll_protocol.agent_log.model import AgentRow, Event, TurnRow, default_label, parse_utc
-from tryll_protocol.agent_log.tracker import ANSWERS, INFERENCE_FAILED
+from tryll_protocol.agent_log.tracker import ANSWERS
 from tryll_protocol.calls.entries import HEARD, INTERRUPTED
 from tryll_protocol.reading.model import DIALOGUE, Reading
 from tryll_protocol.redaction.redactor import Redactor
 from tryll_protocol.tryll.schema import names
+from tryll_protocol.tryll.wire.message import INFERENCE_FAILED
 from tryll_protocol.turns.agent import Setup, accepted
 from tryll_protocol.turns.answer import place_answer, utterances
 from tryll_protocol.turns.calls import Waits, merge_calls

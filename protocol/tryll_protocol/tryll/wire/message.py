@@ -14,6 +14,9 @@ Payload = dict[str, Any]
 UNDECODED = "undecoded"
 """The key that is true in a table of which we know only part of the layout."""
 
+INFERENCE_FAILED = 4001
+"""The one error that a TurnComplete still follows."""
+
 MAX_DEPTH = 64
 MAX_ID = 2**64 - 1
 
